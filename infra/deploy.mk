@@ -23,7 +23,7 @@ destroy: ## Delete the stack
 	$(CDK) destroy $(CDK_ARGS)
 
 smoke: ## Run an echo job through the deployment at URL, with the key in SLUICE_KEY
-	@go run ./infra/smoke "$(URL)"
+	@go run ./infra/test/smoke "$(URL)"
 
 functions: ## Build each function into .build/NAME/bootstrap
 	$(call build_function,api,.build/api)

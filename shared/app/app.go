@@ -12,12 +12,12 @@ import (
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
-	"github.com/sluiceq/sluice/shared/internal/blob"
 	"github.com/sluiceq/sluice/shared/internal/dispatch"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/queue"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -26,7 +26,7 @@ const defaultAlertsEvery = 5 * time.Minute
 
 // App is one Sluice deployment, as seen from one process.
 type App struct {
-	jobs    *jobs.Service
+	jobs    *submit.Service
 	worker  *work.Worker
 	secrets *secret.Resolver
 }
@@ -40,11 +40,11 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	if settings.Namespace == "" || settings.Lease <= 0 || settings.IOSlots <= 0 || settings.CPUSlots <= 0 || settings.ResultTTLSec <= 0 {
 		return nil, errors.New("the settings lack their defaults: begin with those of config.Load")
 	}
-	service := &jobs.Service{Settings: settings}
+	service := &submit.Service{Settings: settings}
 	a := &App{jobs: service, worker: &work.Worker{Jobs: service, HTTP: outbound.Guarded(settings.AllowNets)}, secrets: &secret.Resolver{}}
 
 	var err error
-	if service.Kinds, err = jobs.NewCatalog(slices.Concat(a.builtInKinds(), kinds), a.internalKinds()); err != nil {
+	if service.Kinds, err = submit.NewCatalog(slices.Concat(a.builtInKinds(), kinds), a.internalKinds()); err != nil {
 		return nil, err
 	}
 	if service.Queue, err = a.openQueue(); err != nil {
@@ -84,7 +84,7 @@ func (a *App) openQueue() (*queue.Store, error) {
 // Submit queues a job as POST /v1/jobs does for an admin, and gives its id.
 // A bad request gives a *job.FieldError.
 func (a *App) Submit(ctx context.Context, request job.Request) (id string, err error) {
-	prepared, err := a.jobs.Prepare(jobs.Caller{}, request)
+	prepared, err := a.jobs.Prepare(submit.Caller{}, request)
 	if err != nil {
 		return "", err
 	}
@@ -109,7 +109,7 @@ func (a *App) adminKey(ctx context.Context) (string, error) {
 	return a.secrets.Resolve(ctx, config.Secret{Secret: a.jobs.Settings.AdminKeySecret})
 }
 
-func (a *App) api(service *jobs.Service, deployed bool) http.Handler {
+func (a *App) api(service *submit.Service, deployed bool) http.Handler {
 	return api.New(service, api.Options{AdminKey: a.adminKey, Deployed: deployed})
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
-	"github.com/sluiceq/sluice/shared/internal/awsconfig"
+	"github.com/sluiceq/sluice/shared/internal/platform/awsconfig"
 )
 
 // wakeTimeout keeps a slow Lambda API from holding up the submit that wakes a dispatcher.

@@ -15,10 +15,10 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/gateway"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/metrics"
+	"github.com/sluiceq/sluice/shared/internal/platform/gateway"
 	"github.com/sluiceq/sluice/shared/internal/reap"
-	"github.com/sluiceq/sluice/shared/internal/signals"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -189,7 +189,7 @@ func (a *App) onReaperEvent(ctx context.Context) (reaperReply, error) {
 	defer cancel()
 	reclaimed, err := reap.Run(sweeping, a.jobs)
 	if err == nil {
-		err = signals.WriteEMF(ctx, os.Stdout, a.jobs.Queue, a.jobs.Settings.Namespace)
+		err = metrics.WriteEMF(ctx, os.Stdout, a.jobs.Queue, a.jobs.Settings.Namespace)
 	}
 	return reaperReply{Reclaimed: reclaimed}, err
 }

@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/embedded"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
 	"github.com/sluiceq/sluice/shared/internal/reap"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/work"
 )
 
@@ -89,7 +89,7 @@ func (a *App) reapOnSchedule(ctx context.Context) {
 // MemoryRedis starts a stand-in for Redis inside this process, for trying things
 // out and for tests. Its data is gone when it stops.
 func MemoryRedis() (url string, stop func(), err error) {
-	redis, err := embedded.Start()
+	redis, err := memredis.Start()
 	if err != nil {
 		return "", nil, err
 	}

@@ -7,7 +7,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 // Kind is one sort of work: a typed input, a handler and its defaults.
@@ -99,7 +99,7 @@ func (k Kind[In, Out]) Untyped() Kind[json.RawMessage, json.RawMessage] {
 
 func (k Kind[In, Out]) accept(input json.RawMessage) (In, error) {
 	var in In
-	if fault := jsontext.Decode(input, &in); fault != nil {
+	if fault := strictjson.Decode(input, &in); fault != nil {
 		return in, &FieldError{Field: fault.Field, Message: fault.Message}
 	}
 	if k.Validate == nil {
@@ -129,7 +129,7 @@ func (k Kind[In, Out]) runOn(ctx context.Context, run Run, input json.RawMessage
 	if err != nil {
 		return nil, err
 	}
-	result, err := jsontext.Encode(out)
+	result, err := strictjson.Encode(out)
 	if err != nil {
 		return nil, Permanent(Errorf("invalid_result", "the result is not JSON: %v", err))
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 // Options say how callers are authenticated.
@@ -23,14 +23,14 @@ type Options struct {
 }
 
 type server struct {
-	jobs    *jobs.Service
+	jobs    *submit.Service
 	options Options
 	mux     *http.ServeMux
 	linkKey atomic.Pointer[cachedLinkKey]
 }
 
 // New returns the API. It makes no connection until the first request.
-func New(service *jobs.Service, options Options) http.Handler {
+func New(service *submit.Service, options Options) http.Handler {
 	s := &server{jobs: service, options: options, mux: http.NewServeMux()}
 	for _, route := range routes {
 		s.mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 // roles is a set of roles.

@@ -13,11 +13,11 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -29,8 +29,8 @@ func startAPIAlone(t *testing.T, adminKey string, keyErr error) apptest.Client {
 
 func startAPIOn(t *testing.T, redisURL, adminKey string, keyErr error) apptest.Client {
 	t.Helper()
-	service := &jobs.Service{Settings: apptest.SettingsOn(t, redisURL)}
-	service.Kinds, _ = jobs.NewCatalog([]job.Definition{echo.Kind}, nil)
+	service := &submit.Service{Settings: apptest.SettingsOn(t, redisURL)}
+	service.Kinds, _ = submit.NewCatalog([]job.Definition{echo.Kind}, nil)
 	queues, _ := service.Kinds.Queues(config.File{})
 	store, err := queue.Open(queue.Options{URL: service.Settings.RedisURL, Namespace: "sluice", Lease: service.Settings.Lease, Queues: queues})
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -137,7 +137,7 @@ func (c *call) batchRequest() (request batches.Request, err error) {
 
 // namesSource tells {"source": …} from lines by the body itself, since curl calls either a form.
 func namesSource(body []byte) bool {
-	members, _ := jsontext.Members(bytes.TrimPrefix(body, []byte("\uFEFF")))
+	members, _ := strictjson.Members(bytes.TrimPrefix(body, []byte("\uFEFF")))
 	hasSource := false
 	for _, member := range members {
 		if member.Name == "kind" || member.Name == "url" {
@@ -201,7 +201,7 @@ func (c *call) streamResults() error {
 	for result, err := range batches.Results(c.ctx, c.jobs, batch, offset, limit, c.baseURL()) {
 		var text []byte
 		if err == nil {
-			text, err = jsontext.Encode(result)
+			text, err = strictjson.Encode(result)
 		}
 		if err != nil {
 			return missing("batch", err)

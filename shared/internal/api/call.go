@@ -12,9 +12,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -33,7 +33,7 @@ type call struct {
 	role  roles
 	keyID string
 	// caller's Tenant is queue.AnyTenant unless the key is a tenant's. Pass it to every read.
-	caller jobs.Caller
+	caller submit.Caller
 }
 
 // replyWriter knows whether it is too late to send an error.
@@ -63,7 +63,7 @@ func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 func (c *call) reply(status int, value any) error { return c.send(status, "application/json", value) }
 
 func (c *call) send(status int, mediaType string, value any) error {
-	text, err := jsontext.Encode(value)
+	text, err := strictjson.Encode(value)
 	if err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (c *call) tenantFilter(named string) (string, error) {
 	if c.caller.Tenant != queue.AnyTenant && named != "" && named != c.caller.Tenant {
 		return "", refuse(http.StatusNotFound, "there is no such tenant")
 	}
-	return cmp.Or(c.caller.Tenant, named), jobs.CheckText("tenant", named, jobs.MaxTenantBytes)
+	return cmp.Or(c.caller.Tenant, named), submit.CheckText("tenant", named, submit.MaxTenantBytes)
 }
 
 // idempotencyKey gives the Idempotency-Key header or the body's field. They must not differ.
@@ -168,7 +168,7 @@ func (c *call) idempotencyKey(inBody string) (string, error) {
 		return "", job.Invalid("idempotency_key", "differs from the Idempotency-Key header")
 	}
 	key := cmp.Or(inBody, header)
-	return key, jobs.CheckText("idempotency_key", key, jobs.MaxKeyBytes)
+	return key, submit.CheckText("idempotency_key", key, submit.MaxKeyBytes)
 }
 
 // traceparent gives a W3C traceparent header if it is valid, and else nothing.

@@ -10,9 +10,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -94,7 +94,7 @@ func (c *call) readCeleryRequest() (request celeryRequest, err error) {
 			return request, job.Invalid(field.name, "differs between the query and the body")
 		}
 	}
-	return request, jobs.CheckText("user_id", request.UserID, jobs.MaxTenantBytes)
+	return request, submit.CheckText("user_id", request.UserID, submit.MaxTenantBytes)
 }
 
 func (c *call) celerySubmit() error {
@@ -102,7 +102,7 @@ func (c *call) celerySubmit() error {
 	if err != nil {
 		return err
 	}
-	input, err := jsontext.Encode(map[string]any{
+	input, err := strictjson.Encode(map[string]any{
 		"model": request.Model, "temperature": celeryTemperature, "messages": []map[string]string{{"role": "user", "content": request.Prompt}},
 	})
 	if err != nil {

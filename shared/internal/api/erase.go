@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 func init() {
@@ -49,7 +49,7 @@ func blobFailure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", jobs.ErrBlobStore, err)
+	return fmt.Errorf("%w: %w", submit.ErrBlobStore, err)
 }
 
 // unfinished is for work that goes on where it stopped: running out of time is then no fault of Redis's.

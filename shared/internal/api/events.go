@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -159,7 +159,7 @@ func (s *eventStream) addUpdate(update queue.Update) error {
 }
 
 func (s *eventStream) add(name, idSuffix string, data any) {
-	text, _ := jsontext.Encode(data) // A stored result was encoded before.
+	text, _ := strictjson.Encode(data) // A stored result was encoded before.
 	fmt.Fprintf(&s.pending, "id: %s%s\nevent: %s\ndata: %s\n\n", cmp.Or(s.cursor, "0"), idSuffix, name, text)
 }
 

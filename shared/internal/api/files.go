@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -68,7 +68,7 @@ func viewFile(file queue.File) fileView {
 
 func (c *call) recordFile(namedTenant string, keep job.Duration, writableFor time.Duration) (queue.File, error) {
 	tenant, err := c.caller.TenantFor(namedTenant)
-	if err = cmp.Or(err, jobs.CheckSpan("keep", keep, jobs.MaxSpan)); err != nil {
+	if err = cmp.Or(err, submit.CheckSpan("keep", keep, submit.MaxSpan)); err != nil {
 		return queue.File{}, err
 	}
 	id := queue.NewFileID()
@@ -102,7 +102,7 @@ func (c *call) createFile() error {
 	if err != nil {
 		return err
 	}
-	if err := c.jobs.Blobs.Put(c.ctx, jobs.FileKey(file), contentType, bytes.NewReader(content)); err != nil {
+	if err := c.jobs.Blobs.Put(c.ctx, submit.FileKey(file), contentType, bytes.NewReader(content)); err != nil {
 		return c.abandonFile(file, err)
 	}
 	// If its tenant was erased meanwhile, nothing else knows of the blob.
@@ -141,7 +141,7 @@ func (c *call) createUpload() error {
 	if err != nil {
 		return err
 	}
-	link, err := c.jobs.Blobs.UploadURL(c.ctx, jobs.FileKey(file), request.Bytes, uploadLinkLasts)
+	link, err := c.jobs.Blobs.UploadURL(c.ctx, submit.FileKey(file), request.Bytes, uploadLinkLasts)
 	if err != nil {
 		return c.abandonFile(file, err)
 	}
@@ -164,12 +164,12 @@ func (c *call) getFile() error {
 		return missing("file", err)
 	}
 	view := viewFile(file)
-	info, err := c.jobs.Blobs.Stat(c.ctx, jobs.FileKey(file))
+	info, err := c.jobs.Blobs.Stat(c.ctx, submit.FileKey(file))
 	if errors.Is(err, blob.ErrNotFound) {
 		return c.reply(http.StatusOK, view)
 	}
 	if err == nil {
-		view.URL, err = c.jobs.Blobs.DownloadURL(c.ctx, jobs.FileKey(file), jobs.LinkLasts)
+		view.URL, err = c.jobs.Blobs.DownloadURL(c.ctx, submit.FileKey(file), submit.LinkLasts)
 	}
 	if err != nil {
 		return blobFailure(err)

@@ -13,15 +13,15 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/awsconfig/awstest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 var fakeBuckets = s3mem.New()
 
-func TestMain(m *testing.M) { awstest.Main(m, "S3", gofakes3.New(fakeBuckets).Server()) }
+func TestMain(m *testing.M) { fakeaws.Main(m, "S3", gofakes3.New(fakeBuckets).Server()) }
 
 // onBothBlobStores runs a test on the folder and on an S3-compatible server.
 func onBothBlobStores(t *testing.T, change func(*config.Settings), test func(*testing.T, *apptest.Server, config.Settings)) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -25,7 +25,7 @@ func breaksARule(tokens *json.Decoder, depth int) bool {
 	if opening != json.Delim('{') && opening != json.Delim('[') {
 		return false
 	}
-	if depth == jsontext.MaxDepth {
+	if depth == strictjson.MaxDepth {
 		return true
 	}
 	for seen := map[json.Token]bool{}; tokens.More(); {

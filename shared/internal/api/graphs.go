@@ -4,7 +4,7 @@ import (
 	"log/slog"
 	"net/http"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 type graphView struct {
@@ -15,12 +15,12 @@ func init() {
 	register(route{
 		pattern: "POST /v1/graphs", summary: "Submit jobs that depend on each other, all or none", allow: submitters, handle: (*call).submitGraph,
 		headers: []parameter{{"Idempotency-Key", "The same as idempotency_key"}},
-		body:    jobs.Graph{}, reply: graphView{}, status: http.StatusAccepted,
+		body:    submit.Graph{}, reply: graphView{}, status: http.StatusAccepted,
 	})
 }
 
 func (c *call) submitGraph() error {
-	var graph jobs.Graph
+	var graph submit.Graph
 	err := c.decode(&graph)
 	if err != nil {
 		return err

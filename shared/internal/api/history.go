@@ -4,14 +4,14 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/signals"
+	"github.com/sluiceq/sluice/shared/internal/metrics"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 func init() {
 	register(route{
 		pattern: "GET /v1/history", summary: "Read each queue's outcomes and backlog over time", allow: overseers,
-		handle: (*call).getHistory, reply: signals.History{},
+		handle: (*call).getHistory, reply: metrics.History{},
 		query: []parameter{{"span", "How far back: from 1m to 24h, and 1h by default"}},
 	})
 }
@@ -27,7 +27,7 @@ func (c *call) getHistory() error {
 	if span < time.Minute || span > 24*time.Hour {
 		return job.Invalid("span", "must be from 1m to 24h")
 	}
-	history, err := signals.ReadHistory(c.ctx, c.jobs.Queue, span)
+	history, err := metrics.ReadHistory(c.ctx, c.jobs.Queue, span)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -51,7 +51,7 @@ func (c *call) listJobs() error {
 		if err != nil {
 			return err
 		}
-		text, err := jsontext.Encode(page)
+		text, err := strictjson.Encode(page)
 		if err != nil {
 			return err
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -85,7 +85,7 @@ func (c *call) checkKeyRequest(request keyRequest) error {
 			return job.Invalid(fmt.Sprintf("kinds[%d]", i), "%.80q is not one of %s", kind, strings.Join(known, ", "))
 		}
 	}
-	return jobs.CheckText("tenant", request.Tenant, jobs.MaxTenantBytes)
+	return submit.CheckText("tenant", request.Tenant, submit.MaxTenantBytes)
 }
 
 func (c *call) createKey() error {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 // linkKeyLasts is how soon processes agree on the key again after Redis has lost its data.
@@ -39,7 +39,7 @@ func signEvents(key []byte, id, expires string) string {
 }
 
 func (c *call) eventsURL(key []byte, id string) string {
-	expires := strconv.FormatInt(time.Now().Add(jobs.LinkLasts).Unix(), 10)
+	expires := strconv.FormatInt(time.Now().Add(submit.LinkLasts).Unix(), 10)
 	return c.baseURL() + "/v1/jobs/" + id + "/events?expires=" + expires + "&signature=" + signEvents(key, id, expires)
 }
 

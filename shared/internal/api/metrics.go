@@ -1,6 +1,6 @@
 package api
 
-import "github.com/sluiceq/sluice/shared/internal/signals"
+import "github.com/sluiceq/sluice/shared/internal/metrics"
 
 func init() {
 	register(route{
@@ -10,11 +10,11 @@ func init() {
 }
 
 func (c *call) metrics() error {
-	text, err := signals.Prometheus(c.ctx, c.jobs.Queue)
+	text, err := metrics.Prometheus(c.ctx, c.jobs.Queue)
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", signals.PrometheusType)
+	c.w.Header().Set("Content-Type", metrics.PrometheusType)
 	_, _ = c.w.Write(text) // Nobody is left to tell of a failure.
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 // retryCount is how many tries of this request came before it. counted is false for a client that does not say.
@@ -23,7 +23,7 @@ func (c *completion) setDedupe() error {
 	}
 	if key != "" {
 		c.job.Spec.IdempotencyKey = key
-		c.job.Dedupe, err = jobs.Idempotent(c.job.Tenant, key, []any{c.job.Kind, c.body})
+		c.job.Dedupe, err = submit.Idempotent(c.job.Tenant, key, []any{c.job.Kind, c.body})
 		c.job.Dedupe.Mode = queue.JoinUnlessFailed
 	} else if _, counted := c.retryCount(); counted {
 		c.job.Dedupe = queue.Dedupe{Key: queue.Digest("openai", c.job.Tenant, c.keyID, c.job.Kind, c.job.Queue, string(c.body)), Mode: queue.Replace}

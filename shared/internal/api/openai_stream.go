@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -28,7 +28,7 @@ func (c *completion) streamAnswer(ctx context.Context) error {
 	if p.Status == http.StatusInternalServerError {
 		c.log(slog.LevelError, "a stream failed", "job", c.last.ID, "error", err)
 	}
-	text, err := jsontext.Encode(openAIErrorOf(p))
+	text, err := strictjson.Encode(openAIErrorOf(p))
 	if err == nil {
 		_ = c.writeChunks([][]byte{text}) // Nobody is left to tell of a failure.
 	}

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -73,7 +73,7 @@ func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
-	if forbidden, ok := errors.AsType[*jobs.Forbidden](err); ok {
+	if forbidden, ok := errors.AsType[*submit.Forbidden](err); ok {
 		return refuseField(http.StatusForbidden, forbidden.Field, forbidden.Message)
 	}
 	if fault, ok := errors.AsType[*job.FieldError](err); ok {
@@ -91,8 +91,8 @@ func problemOf(err error) *problem {
 		return unavailable("redis_unavailable", 2*time.Second, queue.ErrUnavailable.Error())
 	case errors.Is(err, queue.ErrNewerFormat):
 		return unavailable("newer_format", 10*time.Second, queue.ErrNewerFormat.Error())
-	case errors.Is(err, jobs.ErrBlobStore):
-		return unavailable("blob_store_unavailable", 2*time.Second, jobs.ErrBlobStore.Error())
+	case errors.Is(err, submit.ErrBlobStore):
+		return unavailable("blob_store_unavailable", 2*time.Second, submit.ErrBlobStore.Error())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return unavailable("out_of_time", time.Second, "the request ran out of time")
 	}

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 // schedulesPerPage of the largest definitions fit one reply.

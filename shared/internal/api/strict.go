@@ -11,7 +11,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 // decodeJSON fills into from a caller's JSON, strictly. Its error is a *problem.
@@ -20,7 +20,7 @@ func decodeJSON(text []byte, into any) error {
 	target := reflect.TypeOf(into).Elem()
 	status, fault := http.StatusBadRequest, scanJSON(string(text), target.Kind() == reflect.Struct)
 	if fault == nil {
-		if fault = jsontext.Decode(text, into); fault == nil {
+		if fault = strictjson.Decode(text, into); fault == nil {
 			return nil
 		}
 		if json.Valid(text) {
@@ -66,34 +66,34 @@ func pathOf(levels []jsonLevel) string {
 // scanJSON finds, in one pass, what encoding/json would let by or quietly change: broken
 // text, a name given twice, too many levels or items, and for a struct a field's name in
 // capitals. It leaves the syntax to the decoder.
-func scanJSON(text string, isStruct bool) *jsontext.Fault {
+func scanJSON(text string, isStruct bool) *strictjson.Fault {
 	type member struct {
 		object int
 		name   string
 	}
 	levels, seen, objects := make([]jsonLevel, 1, 8), map[member]bool{}, 0
-	fault := func(message string) *jsontext.Fault {
-		return &jsontext.Fault{Field: pathOf(levels[1:]), Message: message}
+	fault := func(message string) *strictjson.Fault {
+		return &strictjson.Fault{Field: pathOf(levels[1:]), Message: message}
 	}
 	for i := 0; i < len(text); i++ {
 		switch level := &levels[len(levels)-1]; text[i] {
 		case '{', '[':
-			if len(levels) > jsontext.MaxDepth {
+			if len(levels) > strictjson.MaxDepth {
 				levels = levels[:2]
-				return fault(jsontext.TooDeep)
+				return fault(strictjson.TooDeep)
 			}
 			if text[i] == '{' {
-				if objects++; objects > jsontext.MaxItems {
-					return &jsontext.Fault{Message: jsontext.TooMany}
+				if objects++; objects > strictjson.MaxItems {
+					return &strictjson.Fault{Message: strictjson.TooMany}
 				}
 			}
 			levels = append(levels, jsonLevel{start: i, isObject: text[i] == '{'})
 		case '}', ']':
 			levels = levels[:max(len(levels)-1, 1)]
 		case ',':
-			if level.index, level.named = level.index+1, false; level.index >= jsontext.MaxItems {
+			if level.index, level.named = level.index+1, false; level.index >= strictjson.MaxItems {
 				levels = levels[:max(len(levels)-1, 1)]
-				return fault(jsontext.TooWide)
+				return fault(strictjson.TooWide)
 			}
 		case '"':
 			quoted, sound := quotedPrefix(text[i:])
@@ -117,7 +117,7 @@ func scanJSON(text string, isStruct bool) *jsontext.Fault {
 			}
 			seen[member{level.start, level.name}] = true
 		case 0xFE, 0xFF:
-			return &jsontext.Fault{Message: "is not valid UTF-8"}
+			return &strictjson.Fault{Message: "is not valid UTF-8"}
 		}
 	}
 	return nil
@@ -152,18 +152,18 @@ func quotedPrefix(text string) (quoted string, sound bool) {
 // locateFault finds the path of what target refuses in value, by decoding its parts one
 // at a time between before and after. encoding/json names no field for a bad duration or
 // time, and no index or parent for anything.
-func locateFault(target reflect.Type, path, before string, value []byte, after string) *jsontext.Fault {
-	try := func(text string) *jsontext.Fault {
-		return jsontext.Decode([]byte(before+text+after), reflect.New(target).Interface())
+func locateFault(target reflect.Type, path, before string, value []byte, after string) *strictjson.Fault {
+	try := func(text string) *strictjson.Fault {
+		return strictjson.Decode([]byte(before+text+after), reflect.New(target).Interface())
 	}
 	whole := try(string(value))
 	if whole == nil {
 		return nil
 	}
 	var elements []json.RawMessage
-	if members, isObject := jsontext.Members(value); isObject && try("{}") == nil {
+	if members, isObject := strictjson.Members(value); isObject && try("{}") == nil {
 		for _, member := range members {
-			opening := before + "{" + string(jsontext.String(member.Name)) + ":"
+			opening := before + "{" + string(strictjson.String(member.Name)) + ":"
 			if fault := locateFault(target, path+"."+member.Name, opening, member.Value, "}"+after); fault != nil {
 				return fault
 			}
@@ -178,5 +178,5 @@ func locateFault(target reflect.Type, path, before string, value []byte, after s
 	if strings.HasPrefix(whole.Message, "parsing time") || strings.HasPrefix(whole.Message, "Time.Unmarshal") {
 		whole.Message = `must be an RFC 3339 time, such as "2030-01-31T09:00:00Z"`
 	}
-	return &jsontext.Fault{Field: strings.TrimPrefix(path, "."), Message: whole.Message}
+	return &strictjson.Fault{Field: strings.TrimPrefix(path, "."), Message: whole.Message}
 }

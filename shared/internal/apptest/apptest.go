@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/app"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -98,7 +98,7 @@ func (c Client) Do(method, path string, body any, headers ...string) Reply {
 	c.T.Helper()
 	text, isText := body.(string)
 	if !isText && body != nil {
-		encoded, err := jsontext.Encode(body)
+		encoded, err := strictjson.Encode(body)
 		if err != nil {
 			c.T.Fatal(err)
 		}

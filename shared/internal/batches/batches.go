@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
-	"github.com/sluiceq/sluice/shared/internal/source"
+	"github.com/sluiceq/sluice/shared/internal/platform/source"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -47,8 +47,8 @@ type Prepared struct {
 }
 
 // Prepare checks a request and, if its lines are inline, each of them. It stores nothing.
-// Its errors are a *LineError, a *job.FieldError, a *jobs.Forbidden or the queue's.
-func Prepare(ctx context.Context, service *jobs.Service, caller jobs.Caller, request Request) (Prepared, error) {
+// Its errors are a *LineError, a *job.FieldError, a *submit.Forbidden or the queue's.
+func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller, request Request) (Prepared, error) {
 	tenant, err := caller.TenantFor(request.Tenant)
 	if err != nil {
 		return Prepared{}, err
@@ -74,8 +74,8 @@ func Prepare(ctx context.Context, service *jobs.Service, caller jobs.Caller, req
 		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != queue.AnyTenant, Trace: caller.Trace,
 		Spec: queue.Spec{IdempotencyKey: request.IdempotencyKey},
 	}
-	if loader.Input, err = jsontext.Encode(o); err == nil && request.IdempotencyKey != "" {
-		loader.Dedupe, err = jobs.Idempotent(tenant, request.IdempotencyKey, request)
+	if loader.Input, err = strictjson.Encode(o); err == nil && request.IdempotencyKey != "" {
+		loader.Dedupe, err = submit.Idempotent(tenant, request.IdempotencyKey, request)
 	}
 	return Prepared{Loader: loader, order: o}, err
 }
@@ -93,16 +93,16 @@ func (r Request) check() (files []string, err error) {
 		files = []string{ref.File}
 	}
 	return files, cmp.Or(
-		jobs.CheckCallbackURL(r.CallbackURL),
-		jobs.CheckSpan("keep", r.Keep, jobs.MaxSpan),
-		jobs.CheckSpan("deadline", r.Deadline, jobs.MaxSpan),
-		jobs.CheckText("idempotency_key", r.IdempotencyKey, jobs.MaxKeyBytes),
+		submit.CheckCallbackURL(r.CallbackURL),
+		submit.CheckSpan("keep", r.Keep, submit.MaxSpan),
+		submit.CheckSpan("deadline", r.Deadline, submit.MaxSpan),
+		submit.CheckText("idempotency_key", r.IdempotencyKey, submit.MaxKeyBytes),
 	)
 }
 
 // Submit creates a batch, or gives the earlier one that has its idempotency key.
-// Its errors are those of Prepare and of jobs.Service.Submit.
-func Submit(ctx context.Context, service *jobs.Service, caller jobs.Caller, request Request) (batch queue.Batch, repeated bool, err error) {
+// Its errors are those of Prepare and of submit.Service.Submit.
+func Submit(ctx context.Context, service *submit.Service, caller submit.Caller, request Request) (batch queue.Batch, repeated bool, err error) {
 	prepared, err := Prepare(ctx, service, caller, request)
 	if err != nil {
 		return queue.Batch{}, false, err

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 const (

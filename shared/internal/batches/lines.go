@@ -8,7 +8,7 @@ import (
 	"io"
 	"iter"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -16,7 +16,7 @@ import (
 const (
 	MaxLines     = 100_000
 	MaxFileBytes = 1 << 30
-	maxLineBytes = jobs.MaxInputBytes
+	maxLineBytes = submit.MaxInputBytes
 )
 
 // line is a line of a file that is not blank.
@@ -31,7 +31,7 @@ type line struct {
 type LineError struct {
 	// Line counts from 1, blank lines included.
 	Line int
-	// Cause is a *job.FieldError, a *jobs.Forbidden or a *queue.Refusal.
+	// Cause is a *job.FieldError, a *submit.Forbidden or a *queue.Refusal.
 	Cause error
 }
 

@@ -12,8 +12,8 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/batches"
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 // The targets. A benchmark that misses one fails.

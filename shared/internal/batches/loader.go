@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -26,7 +26,7 @@ type loaded struct {
 
 // Loader is the kind of the job that loads a batch. Each attempt goes on from
 // the last line that is in.
-func Loader(service *jobs.Service) job.Definition {
+func Loader(service *submit.Service) job.Definition {
 	return job.Kind[order, loaded]{
 		Name: loaderKind, Timeout: 10 * time.Minute, MaxAttempts: 10,
 		Run: func(ctx context.Context, run job.Run, o order) (loaded, error) {
@@ -35,7 +35,7 @@ func Loader(service *jobs.Service) job.Definition {
 	}
 }
 
-func (o order) load(ctx context.Context, service *jobs.Service, run job.Run) error {
+func (o order) load(ctx context.Context, service *submit.Service, run job.Run) error {
 	batch, err := service.Queue.Batch(ctx, run.Tenant(), queue.BatchID(run.ID()))
 	if err != nil || batch.State != queue.BatchLoading {
 		return err
@@ -74,7 +74,7 @@ func verdictOn(err error) error {
 		return nil // The batch was cancelled or erased meanwhile.
 	case refused && refusal.RetryAfter() > 0:
 		return job.Snooze(refusal.RetryAfter())
-	case errors.Is(err, queue.ErrUnavailable), errors.Is(err, queue.ErrFull), errors.Is(err, jobs.ErrBlobStore):
+	case errors.Is(err, queue.ErrUnavailable), errors.Is(err, queue.ErrFull), errors.Is(err, submit.ErrBlobStore):
 		return job.Snooze(outagePause)
 	case badLine:
 		return job.Permanent(job.Errorf("invalid_line", "%v", err))

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -25,13 +25,13 @@ const (
 // order is a loader's input.
 type order struct {
 	Request
-	Caller jobs.Caller `json:"caller"`
+	Caller submit.Caller `json:"caller"`
 	// Checked is the number of lines, if they were checked at submit.
 	Checked int `json:"checked,omitempty"`
 }
 
 // jobOf makes a line's job. Its errors are a *LineError.
-func (o order) jobOf(service *jobs.Service, l line) (queue.NewJob, error) {
+func (o order) jobOf(service *submit.Service, l line) (queue.NewJob, error) {
 	e, err := parseLine(l.text)
 	if err != nil {
 		return queue.NewJob{}, &LineError{l.number, err}
@@ -81,7 +81,7 @@ type findings struct {
 }
 
 // inspect checks every line, and stores nothing.
-func (o order) inspect(ctx context.Context, service *jobs.Service, file io.Reader) (found findings, err error) {
+func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (found findings, err error) {
 	var doubtful chunk
 	check := func(some []queue.NewJob) error { return service.Queue.Check(ctx, some) }
 	// Of the requests that take one route, only the largest yet can be too large for it.
@@ -128,7 +128,7 @@ func routeOf(j queue.NewJob) string {
 
 // submit makes jobs of the lines after batch.Loaded. Several may do so at once:
 // the queue takes each line only at its turn.
-func (o order) submit(ctx context.Context, service *jobs.Service, batch queue.Batch, file io.Reader) error {
+func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader) error {
 	var next chunk
 	send := func(some []queue.NewJob) error {
 		err := stash(ctx, service, some)
@@ -160,7 +160,7 @@ func (o order) submit(ctx context.Context, service *jobs.Service, batch queue.Ba
 	return job.Invalid("source", "was replaced by a shorter file while the batch was loading")
 }
 
-func stash(ctx context.Context, service *jobs.Service, some []queue.NewJob) error {
+func stash(ctx context.Context, service *submit.Service, some []queue.NewJob) error {
 	var puts errgroup.Group
 	puts.SetLimit(parallelPuts)
 	for i := range some {

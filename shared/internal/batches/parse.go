@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -30,12 +30,12 @@ func parseLine(text []byte) (entry, error) {
 		return entry{}, job.Invalid("", "is UTF-16: save the file as UTF-8")
 	}
 	var e entry
-	fault := jsontext.Check(text)
+	fault := strictjson.Check(text)
 	if fault == nil && text[0] != '{' {
 		return entry{}, job.Invalid("", "is not a JSON object: a batch has one job on each line, with no array around them")
 	}
 	if fault == nil {
-		fault = jsontext.Decode(text, &e)
+		fault = strictjson.Decode(text, &e)
 	}
 	if fault != nil && bytes.Contains(text, []byte("}\r{")) {
 		return entry{}, job.Invalid("", "has jobs with only a CR between them: save the file with LF or CRLF line ends")
@@ -51,7 +51,7 @@ func parseLine(text []byte) (entry, error) {
 			return entry{}, err
 		}
 	}
-	return e, jobs.CheckText("custom_id", e.CustomID, jobs.MaxKeyBytes)
+	return e, submit.CheckText("custom_id", e.CustomID, submit.MaxKeyBytes)
 }
 
 func (e *entry) isOpenAI() bool { return e.Method != "" || e.URL != "" || e.Body != nil }

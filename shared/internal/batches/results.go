@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -28,7 +28,7 @@ type Result struct {
 
 // Results yields up to limit of a batch's results in input order, after the first offset.
 // baseURL is the API's address, for links to files.
-func Results(ctx context.Context, service *jobs.Service, batch queue.Batch, offset, limit int, baseURL string) iter.Seq2[Result, error] {
+func Results(ctx context.Context, service *submit.Service, batch queue.Batch, offset, limit int, baseURL string) iter.Seq2[Result, error] {
 	return func(yield func(Result, error) bool) {
 		last := min(offset+limit, batch.Loaded)
 		var held []queue.Record
@@ -58,7 +58,7 @@ func Results(ctx context.Context, service *jobs.Service, batch queue.Batch, offs
 	}
 }
 
-func resultsOf(ctx context.Context, service *jobs.Service, records []queue.Record, baseURL string) ([]Result, error) {
+func resultsOf(ctx context.Context, service *submit.Service, records []queue.Record, baseURL string) ([]Result, error) {
 	results := make([]Result, len(records))
 	var gets errgroup.Group
 	for i, record := range records {

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/reap"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 
 // Dispatcher runs dispatcher invocations. Any number may run at once.
 type Dispatcher struct {
-	Jobs     *jobs.Service
+	Jobs     *submit.Service
 	Capacity queue.Capacity
 	// Invoke starts a worker, and does not wait for it.
 	Invoke func(ctx context.Context, booking queue.Booking) error

@@ -16,9 +16,9 @@ import (
 
 	"github.com/emersion/go-smtp"
 
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/awsconfig/awstest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/typeset"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -27,7 +27,7 @@ import (
 var functions sync.Map
 
 func TestMain(m *testing.M) {
-	awstest.Main(m, "LAMBDA", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	fakeaws.Main(m, "LAMBDA", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if handler, deployed := functions.Load(r.URL.Path); deployed {
 			handler.(http.HandlerFunc)(w, r)
 		} else {

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 
 // Until sweeps again and again, as dispatcher or as queue.AsReaper, until enough
 // says so or ctx ends. It gives how many leases it reclaimed, and the last sweep's error.
-func Until(ctx context.Context, service *jobs.Service, dispatcher string, enough func(queue.Swept) bool) (reclaimed int, err error) {
+func Until(ctx context.Context, service *submit.Service, dispatcher string, enough func(queue.Swept) bool) (reclaimed int, err error) {
 	trash := errand{name: "delete expired blobs", do: func() error { return service.Queue.EmptyTrash(ctx, service.Blobs) }}
 	ticks := errand{name: "fire schedules", do: func() error { return schedules.FireDue(ctx, service) }}
 	defer trash.done.Wait()
@@ -59,7 +59,7 @@ func Until(ctx context.Context, service *jobs.Service, dispatcher string, enough
 
 // Run is the reaper. It sweeps until nothing is due, and waits out the grace
 // that leases get after a time without sweeps.
-func Run(ctx context.Context, service *jobs.Service) (reclaimed int, err error) {
+func Run(ctx context.Context, service *submit.Service) (reclaimed int, err error) {
 	return Until(ctx, service, queue.AsReaper, func(swept queue.Swept) bool { return swept.NextIn > 0 && swept.GraceLeft == 0 })
 }
 

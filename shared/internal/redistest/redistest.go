@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/embedded"
+	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
 	"github.com/sluiceq/sluice/shared/internal/porttest"
 )
 
@@ -42,7 +42,7 @@ func Any(t testing.TB) string {
 // Embedded gives the URL of the in-memory stand-in that `make run` uses.
 func Embedded(t testing.TB) string {
 	t.Helper()
-	redis, err := embedded.Start()
+	redis, err := memredis.Start()
 	if err != nil {
 		t.Fatal(err)
 	}

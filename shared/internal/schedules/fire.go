@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -16,7 +16,7 @@ const unreadablePause = time.Minute
 
 // FireDue makes one job for each schedule that is due, however many of its ticks
 // have passed. Any number of callers may race. After an error, what is left stays due.
-func FireDue(ctx context.Context, service *jobs.Service) error {
+func FireDue(ctx context.Context, service *submit.Service) error {
 	for {
 		now, err := service.Queue.Now(ctx)
 		if err != nil {
@@ -34,20 +34,20 @@ func FireDue(ctx context.Context, service *jobs.Service) error {
 	}
 }
 
-func fire(ctx context.Context, service *jobs.Service, due queue.Schedule, now time.Time) error {
+func fire(ctx context.Context, service *submit.Service, due queue.Schedule, now time.Time) error {
 	var next time.Time
 	if stored, err := Read(due); err == nil {
 		if times, err := parseTimetable(stored.Cron, stored.Timezone); err == nil {
 			next = times.next(now)
 		}
 		if !next.IsZero() {
-			return skipIfRefused(ctx, service, due, next, submit(ctx, service, stored, due, next))
+			return skipIfRefused(ctx, service, due, next, submitTick(ctx, service, stored, due, next))
 		}
 	}
 	return service.Queue.SkipTick(ctx, due, now.Add(unreadablePause), "the stored schedule cannot be read: put it again")
 }
 
-func submit(ctx context.Context, service *jobs.Service, stored Stored, due queue.Schedule, next time.Time) error {
+func submitTick(ctx context.Context, service *submit.Service, stored Stored, due queue.Schedule, next time.Time) error {
 	j, err := stored.prepare(ctx, service)
 	if err != nil {
 		return err
@@ -61,10 +61,10 @@ func submit(ctx context.Context, service *jobs.Service, stored Stored, due queue
 }
 
 // skipIfRefused passes over a tick whose job a caller could not have submitted either.
-func skipIfRefused(ctx context.Context, service *jobs.Service, due queue.Schedule, next time.Time, err error) error {
+func skipIfRefused(ctx context.Context, service *submit.Service, due queue.Schedule, next time.Time, err error) error {
 	refusal, refused := errors.AsType[*queue.Refusal](err)
 	_, invalid := errors.AsType[*job.FieldError](err)
-	_, forbidden := errors.AsType[*jobs.Forbidden](err)
+	_, forbidden := errors.AsType[*submit.Forbidden](err)
 	if refused && refusal.Reason == queue.StaleTick {
 		return nil
 	}

@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -42,7 +42,7 @@ type Stored struct {
 	Name string `json:"name"`
 	Definition
 	// Caller's rights are those of each tick. Its Tenant is the schedule's scope.
-	Caller jobs.Caller `json:"caller"`
+	Caller submit.Caller `json:"caller"`
 }
 
 // Key is the queue's key for a name in a scope: a tenant, or queue.AnyTenant for the shared one.
@@ -55,13 +55,13 @@ func Read(schedule queue.Schedule) (stored Stored, err error) {
 }
 
 // Put creates or replaces a schedule in the caller's scope.
-func Put(ctx context.Context, service *jobs.Service, caller jobs.Caller, name string, definition Definition) (queue.Schedule, error) {
+func Put(ctx context.Context, service *submit.Service, caller submit.Caller, name string, definition Definition) (queue.Schedule, error) {
 	if len(name) > 128 || !validName.MatchString(name) {
 		return queue.Schedule{}, job.Invalid("name", "must be up to 128 letters, digits, dots, dashes and underscores, and begin with a letter or digit")
 	}
 	caller.Trace, definition.Timezone = "", cmp.Or(definition.Timezone, "UTC")
 	stored := Stored{Name: name, Definition: definition, Caller: caller}
-	text, err := jsontext.Encode(stored)
+	text, err := strictjson.Encode(stored)
 	if err != nil {
 		return queue.Schedule{}, err
 	}
@@ -103,7 +103,7 @@ func (d Definition) fileField() string {
 }
 
 // prepare makes the job of one tick, which for a batch is its loader.
-func (s Stored) prepare(ctx context.Context, service *jobs.Service) (queue.NewJob, error) {
+func (s Stored) prepare(ctx context.Context, service *submit.Service) (queue.NewJob, error) {
 	switch {
 	case (s.Job == nil) == (s.Batch == nil):
 		return queue.NewJob{}, job.Invalid("job", "or else batch must be given, and not both")
@@ -121,13 +121,13 @@ func (s Stored) prepare(ctx context.Context, service *jobs.Service) (queue.NewJo
 	return j, under("job", err)
 }
 
-func (s Stored) prepareBatch(ctx context.Context, service *jobs.Service) (queue.NewJob, error) {
+func (s Stored) prepareBatch(ctx context.Context, service *submit.Service) (queue.NewJob, error) {
 	if (s.Batch.Source == "") == (len(s.Batch.Lines) == 0) {
 		return queue.NewJob{}, job.Invalid("source", "or else lines must be given, and not both")
 	}
 	var text strings.Builder
 	for _, line := range s.Batch.Lines {
-		compact, _ := jsontext.Encode(line) // It was decoded from JSON.
+		compact, _ := strictjson.Encode(line) // It was decoded from JSON.
 		text.Write(append(compact, '\n'))
 	}
 	prepared, err := batches.Prepare(ctx, service, s.Caller, batches.Request{Options: s.Batch.Options, Source: s.Batch.Source, Text: text.String()})
@@ -142,5 +142,5 @@ func under(part string, err error) error {
 			return job.Invalid(part, "%v", refusal)
 		}
 	}
-	return jobs.Under(part, err)
+	return submit.Under(part, err)
 }

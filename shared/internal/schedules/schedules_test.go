@@ -15,12 +15,12 @@ import (
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/reap"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -86,13 +86,13 @@ func startRivals(t *testing.T, settings config.Settings) apptest.Client {
 	apptest.Start(t, settings)
 	apptest.Start(t, settings)
 	server := apptest.Start(t, settings)
-	kinds, _ := jobs.NewCatalog([]job.Definition{echo.Kind}, nil)
+	kinds, _ := submit.NewCatalog([]job.Definition{echo.Kind}, nil)
 	queues, _ := kinds.Queues(settings.File)
 	store, err := queue.Open(queue.Options{URL: settings.RedisURL, Namespace: settings.Namespace, Lease: settings.Lease, Queues: queues})
 	if err != nil {
 		t.Fatal(err)
 	}
-	service := &jobs.Service{Queue: store, Kinds: kinds, Settings: settings, Blobs: blob.NewFolder(settings.DataDir, store.LinkSecret)}
+	service := &submit.Service{Queue: store, Kinds: kinds, Settings: settings, Blobs: blob.NewFolder(settings.DataDir, store.LinkSecret)}
 	ctx, stop := context.WithCancel(context.Background())
 	var reapers sync.WaitGroup
 	for range 3 {

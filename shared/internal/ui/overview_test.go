@@ -17,10 +17,10 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 var busyTenants = []string{"acme", "northwind", "acme", "hanbit-books", "acme", "globex", "northwind"}
@@ -192,7 +192,7 @@ func TestOverviewSaysWhenNothingDispatchesAndRedisIsFull(t *testing.T) {
 	direct := redis.NewClient(&redis.Options{Addr: small.Addr})
 	defer direct.Close()
 	seed.check(direct.SetRange(t.Context(), "ballast", 13<<20, "x").Err())
-	apiAlone := httptest.NewServer(api.New(&jobs.Service{Settings: settings, Queue: seed.store, Blobs: blob.NewFolder(t.TempDir(), seed.store.LinkSecret)}, api.Options{
+	apiAlone := httptest.NewServer(api.New(&submit.Service{Settings: settings, Queue: seed.store, Blobs: blob.NewFolder(t.TempDir(), seed.store.LinkSecret)}, api.Options{
 		AdminKey: func(context.Context) (string, error) { return "the-first-admin-key", nil },
 	}))
 	t.Cleanup(apiAlone.Close)

@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/queue"
 	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 // dashboardCalls are the dashboard's reads. The browser tests fail at a route that is not here.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
 	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -41,7 +41,7 @@ func start(t *testing.T) (*apptest.Server, *worker) {
 }
 
 func do(order, callbackURL string) job.Request {
-	return job.Request{Kind: "test.do", Input: jsontext.String(order), CallbackURL: callbackURL}
+	return job.Request{Kind: "test.do", Input: strictjson.String(order), CallbackURL: callbackURL}
 }
 
 func post(client apptest.Client, id, action string) {

@@ -13,11 +13,11 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/queue"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -51,13 +51,13 @@ type receipt struct {
 }
 
 type sender struct {
-	jobs             *jobs.Service
+	jobs             *submit.Service
 	guarded, trusted *http.Client
 	secrets          *secret.Resolver
 }
 
 // Kinds returns the kinds that deliver messages. Callers' URLs are called with guarded.
-func Kinds(service *jobs.Service, guarded *http.Client, secrets *secret.Resolver) []job.Definition {
+func Kinds(service *submit.Service, guarded *http.Client, secrets *secret.Resolver) []job.Definition {
 	// A redirect would hand a signed result to an address that the caller never named.
 	direct := *guarded
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -90,7 +90,7 @@ func (s sender) post(ctx context.Context, run job.Run, client *http.Client, url,
 }
 
 func signedRequest(ctx context.Context, url, id string, key []byte, m message) (*http.Request, error) {
-	body, err := jsontext.Encode(m)
+	body, err := strictjson.Encode(m)
 	if err != nil {
 		return nil, err
 	}

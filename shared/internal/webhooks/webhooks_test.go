@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 func TestWaitsBeginAtFiveSecondsAndGrowForADay(t *testing.T) {
@@ -27,7 +27,7 @@ func TestWaitsBeginAtFiveSecondsAndGrowForADay(t *testing.T) {
 
 func TestAlertIsAsDocumented(t *testing.T) {
 	since := time.Date(2026, 12, 25, 9, 30, 0, 0, time.UTC).UnixMilli()
-	body, err := jsontext.Encode(alertMessage("sluice", queue.Alert{SinceMS: since, SentMS: since + 5000, Groups: []queue.AlertGroup{
+	body, err := strictjson.Encode(alertMessage("sluice", queue.Alert{SinceMS: since, SentMS: since + 5000, Groups: []queue.AlertGroup{
 		{Queue: "image", Code: "invalid_image", Count: 3}, {Queue: "openai", Code: "no_credit", Count: 1000},
 	}}))
 	page, pageErr := os.ReadFile("../../../docs/callbacks.md")

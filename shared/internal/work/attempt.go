@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -31,7 +31,7 @@ type attempt struct {
 	inv    *invocation
 	ticket queue.Ticket
 	record *queue.Record
-	kind   jobs.Kind
+	kind   submit.Kind
 	began  time.Time
 	ctx    context.Context
 	cancel context.CancelFunc

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sluiceq/sluice/shared/internal/provider"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
 // These keep each script short. One that starts or finishes a job copies its whole record.

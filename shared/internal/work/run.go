@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"math"
 
-	"github.com/sluiceq/sluice/shared/internal/blob"
-	"github.com/sluiceq/sluice/shared/internal/provider"
-	"github.com/sluiceq/sluice/shared/internal/queue"
-	"github.com/sluiceq/sluice/shared/internal/source"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/source"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

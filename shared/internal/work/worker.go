@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobs"
-	"github.com/sluiceq/sluice/shared/internal/queue"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 const (
@@ -31,7 +31,7 @@ var ErrAbandoned = errors.New("a handler ignored its cancellation and was abando
 
 // Worker runs invocations.
 type Worker struct {
-	Jobs *jobs.Service
+	Jobs *submit.Service
 	// HTTP is the guarded client, for sources.
 	HTTP *http.Client
 }

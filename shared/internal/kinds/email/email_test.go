@@ -19,7 +19,7 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/jobtest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 )
 
 type fields = map[string]any

@@ -16,8 +16,8 @@ import (
 	"github.com/emersion/go-sasl"
 	"github.com/emersion/go-smtp"
 
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/awsconfig/awstest"
 )
 
 var serverTLS *tls.Config
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	roots.AddCert(donor.Certificate())
 	x509.SetFallbackRoots(roots)
 	serverTLS = &tls.Config{Certificates: donor.TLS.Certificates}
-	awstest.Main(m, "SESV2", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*ses.Load())(w, r) }))
+	fakeaws.Main(m, "SESV2", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*ses.Load())(w, r) }))
 }
 
 // mailServer is a real SMTP server. Its hooks make it misbehave.

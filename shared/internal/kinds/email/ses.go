@@ -8,8 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sesv2"
 	"github.com/aws/aws-sdk-go-v2/service/sesv2/types"
 
-	"github.com/sluiceq/sluice/shared/internal/awsconfig"
 	"github.com/sluiceq/sluice/shared/internal/kinds/awscall"
+	"github.com/sluiceq/sluice/shared/internal/platform/awsconfig"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/jobtest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

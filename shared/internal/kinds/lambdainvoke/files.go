@@ -9,8 +9,8 @@ import (
 	"mime"
 	"slices"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/source"
+	"github.com/sluiceq/sluice/shared/internal/platform/source"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -64,10 +64,10 @@ func buildEvent(ctx context.Context, run job.Run, in input) ([]byte, error) {
 			return nil, err
 		}
 		members, _ := membersOf(in.Payload) // validated
-		if members["files"], err = jsontext.Encode(files); err != nil {
+		if members["files"], err = strictjson.Encode(files); err != nil {
 			return nil, err
 		}
-		if event, err = jsontext.Encode(members); err != nil {
+		if event, err = strictjson.Encode(members); err != nil {
 			return nil, err
 		}
 	}
@@ -110,6 +110,6 @@ func saveFile(ctx context.Context, run job.Run, reply []byte) (output, error) {
 		return output{}, job.OutcomeUnknown(err)
 	}
 	delete(members, "file")
-	rest, err := jsontext.Encode(members)
+	rest, err := strictjson.Encode(members)
 	return output{Output: rest, File: &saved}, err
 }

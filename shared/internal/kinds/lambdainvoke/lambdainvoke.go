@@ -17,9 +17,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
 
-	"github.com/sluiceq/sluice/shared/internal/awsconfig"
 	"github.com/sluiceq/sluice/shared/internal/kinds/awscall"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/awsconfig"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/awsconfig/awstest"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/shared/internal/jobtest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/job"
@@ -22,7 +22,7 @@ import (
 // service is Lambda's Invoke API.
 var service = http.NewServeMux()
 
-func TestMain(m *testing.M) { awstest.Main(m, "LAMBDA", service) }
+func TestMain(m *testing.M) { fakeaws.Main(m, "LAMBDA", service) }
 
 // deploy returns the kind with handler as the function "summarise", and a count of its calls.
 func deploy(handler http.HandlerFunc) (job.Definition, *atomic.Int32) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 // assembly builds a chat.completion from a stream's chunks. It merges by the
@@ -260,7 +260,7 @@ func (a *assembly) completion() (json.RawMessage, error) {
 	if blank(reply["usage"]) {
 		delete(reply, "usage")
 	}
-	return jsontext.Encode(reply)
+	return strictjson.Encode(reply)
 }
 
 func (c *choice) whole(index int) object {
@@ -309,6 +309,6 @@ func asChunk(reply object) (text string, chunk json.RawMessage, err error) {
 		choices = append(choices, part)
 	}
 	fields["object"], fields["choices"] = "chat.completion.chunk", choices
-	chunk, err = jsontext.Encode(fields)
+	chunk, err = strictjson.Encode(fields)
 	return text, chunk, err
 }

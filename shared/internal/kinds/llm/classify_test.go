@@ -10,13 +10,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
-	"github.com/sluiceq/sluice/shared/internal/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 func errorBody(kind, code, message string) string {
-	text, _ := jsontext.Encode(object{"error": object{"type": kind, "code": code, "param": nil, "message": message}})
+	text, _ := strictjson.Encode(object{"error": object{"type": kind, "code": code, "param": nil, "message": message}})
 	return string(text)
 }
 

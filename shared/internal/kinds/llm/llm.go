@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/provider"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

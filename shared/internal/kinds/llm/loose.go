@@ -3,7 +3,7 @@ package llm
 import (
 	"encoding/json"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 // Providers agree on the names of fields more than on their types, so replies
@@ -17,7 +17,7 @@ const maxCount = 1_000_000_000
 // decode gives nil for text that is not JSON. Numbers keep their digits.
 func decode(text []byte) any {
 	var value any
-	if jsontext.Decode(text, &value) != nil {
+	if strictjson.Decode(text, &value) != nil {
 		return nil
 	}
 	return value

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 // Replay turns a chat job's deltas back into the chunks of an OpenAI stream.
@@ -83,7 +83,7 @@ func (r *Replay) release() (chunks [][]byte, err error) {
 			}
 			delete(chunk, "usage")
 		}
-		text, err := jsontext.Encode(chunk)
+		text, err := strictjson.Encode(chunk)
 		if err != nil {
 			return nil, err
 		}

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/jsontext"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -103,7 +103,7 @@ func (r request) body(model string, omitStreamOptions bool) ([]byte, error) {
 	if omitStreamOptions {
 		delete(fields, "stream_options")
 	}
-	return jsontext.Encode(fields)
+	return strictjson.Encode(fields)
 }
 
 // optionsAskingForUsage exists because a stream reports no usage unless asked,

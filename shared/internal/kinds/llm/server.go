@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/secret"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"io"
 	"iter"
 
-	"github.com/sluiceq/sluice/shared/internal/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 )
 
 // done is the data of a stream's last event.

@@ -7,8 +7,8 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/sluiceq/sluice/shared/internal/outbound"
-	"github.com/sluiceq/sluice/shared/internal/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -16,7 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
-	"github.com/sluiceq/sluice/shared/internal/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
 

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"unicode/utf8"
 
-	"github.com/sluiceq/sluice/shared/internal/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 )
 
 const (

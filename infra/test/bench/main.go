@@ -1,0 +1,54 @@
+// The bench command measures Sluice beside BullMQ and Celery, and prints the
+// tables of docs/performance.md. Run it with make bench, which installs the peers.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+)
+
+func main() {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	if len(os.Args) == 4 && os.Args[1] == "drive" {
+		return driveSluice(os.Args[2], os.Args[3])
+	}
+	runs := flag.Int("runs", 5, "how many times to run each measure")
+	only := flag.String("only", "peers,backlog", "which parts to run")
+	bullmq := flag.String("bullmq", "", "BullMQ's driver, beside its node_modules; empty leaves BullMQ out")
+	python := flag.String("python", "", "a Python that has celery and redis; empty leaves Celery out")
+	flag.Parse()
+
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	systems := []system{{"Sluice", []string{self, "drive"}, workloadJobs}}
+	if *bullmq != "" {
+		systems = append(systems, system{"BullMQ", []string{"node", *bullmq}, workloadJobs})
+	}
+	if *python != "" {
+		systems = append(systems, system{"Celery", []string{*python, "infra/test/bench/peers/celery_driver.py"}, celeryJobs})
+	}
+	parts := map[string]func() error{
+		"peers":   func() error { return comparePeers(systems, *runs) },
+		"backlog": func() error { return compareBacklogs(systems[0], *runs) },
+	}
+	for name := range strings.SplitSeq(*only, ",") {
+		if parts[name] == nil {
+			return fmt.Errorf("-only: there is no part %q", name)
+		}
+		if err := parts[name](); err != nil {
+			return err
+		}
+		fmt.Println()
+	}
+	return nil
+}

@@ -1,0 +1,118 @@
+// Chaos runs the built functions on a real Redis under a seeded mix of faults,
+// and then accounts for every job. See docs/chaos.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/sluiceq/sluice/infra/test/kit/stack"
+)
+
+// lossyJobs is the size of the run with an asynchronous failover.
+const lossyJobs = 2000
+
+// evenWithLostWrites are the breaches that an asynchronous failover does not excuse.
+var evenWithLostWrites = []breach{stuck, wrongResult, unread, keyLeft, mishap}
+
+func main() {
+	jobs := flag.Int("jobs", 100_000, "the least number of jobs to submit")
+	seed := flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
+	without := flag.String("without", "", "build without token-check or processing-sweep, and succeed only if the checker notices")
+	stopAfter := flag.Duration("stop-after", 0, "stop submitting after this long, even if -jobs is not reached")
+	binaries := flag.String("binaries", "", "a folder with the four functions, to run in place of a new build")
+	flag.Parse()
+	logging.Disable()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if err := inFolder(ctx, settings{jobs: *jobs, seed: *seed, stopAfter: *stopAfter, binaries: *binaries}, *without); err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
+		os.Exit(1)
+	}
+}
+
+// inFolder keeps the run's folder if the run fails.
+func inFolder(ctx context.Context, s settings, without string) (err error) {
+	guard, known := safeguards[without]
+	if without != "" && !known {
+		return errors.New("-without must be token-check or processing-sweep")
+	}
+	if known && s.binaries != "" {
+		return errors.New("-without makes its own build, so it cannot go with -binaries")
+	}
+	if s.jobs < 1 {
+		return errors.New("-jobs must be at least 1")
+	}
+	if s.dir, err = os.MkdirTemp("", "sluice-chaos-"); err != nil {
+		return err
+	}
+	built := filepath.Join(s.dir, "bin")
+	defer os.RemoveAll(built)
+	switch {
+	case known:
+		fmt.Printf("## Without the %s, seed %d\n\n", without, s.seed)
+		s.binaries = built
+		err = testChecker(ctx, s, guard)
+	case s.binaries == "":
+		s.binaries = built
+		if err = stack.Build(built, stack.Functions); err == nil {
+			err = testSluice(ctx, s)
+		}
+	default:
+		err = testSluice(ctx, s)
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nThe log of the functions and the faults is in %s", err, s.dir)
+	}
+	return os.RemoveAll(s.dir)
+}
+
+func testSluice(ctx context.Context, s settings) error {
+	fmt.Printf("## Under faults, seed %d\n\n", s.seed)
+	v, err := account(ctx, s)
+	if err = errors.Join(err, v.failure(breaches...)); err != nil {
+		return err
+	}
+	fmt.Printf("\n## Apart: a failover that loses the last %s of writes\n\n", replicaLag)
+	s.jobs, s.lossy = lossyJobs, true
+	v, err = account(ctx, s)
+	return errors.Join(err, v.failure(evenWithLostWrites...))
+}
+
+func testChecker(ctx context.Context, s settings, guard safeguard) error {
+	overlay, err := guard.overlay(s.dir)
+	if err != nil {
+		return err
+	}
+	if err := stack.Build(s.binaries, overlay, stack.Functions); err != nil {
+		return err
+	}
+	v, err := account(ctx, s)
+	if err != nil {
+		return err
+	}
+	noticed := v.failure(guard.prevents)
+	if noticed == nil {
+		return fmt.Errorf("the checker found no job %q", guard.prevents)
+	}
+	fmt.Printf("\nAs it should be, %v\n\n", noticed)
+	return nil
+}
+
+func account(ctx context.Context, s settings) (verdict, error) {
+	h, err := perform(ctx, s)
+	if err != nil {
+		return verdict{}, err
+	}
+	v := h.check()
+	v.write(os.Stdout, h)
+	return v, nil
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit/stack"
+)
+
+var (
+	binaries string
+	build    = sync.OnceValue(func() error { return stack.Build(binaries, stack.Functions, "./infra/test/chaos/testdata/poisoned") })
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable()
+	// These tests mostly wait, so all may run at once on few cores. The command line still wins.
+	_ = flag.Set("test.parallel", "8")
+	var err error
+	if binaries, err = os.MkdirTemp("", "sluice-functions-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(binaries)
+	m.Run()
+}
+
+// prepare skips the test if there is no Redis, and otherwise sees that the functions are built.
+func prepare(t *testing.T) *redisproc.Server {
+	t.Helper()
+	t.Parallel()
+	server := redisproc.ForTest(t)
+	if err := build(); err != nil {
+		t.Fatal(err)
+	}
+	return server
+}
+
+func TestEveryJobIsAccountedForUnderEveryFault(t *testing.T) {
+	prepare(t).Stop()
+	h, err := perform(t.Context(), settings{jobs: 1500, seed: 1, binaries: binaries, dir: t.ArtifactDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	v := h.check()
+	v.write(t.Output(), h)
+	if err := v.failure(breaches...); err != nil {
+		t.Error(err)
+	}
+	if v.accepted < 1500 || v.endings["done"] < v.accepted*3/4 || v.repeats[workerKilled] == 0 {
+		t.Error("the run did too little to prove anything")
+	}
+}
+
+func TestEachSafeguardIsStillInTheScripts(t *testing.T) {
+	t.Parallel()
+	for name, guard := range safeguards {
+		if option, err := guard.overlay(t.TempDir()); err != nil || !strings.HasPrefix(option, "-overlay=") {
+			t.Errorf("%s cannot be taken out: %v", name, err)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+// Package e2e tests the built infra/sluice from outside: real processes on a real
+// Redis, over HTTP. With -v, the tests print what they measure.
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// patience is how long a test waits for what should take a moment.
+const patience = time.Minute
+
+// load is how much of the machine a test needs. Most of the time goes in
+// waiting, so far more tests run at once than there are cores.
+type load int
+
+const (
+	ordinary load = iota
+	mostlyWaiting
+	heavy
+)
+
+var (
+	shares  = map[load]int64{ordinary: 1, mostlyWaiting: 0, heavy: 3}
+	machine = semaphore.NewWeighted(7)
+
+	programsDir string
+	// programs builds infra/sluice, and testdata/puppet beside it.
+	programs = sync.OnceValue(func() error {
+		if output, err := exec.Command("go", "build", "-o", programsDir, "../../sluice", "./testdata/puppet").CombinedOutput(); err != nil {
+			return fmt.Errorf("go build: %w\n%s", err, output)
+		}
+		return nil
+	})
+)
+
+func TestMain(m *testing.M) {
+	// The semaphore does the limiting. A -parallel on the command line still wins.
+	err := flag.Set("test.parallel", "1000")
+	if err == nil {
+		programsDir, err = os.MkdirTemp("", "sluice-e2e-")
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(programsDir)
+	m.Run()
+}
+
+// takeTurn makes t parallel, and waits until the machine has room for it.
+func takeTurn(t *testing.T, needs load) {
+	t.Helper()
+	t.Parallel()
+	if err := programs(); err != nil {
+		t.Fatal(err)
+	}
+	if share := shares[needs]; share > 0 {
+		if err := machine.Acquire(t.Context(), share); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { machine.Release(share) })
+	}
+}
+
+func program(name string) string { return filepath.Join(programsDir, name) }
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	within(t, patience, what, holds)
+}
+
+func within(t *testing.T, limit time.Duration, what string, holds func() bool) {
+	t.Helper()
+	for began, pause := time.Now(), 5*time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
+		if time.Since(began) > limit {
+			t.Fatalf("waited %s for %s", limit, what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// throughout runs check each second and at the end of a span: one that a scenario
+// prescribes, or one in which something must not happen.
+func throughout(span time.Duration, check func()) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for end := time.Now().Add(span); time.Now().Before(end); <-tick.C {
+		check()
+	}
+	check()
+}
+
+func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(patience):
+		t.Fatalf("waited %s for %s", patience, what)
+	}
+	return value
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

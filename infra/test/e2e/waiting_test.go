@@ -1,0 +1,148 @@
+package e2e
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// hold is the length of a timed wait: long enough to be seen on a busy machine.
+const hold = 20 * time.Second
+
+// obstacle puts the job with the prompt "waiter" behind one thing alone. It gives
+// the job's id, and what takes the thing away, or nil if time does.
+type obstacle struct {
+	setup
+	raise func(s *system, p *process) (id string, lift func())
+}
+
+// blockerGets answers the first call of the prompt "blocker" so.
+func blockerGets(reply fakeprovider.Reply) fakeprovider.Behaviour {
+	return func(call fakeprovider.Call) fakeprovider.Reply {
+		if call.Prompt == "blocker" && call.Try == 1 {
+			return reply
+		}
+		return fakeprovider.Reply{}
+	}
+}
+
+// behindRunning has the waiter follow a blocker that runs until the obstacle is lifted.
+func behindRunning(llm string, with func(blocker string) job.Request) obstacle {
+	release := make(chan struct{})
+	return obstacle{setup{llm: llm, behave: blockerGets(fakeprovider.Reply{Hold: release})}, func(s *system, p *process) (string, func()) {
+		blocker := p.submit(ask("blocker", job.Request{OrderKey: "shared"}, nil))
+		s.awaitActive(1)
+		return p.submit(ask("waiter", with(blocker), nil)), func() { close(release) }
+	}}
+}
+
+// behindAnswered has the waiter follow a blocker whose answer stops the queue for a while.
+func behindAnswered(llm string, reply fakeprovider.Reply) obstacle {
+	return obstacle{setup{llm: llm, behave: blockerGets(reply)}, func(s *system, p *process) (string, func()) {
+		blocker := p.submit(chat("blocker"))
+		s.awaitCalls(1)
+		eventually(s.t, "the blocker's answer", func() bool { return p.job(blocker).State != job.Running })
+		return p.submit(chat("waiter")), nil
+	}}
+}
+
+// withoutCommands keeps the matching commands from Redis until the obstacle is lifted.
+func withoutCommands(matches ...faultproxy.Match) obstacle {
+	return obstacle{setup{proxied: true}, func(s *system, p *process) (string, func()) {
+		lift := s.proxy.OnCommand(func(c faultproxy.Command) faultproxy.Action {
+			if slices.ContainsFunc(matches, func(match faultproxy.Match) bool { return match(c) }) {
+				return faultproxy.HangUp
+			}
+			return faultproxy.Pass
+		})
+		return p.submit(chat("waiter")), lift
+	}}
+}
+
+func obstacles() map[job.Reason]obstacle {
+	plain := func(string) job.Request { return job.Request{} }
+	later := fakeprovider.ServerError()
+	later.RetryAfter = hold
+	return map[job.Reason]obstacle{
+		job.ReasonScheduled: {raise: func(_ *system, p *process) (string, func()) {
+			return p.submit(ask("waiter", job.Request{RunAt: time.Now().Add(hold)}, nil)), nil
+		}},
+		job.ReasonBackoff: {setup{behave: firstTry(later)}, func(_ *system, p *process) (string, func()) {
+			return p.submit(chat("waiter")), nil
+		}},
+		job.ReasonDependencies: behindRunning("", func(blocker string) job.Request { return job.Request{After: []string{blocker}} }),
+		job.ReasonOrder:        behindRunning("", func(string) job.Request { return job.Request{OrderKey: "shared"} }),
+		job.ReasonPaused: {raise: func(_ *system, p *process) (string, func()) {
+			p.patch("llm", object{"paused": true})
+			return p.submit(chat("waiter")), func() { p.patch("llm", object{"paused": false}) }
+		}},
+		job.ReasonConcurrency:  behindRunning("concurrency: 1", plain),
+		job.ReasonRateLimit:    behindAnswered("requests_per_minute: 3", fakeprovider.Reply{}),
+		job.ReasonTokenLimit:   behindAnswered("tokens_per_minute: 6000", fakeprovider.Reply{Tokens: 2100}),
+		job.ReasonTenantLimit:  behindRunning("tenant_concurrency: 1", plain),
+		job.ReasonCoolDown:     behindAnswered("", fakeprovider.RateLimited(hold)),
+		job.ReasonCircuitOpen:  behindAnswered("circuit_wait: 20s", fakeprovider.BadKey()),
+		job.ReasonNoDispatcher: withoutCommands(faultproxy.Script("sweep"), faultproxy.Script("claim")),
+		job.ReasonDispatch:     withoutCommands(faultproxy.Script("claim")),
+	}
+}
+
+// A reason is true if the job stays put while its cause lasts, and runs when only that cause goes.
+func TestEveryWaitingReasonIsTrue(t *testing.T) {
+	t.Parallel()
+	for reason, o := range obstacles() {
+		t.Run(string(reason), func(t *testing.T) {
+			o.load = mostlyWaiting
+			s := newSystem(t, o.setup)
+			a, b := s.startTwo()
+			id, lift := o.raise(s, a)
+			until := b.waitsFor(id, reason).Until
+			if lift != nil {
+				equal(t, "until", until, time.Time{})
+				throughout(2*time.Second, func() { b.waitsFor(id, reason) })
+				until = time.Now()
+				lift()
+			} else if left := time.Until(until); left < -patience || left > hold+time.Second {
+				t.Fatalf("a wait of %s is said to end in %s", hold, left)
+			}
+
+			if j := b.done(id); j.Waiting != nil {
+				t.Errorf("a done job waits for %s", j.Waiting.Reason)
+			}
+			calls := s.llm.CallsFor("waiter")
+			notBefore(t, calls[len(calls)-1], until)
+			late := calls[len(calls)-1].Start.Sub(until)
+			t.Logf("it ran %s after its reason ended", rounded(late))
+			if late > hold {
+				t.Error("something else held it too")
+			}
+		})
+	}
+}
+
+func TestEveryDocumentedWaitingReasonHasAnObstacle(t *testing.T) {
+	a := newSystem(t, setup{}).start()
+	enum := regexp.MustCompile(`\[[^][]*"circuit_open"[^][]*\]`).Find(a.ok("GET", "/openapi.json", nil))
+	documented, tested := slices.Sorted(slices.Values(decode[[]job.Reason](t, enum))), slices.Sorted(maps.Keys(obstacles()))
+	if !slices.Equal(documented, tested) {
+		t.Errorf("documented: %v\ntested: %v", documented, tested)
+	}
+}
+
+func TestWaitingJobCountsThoseAheadInItsLane(t *testing.T) {
+	a := newSystem(t, setup{}).start()
+	a.patch("llm", object{"paused": true})
+	first := a.submit(chat("first"))
+	a.submit(chatAs("another", "in another lane"))
+	a.submit(chat("second"))
+	third := a.submit(chat("third"))
+	equal(t, "ahead", *a.waitsFor(third, job.ReasonPaused).Ahead, 2)
+	a.ok("POST", "/v1/jobs/"+first+"/cancel", nil)
+	equal(t, "ahead", *a.waitsFor(third, job.ReasonPaused).Ahead, 1)
+}

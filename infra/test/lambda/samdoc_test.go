@@ -1,0 +1,104 @@
+//go:build linux
+
+package lambda
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+)
+
+// samPage gives the groups of each line of docs/sam.md that starts with pattern.
+func samPage(t *testing.T, pattern string) [][]string {
+	t.Helper()
+	page := string(must(os.ReadFile(filepath.Join(root, "docs", "sam.md"))))
+	lines := regexp.MustCompile("(?m)^"+pattern).FindAllStringSubmatch(page, -1)
+	if len(lines) == 0 {
+		t.Fatalf("docs/sam.md has no line like %s", pattern)
+	}
+	return lines
+}
+
+const samInvoke = `sam local invoke (\w+) .*--event events/(\S+)`
+
+func TestDocumentedInvokesFinishAJob(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		settings map[string]string
+		pause    time.Duration
+	}{
+		"as written": {},
+		"with a pause of more than a lease before the worker": {map[string]string{"SLUICE_LEASE": "4s"}, 5 * time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := samLocal(t, tc.settings)
+			answers := []string{`^202 .*"state":"queued"`, `"dispatched":1\b`, `"jobs":1\b`, `^200 .*"state":"done".*"result":{"hello":"world"}`}
+			commands := samPage(t, samInvoke)
+			if len(commands) != len(answers) {
+				t.Fatalf("docs/sam.md has %d invokes, want %d", len(commands), len(answers))
+			}
+			for i, command := range commands {
+				if command[1] == "Worker" {
+					time.Sleep(tc.pause) // a person at a keyboard
+				}
+				// One that stayed for its function's timeout would outlast patience.
+				start := time.Now()
+				reply := c.sample(command[1], command[2])
+				t.Logf("%s answered in %v", command[1], time.Since(start).Round(time.Millisecond))
+				if !regexp.MustCompile(answers[i]).MatchString(reply) {
+					t.Fatalf("%s: %s does not match %s", command[0], reply, answers[i])
+				}
+			}
+		})
+	}
+}
+
+// startAPI stands in for sam local start-api, which has no stage and buffers every reply.
+func (c *cloud) startAPI() string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		event := restEvent(r, "/{proxy+}", map[string]string{"proxy": r.URL.Path[1:]})
+		event.Path, event.StageVariables = r.URL.Path, nil
+		event.RequestContext.Path, event.RequestContext.Stage = event.Resource, "Prod"
+		c.proxy(w, event, false)
+	}))
+	c.t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestDocumentedRequestFinishesOverHTTP(t *testing.T) {
+	t.Parallel()
+	c := samLocal(t, nil)
+	api := c.startAPI()
+	curl := samPage(t, `curl localhost:3000(\S+) -H '([\w-]+): ([^']+)' --json '([^']+)'`)[0]
+	request := must(http.NewRequest(http.MethodPost, api+curl[1], strings.NewReader(curl[4])))
+	request.Header.Set(curl[2], curl[3])
+	request.Header.Set("Content-Type", "application/json")
+	var j job
+	if err := json.Unmarshal(send(t, request, http.StatusAccepted), &j); err != nil {
+		t.Fatal(err)
+	}
+	for _, command := range samPage(t, samInvoke) {
+		if command[1] != "Api" {
+			c.sample(command[1], command[2])
+		}
+	}
+	if !strings.HasPrefix(j.EventsURL, api+"/v1/jobs/") {
+		t.Fatalf("events_url is %s", j.EventsURL)
+	}
+	if events := string(follow(t, j.EventsURL)); !strings.Contains(events, `"done"`) {
+		t.Errorf("the events are %s", events)
+	}
+}
+
+func TestSAMPageListsEverySampleEvent(t *testing.T) {
+	for _, path := range must(filepath.Glob(filepath.Join(root, "events", "*"))) {
+		samPage(t, `\| [^|]*`+regexp.QuoteMeta("`"+filepath.Base(path)+"`"))
+	}
+}

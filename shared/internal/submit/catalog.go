@@ -1,0 +1,125 @@
+package submit
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// A queue's concurrency and circuit, where the configuration is silent.
+const (
+	defaultConcurrency         = 100
+	defaultCPUConcurrency      = 8
+	defaultProviderConcurrency = 32
+	defaultCircuitFailures     = 5
+	defaultCircuitWait         = 5 * time.Second
+)
+
+// Kind is a registered kind.
+type Kind struct {
+	job.Kind[json.RawMessage, json.RawMessage]
+	// Plan is set for the kinds that run on providers' queues.
+	Plan func(input json.RawMessage, queue string) (provider.Plan, error)
+	// Internal kinds are made by Sluice, and callers cannot submit them.
+	Internal bool
+}
+
+// HomeQueue is the queue of a job that names none.
+func (k Kind) HomeQueue() string {
+	first, _, _ := strings.Cut(k.Name, ".")
+	return first
+}
+
+// Catalog holds the kinds by name.
+type Catalog map[string]Kind
+
+const maxKindBytes = 64
+
+// A counted repeat would take long to compile at each start, so the length is checked apart.
+var kindName = regexp.MustCompile(`^[a-z][a-z0-9_]*(\.[a-z0-9_]+)*$`)
+
+// NewCatalog registers the kinds that callers may submit, and Sluice's own.
+func NewCatalog(public, internal []job.Definition) (Catalog, error) {
+	catalog := Catalog{}
+	for i, definition := range slices.Concat(public, internal) {
+		kind := Kind{Kind: definition.Untyped(), Internal: i >= len(public)}
+		if routed, ok := definition.(provider.Kind); ok {
+			kind.Plan = routed.Plan
+		}
+		if _, taken := catalog[kind.Name]; taken {
+			return nil, fmt.Errorf("two kinds are named %q", kind.Name)
+		}
+		if !kindName.MatchString(kind.Name) || len(kind.Name) > maxKindBytes {
+			return nil, fmt.Errorf("kind %q: a name is lower-case words joined by dots, such as report.build, and at most %d long", kind.Name, maxKindBytes)
+		}
+		if kind.Run == nil {
+			return nil, fmt.Errorf("kind %q has no Run", kind.Name)
+		}
+		if kind.Timeout < 0 || kind.Timeout > job.MaxTimeout || kind.MaxAttempts < 0 {
+			return nil, fmt.Errorf("kind %q: Timeout must be from 0 to %s, and MaxAttempts must not be negative", kind.Name, job.Duration(job.MaxTimeout))
+		}
+		catalog[kind.Name] = kind
+	}
+	return catalog, nil
+}
+
+// Public lists the names of the kinds that callers may submit.
+func (c Catalog) Public() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c)), func(name string) bool { return c[name].Internal })
+}
+
+func (c Catalog) hasInternalIn(queueName string) bool {
+	for _, kind := range c {
+		if kind.Internal && kind.HomeQueue() == queueName {
+			return true
+		}
+	}
+	return false
+}
+
+// Queues gives every queue: each kind's own, the configured ones and the providers'.
+func (c Catalog) Queues(file config.File) ([]queue.Config, error) {
+	concurrency := map[string]int{}
+	for name := range file.Queues {
+		concurrency[name] = defaultConcurrency
+	}
+	for _, kind := range c {
+		home := kind.HomeQueue()
+		if _, taken := file.Providers[home]; taken && kind.Plan == nil {
+			return nil, fmt.Errorf("the provider %q has the name of the queue of kind %q: rename one", home, kind.Name)
+		}
+		if kind.CPUBound {
+			concurrency[home] = defaultCPUConcurrency
+		} else if kind.Plan == nil && concurrency[home] == 0 {
+			concurrency[home] = defaultConcurrency
+		}
+	}
+
+	var queues []queue.Config
+	add := func(name string, limits config.Limits, byDefault int, circuit config.Provider) {
+		limits.Concurrency = cmp.Or(limits.Concurrency, byDefault)
+		queues = append(queues, queue.Config{
+			Name: name, Limits: queue.Limits(limits),
+			CircuitFailures: cmp.Or(circuit.CircuitFailures, defaultCircuitFailures),
+			CircuitWait:     cmp.Or(time.Duration(circuit.CircuitWait), defaultCircuitWait),
+		})
+	}
+	for name, configured := range file.Providers {
+		add(name, configured.Limits, defaultProviderConcurrency, configured)
+		delete(concurrency, name)
+	}
+	for name, byDefault := range concurrency {
+		add(name, file.Queues[name], byDefault, config.Provider{})
+	}
+	return queues, nil
+}

@@ -1,0 +1,159 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// maxGraphLinks limits a graph's parents and files together, since one script stores it whole.
+const maxGraphLinks = 1000
+
+var nodeName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+// Graph is jobs that are created together or not at all.
+type Graph struct {
+	Jobs           []Node `json:"jobs" doc:"In any order"`
+	Tenant         string `json:"tenant,omitempty" doc:"For the jobs that name none"`
+	IdempotencyKey string `json:"idempotency_key,omitempty" doc:"A repeated key returns the earlier graph's ids"`
+}
+
+// Node is a job of a graph.
+type Node struct {
+	Name string `json:"name" doc:"Stands for the job's id in the others' after, references and sources"`
+	job.Request
+}
+
+// SubmitGraph creates a graph's jobs and gives the id for each name. Its errors
+// are those of Prepare and Submit.
+func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (ids map[string]string, repeated bool, err error) {
+	order, err := graph.parentsFirst()
+	if err != nil {
+		return nil, false, err
+	}
+	prepared, err := s.prepareGraph(caller, graph, order)
+	if err != nil {
+		return nil, false, err
+	}
+	for i := 0; i < len(prepared) && err == nil; i++ {
+		err = s.Stash(ctx, &prepared[i])
+	}
+	var first queue.Submitted
+	if err == nil {
+		first, err = s.Queue.SubmitTogether(ctx, prepared)
+	}
+	s.AfterSubmit(ctx, first, err, prepared...)
+	if refusal, ok := errors.AsType[*queue.Refusal](err); ok {
+		switch refusal.Reason {
+		case queue.NoParent:
+			err = job.Invalid(nodeField(order[refusal.Index])+".after", "%.80q is neither a name in this graph nor a job or batch of the same tenant", refusal.Detail)
+		case queue.NoFile, queue.NeverFits:
+			err = job.Invalid(nodeField(order[refusal.Index])+".input", "%v", refusal)
+		}
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	stem, _, _ := strings.Cut(first.ID, "_")
+	return graph.ids(stem), first.Repeated, nil
+}
+
+func nodeField(index int) string { return fmt.Sprintf("jobs[%d]", index) }
+
+// ids follow from one stem, so that a repeated request can be told them all.
+func (g Graph) ids(stem string) map[string]string {
+	ids := make(map[string]string, len(g.Jobs))
+	for i, node := range g.Jobs {
+		ids[node.Name] = stem + "_" + strconv.Itoa(i+1)
+	}
+	return ids
+}
+
+func (s *Service) prepareGraph(caller Caller, graph Graph, order []int) (prepared []queue.NewJob, err error) {
+	if _, err := caller.TenantFor(graph.Tenant); err != nil {
+		return nil, err
+	}
+	ids, links := graph.ids(queue.NewID()), 0
+	for _, index := range order {
+		node := graph.Jobs[index]
+		node.Tenant = cmp.Or(node.Tenant, graph.Tenant)
+		j, err := s.PrepareInGraph(caller, node.Request, ids)
+		if err != nil {
+			return nil, Under(nodeField(index), err)
+		}
+		if len(prepared) > 0 && j.Tenant != prepared[0].Tenant {
+			return nil, job.Invalid(nodeField(index)+".tenant", "must be the same for all the jobs of a graph")
+		}
+		if links += len(j.After) + len(j.Files); links > maxGraphLinks {
+			return nil, job.Invalid("jobs", "name more than %d parents and files in all", maxGraphLinks)
+		}
+		j.ID = ids[node.Name]
+		prepared = append(prepared, j)
+	}
+	if first := &prepared[0]; graph.IdempotencyKey != "" {
+		graph.Tenant = first.Tenant
+		first.Dedupe, err = Idempotent(first.Tenant, graph.IdempotencyKey, graph)
+	}
+	return prepared, cmp.Or(err, CheckText("idempotency_key", graph.IdempotencyKey, MaxKeyBytes))
+}
+
+func (g Graph) indexByName() (map[string]int, error) {
+	if len(g.Jobs) == 0 || len(g.Jobs) > queue.MaxTogether {
+		return nil, job.Invalid("jobs", "must hold from 1 to %d jobs: for more, use a batch", queue.MaxTogether)
+	}
+	indexes := map[string]int{}
+	for i, node := range g.Jobs {
+		switch earlier, taken := indexes[node.Name]; {
+		case len(node.Name) > 64 || !nodeName.MatchString(node.Name):
+			return nil, job.Invalid(nodeField(i)+".name", "must be 1 to 64 letters, digits, dashes and underscores")
+		case taken:
+			return nil, job.Invalid(nodeField(i)+".name", "is also the name of %s", nodeField(earlier))
+		case node.IdempotencyKey != "":
+			return nil, job.Invalid(nodeField(i)+".idempotency_key", "belongs to the whole graph: give it beside jobs")
+		}
+		indexes[node.Name] = i
+	}
+	return indexes, nil
+}
+
+// parentsFirst gives the jobs' indexes in the order given, except that a parent
+// moves ahead of its dependants. It refuses a cycle.
+func (g Graph) parentsFirst() (order []int, err error) {
+	indexes, err := g.indexByName()
+	if err != nil {
+		return nil, err
+	}
+	placed := make([]bool, len(g.Jobs))
+	var place func(index int, path []string) error
+	place = func(index int, path []string) error {
+		if placed[index] {
+			return nil
+		}
+		node := g.Jobs[index]
+		if start := slices.Index(path, node.Name); start >= 0 {
+			return job.Invalid(nodeField(index)+".after", "makes a cycle: %s after %s", strings.Join(path[start:], " after "), node.Name)
+		}
+		path = append(path, node.Name)
+		for _, parent := range node.After {
+			if parentIndex, inGraph := indexes[parent]; inGraph {
+				if err := place(parentIndex, path); err != nil {
+					return err
+				}
+			}
+		}
+		placed[index], order = true, append(order, index)
+		return nil
+	}
+	for i := 0; i < len(g.Jobs) && err == nil; i++ {
+		err = place(i, nil)
+	}
+	return order, err
+}

@@ -1,0 +1,179 @@
+package submit
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// Limits of a request.
+const (
+	MaxInputBytes  = 4 << 20
+	MaxTenantBytes = 256
+	MaxKeyBytes    = 512
+	MaxAttempts    = 100
+	MaxParents     = 200
+	// MaxSpan limits a delay, a deadline and how long a job is kept.
+	MaxSpan         = 366 * 24 * time.Hour
+	DefaultDeadline = 24 * time.Hour
+)
+
+// Prepare checks a request and fills in its defaults, without touching Redis.
+// Its errors are a *job.FieldError or a *Forbidden.
+func (s *Service) Prepare(caller Caller, request job.Request) (queue.NewJob, error) {
+	return s.PrepareInGraph(caller, request, nil)
+}
+
+// PrepareInGraph is Prepare for a request that may call its parents by name. ids gives each name's id.
+func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[string]string) (queue.NewJob, error) {
+	kind, err := s.kindFor(caller, request.Kind)
+	if err != nil {
+		return queue.NewJob{}, err
+	}
+	tenant, err := caller.TenantFor(request.Tenant)
+	if err != nil {
+		return queue.NewJob{}, err
+	}
+	if err := checkOptions(request); err != nil {
+		return queue.NewJob{}, err
+	}
+	j := queue.NewJob{
+		ID: queue.NewID(), Kind: kind.Name, Tenant: tenant, Priority: request.Priority, CPUBound: kind.CPUBound,
+		Timeout:     cmp.Or(time.Duration(request.Timeout), kind.Timeout),
+		MaxAttempts: cmp.Or(request.MaxAttempts, kind.MaxAttempts),
+		Deadline:    cmp.Or(time.Duration(request.Deadline), DefaultDeadline),
+		Keep:        cmp.Or(time.Duration(request.Keep), s.DefaultKeep()), OwnKeep: request.Keep != 0,
+		FailIfLost:  request.IfLost == job.FailIfLost,
+		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != queue.AnyTenant, Trace: caller.Trace,
+		Spec: queue.Spec{
+			IdempotencyKey: request.IdempotencyKey, OrderKey: request.OrderKey,
+			RunAt: request.RunAt.UTC(), Delay: request.Delay, OwnTimeout: request.Timeout != 0,
+		},
+	}
+	setParents(&j, request.After, ids)
+	checked, err := setInput(&j, kind, request.Input)
+	if err != nil {
+		return queue.NewJob{}, err
+	}
+	if kind.Plan != nil {
+		err = s.setRoute(&j, kind, request, checked)
+	} else {
+		err = s.setQueue(&j, kind, request.Queue)
+	}
+	if err == nil && request.IdempotencyKey != "" {
+		request.Tenant = tenant
+		j.Dedupe, err = Idempotent(tenant, request.IdempotencyKey, request)
+	}
+	return j, err
+}
+
+// DefaultKeep is how long a done job is kept unless it says otherwise.
+func (s *Service) DefaultKeep() time.Duration {
+	return time.Duration(s.Settings.ResultTTLSec) * time.Second
+}
+
+// Idempotent ties a tenant's idempotency key to a request, however its JSON was ordered and spaced.
+func Idempotent(tenant, key string, request any) (queue.Dedupe, error) {
+	canonical, err := strictjson.Canonical(request)
+	return queue.Dedupe{Key: queue.Digest("idempotency", tenant, key), Fingerprint: queue.Digest(canonical)}, err
+}
+
+// TenantFor gives the tenant that the caller acts for when it names one, or none.
+func (c Caller) TenantFor(named string) (string, error) {
+	if c.Tenant != queue.AnyTenant && named != "" && named != c.Tenant {
+		return "", &Forbidden{job.FieldError{Field: "tenant", Message: "this key acts only as its own tenant"}}
+	}
+	return cmp.Or(c.Tenant, named, DefaultTenant), CheckText("tenant", named, MaxTenantBytes)
+}
+
+func (s *Service) kindFor(caller Caller, name string) (Kind, error) {
+	kind, known := s.Kinds[name]
+	switch {
+	case name == "":
+		return kind, job.Invalid("kind", "is required: one of %s", strings.Join(s.Kinds.Public(), ", "))
+	case !known || kind.Internal:
+		return kind, job.Invalid("kind", "%.80q is not one of %s", name, strings.Join(s.Kinds.Public(), ", "))
+	case len(caller.Kinds) > 0 && !slices.Contains(caller.Kinds, name):
+		return kind, &Forbidden{job.FieldError{Field: "kind", Message: "this key may submit only " + strings.Join(caller.Kinds, ", ")}}
+	}
+	return kind, nil
+}
+
+// CheckText refuses a name or key that is too long or is not UTF-8.
+func CheckText(field, text string, maxBytes int) error {
+	if len(text) > maxBytes {
+		return job.Invalid(field, "is longer than %d bytes", maxBytes)
+	}
+	if !utf8.ValidString(text) {
+		return job.Invalid(field, "is not valid UTF-8")
+	}
+	return nil
+}
+
+// CheckSpan refuses a duration that is negative or above limit.
+func CheckSpan(field string, span job.Duration, limit time.Duration) error {
+	if span < 0 || time.Duration(span) > limit {
+		return job.Invalid(field, "must be from 0s to %s", job.Duration(limit))
+	}
+	return nil
+}
+
+// CheckCallbackURL refuses a callback_url that is set and is no HTTP URL.
+func CheckCallbackURL(url string) error {
+	if url == "" {
+		return nil
+	}
+	if err := outbound.CheckURL(url); err != nil {
+		return job.Invalid("callback_url", "%v", err)
+	}
+	return nil
+}
+
+func checkOptions(r job.Request) error {
+	switch {
+	case !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, r.Priority):
+		return job.Invalid("priority", "must be high, normal or low")
+	case !slices.Contains([]job.IfLost{"", job.RetryIfLost, job.FailIfLost}, r.IfLost):
+		return job.Invalid("if_lost", "must be retry or fail")
+	case r.MaxAttempts < 0 || r.MaxAttempts > MaxAttempts:
+		return job.Invalid("max_attempts", "must be from 1 to %d", MaxAttempts)
+	case !r.RunAt.IsZero() && r.Delay != 0:
+		return job.Invalid("run_at", "cannot be given together with delay")
+	case !r.RunAt.IsZero() && time.Until(r.RunAt) > MaxSpan:
+		return job.Invalid("run_at", "is more than 366 days away")
+	case len(r.After) > MaxParents:
+		return job.Invalid("after", "names more than %d jobs: put them in a batch, and name that", MaxParents)
+	case slices.ContainsFunc(r.After, func(id string) bool { return id == "" || CheckText("", id, MaxKeyBytes) != nil }):
+		return job.Invalid("after", "must hold the ids of jobs or batches")
+	}
+	return cmp.Or(
+		CheckText("idempotency_key", r.IdempotencyKey, MaxKeyBytes),
+		CheckText("order_key", r.OrderKey, MaxKeyBytes),
+		CheckSpan("delay", r.Delay, MaxSpan),
+		CheckSpan("deadline", r.Deadline, MaxSpan),
+		CheckSpan("keep", r.Keep, MaxSpan),
+		CheckSpan("timeout", r.Timeout, job.MaxTimeout),
+		CheckCallbackURL(r.CallbackURL),
+	)
+}
+
+func setParents(j *queue.NewJob, after []string, ids map[string]string) {
+	for _, parent := range after {
+		if id, named := ids[parent]; named {
+			if j.Spec.Names == nil {
+				j.Spec.Names = map[string]string{}
+			}
+			j.Spec.Names[parent], parent = id, id
+		}
+		if !slices.Contains(j.After, parent) {
+			j.After = append(j.After, parent)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package submit
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// LinkLasts is how long a link to a job's file is valid. Each read gives a new one.
+const LinkLasts = time.Hour
+
+// FileKey is the key of an uploaded file's blob.
+func FileKey(file queue.File) string { return file.Folder + "file" }
+
+// Input gives a job's input, from the blob store if it is there.
+func (s *Service) Input(ctx context.Context, record queue.Record) (json.RawMessage, error) {
+	return s.inlineOrBlob(ctx, record.Input, record.Spec.InputBlob)
+}
+
+// Result gives a job's result as it was stored, or nil if it has none.
+func (s *Service) Result(ctx context.Context, record queue.Record) (json.RawMessage, error) {
+	return s.inlineOrBlob(ctx, record.Result, record.Output.ResultBlob)
+}
+
+// inlineOrBlob's errors are blob.ErrNotFound or ErrBlobStore.
+func (s *Service) inlineOrBlob(ctx context.Context, inline json.RawMessage, key string) (json.RawMessage, error) {
+	if key == "" {
+		return inline, nil
+	}
+	var content []byte
+	reader, _, err := s.Blobs.Open(ctx, key)
+	if err == nil {
+		defer reader.Close()
+		content, err = io.ReadAll(reader)
+	}
+	if err != nil && !errors.Is(err, blob.ErrNotFound) {
+		err = fmt.Errorf("%w: %w", ErrBlobStore, err)
+	}
+	return content, err
+}
+
+// SignedResult is Result for a caller: its url, if the job saved a file, is a
+// fresh link. baseURL is the API's address, without a final slash.
+func (s *Service) SignedResult(ctx context.Context, record queue.Record, baseURL string) (json.RawMessage, error) {
+	result, err := s.Result(ctx, record)
+	if err != nil || record.Output.FileBlob == "" {
+		return result, err
+	}
+	link, err := s.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBlobStore, err)
+	}
+	if strings.HasPrefix(link, "/") {
+		link = baseURL + link
+	}
+	members, isObject := strictjson.Members(result)
+	if !isObject {
+		return result, nil
+	}
+	for i := range members {
+		if members[i].Name == "url" {
+			members[i].Value = strictjson.String(link)
+		}
+	}
+	return strictjson.Object(members), nil
+}
+
+// Whole gives a job as a caller sees it, with its input and its signed result.
+func (s *Service) Whole(ctx context.Context, record queue.Record, baseURL string) (whole job.Job, err error) {
+	whole = record.Job
+	if whole.Input, err = s.Input(ctx, record); err != nil && !errors.Is(err, blob.ErrNotFound) {
+		return whole, err
+	}
+	whole.Result, err = s.SignedResult(ctx, record, baseURL)
+	return whole, err
+}

@@ -1,0 +1,54 @@
+package submit
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
+	j.Queue = cmp.Or(named, kind.HomeQueue())
+	if _, isProvider := s.Settings.File.Providers[j.Queue]; isProvider {
+		return job.Invalid("queue", "%q is a provider's queue, which runs only LLM jobs", j.Queue)
+	}
+	// A caller's slow jobs there would hold up every tenant's callbacks or batches.
+	if j.Queue != kind.HomeQueue() && s.Kinds.hasInternalIn(j.Queue) {
+		return job.Invalid("queue", "%q runs only the jobs that Sluice makes itself", j.Queue)
+	}
+	if !s.Queue.HasQueue(j.Queue) {
+		return job.Invalid("queue", "there is no queue %.80q: add it under queues in the configuration file", j.Queue)
+	}
+	return nil
+}
+
+func (s *Service) setRoute(j *queue.NewJob, kind Kind, request job.Request, input json.RawMessage) error {
+	plan, err := kind.Plan(input, request.Queue)
+	if err != nil {
+		return err
+	}
+	var route []queue.Step
+	for _, step := range plan.Steps {
+		route = append(route, queue.Step{
+			Queue: step.Provider, Model: step.Model, MaxWait: step.MaxWait,
+			Timeout:     cmp.Or(time.Duration(request.Timeout), step.Timeout, kind.Timeout),
+			MaxAttempts: cmp.Or(request.MaxAttempts, step.MaxAttempts, kind.MaxAttempts),
+		})
+	}
+	j.Queue, j.Timeout, j.MaxAttempts = route[0].Queue, route[0].Timeout, route[0].MaxAttempts
+	if len(route) > 1 || route[0].Model != "" {
+		j.Route = route
+	}
+	j.Tokens, j.DailyTokens = plan.Tokens, s.DailyTokens(j.Tenant)
+	return nil
+}
+
+// DailyTokens is a tenant's quota, or zero if it has none.
+func (s *Service) DailyTokens(tenant string) int {
+	if exception, has := s.Settings.File.Tenants[tenant]; has {
+		return exception.DailyTokens
+	}
+	return s.Settings.File.TenantDailyTokens
+}

@@ -1,0 +1,103 @@
+// Package submit stands between callers and the queue. It turns a request into a
+// valid job, and keeps whatever is too large for Redis in the blob store.
+package submit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// DefaultTenant is the tenant of a job that names none.
+const DefaultTenant = "default"
+
+// ErrBlobStore wraps a failure of the blob store, which may pass.
+var ErrBlobStore = errors.New("the blob store is unavailable")
+
+// Service is what the API, the workers and the schedules share.
+type Service struct {
+	Queue    *queue.Store
+	Blobs    blob.Store
+	Kinds    Catalog
+	Settings config.Settings
+	// WakeDispatcher starts a dispatcher. It may be nil.
+	WakeDispatcher func(ctx context.Context) error
+}
+
+// Caller is who submits.
+type Caller struct {
+	// Tenant is the one tenant that the caller acts as, or queue.AnyTenant.
+	Tenant string `json:"tenant,omitempty"`
+	// Kinds are those that it may submit. Empty means all.
+	Kinds []string `json:"kinds,omitempty"`
+	// Trace is its traceparent header, if valid.
+	Trace string `json:"trace,omitempty"`
+}
+
+// Forbidden is a field that the caller may not set as it did.
+type Forbidden struct{ job.FieldError }
+
+// Submit stores a job that Prepare gave. Its errors are a *queue.Refusal,
+// queue.ErrFull, queue.ErrUnavailable or ErrBlobStore.
+func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (queue.Submitted, error) {
+	if err := s.Stash(ctx, &j); err != nil {
+		return queue.Submitted{}, err
+	}
+	submitted, err := s.Queue.Submit(ctx, j, wantRecord)
+	s.AfterSubmit(ctx, submitted, err, j)
+	return submitted, err
+}
+
+// Stash moves a large input to the blob store. Call AfterSubmit once the job has been sent.
+func (s *Service) Stash(ctx context.Context, j *queue.NewJob) error {
+	if len(j.Input) <= queue.InlineMax {
+		return nil
+	}
+	key, err := s.PutWith(ctx, j, "input", j.Input)
+	j.Input, j.Spec.InputBlob = nil, key
+	return err
+}
+
+// PutWith stores a blob that is to live as long as a job not yet submitted, and gives its key.
+func (s *Service) PutWith(ctx context.Context, j *queue.NewJob, name string, content []byte) (key string, err error) {
+	if j.Reserved == "" {
+		// A folder for this try alone: another may be storing the same job.
+		j.Folder = blob.Folder(j.Tenant, j.ID)
+		j.Reserved = j.Folder + queue.NewID() + "/"
+		if err := s.Queue.ReserveFolderUnlessFull(ctx, j.Reserved); err != nil {
+			return "", err
+		}
+	}
+	if err := s.Blobs.Put(ctx, j.Reserved+name, "application/json", bytes.NewReader(content)); err != nil {
+		return "", fmt.Errorf("%w: %w", ErrBlobStore, err)
+	}
+	return j.Reserved + name, nil
+}
+
+// AfterSubmit follows up the queue's answer to a submit of some jobs: it deletes
+// the blobs of those that were not created, and wakes a dispatcher if asked to.
+func (s *Service) AfterSubmit(ctx context.Context, submitted queue.Submitted, err error, sent ...queue.NewJob) {
+	if errors.Is(err, queue.ErrUnavailable) {
+		return // They may yet be created. If not, their reservations lapse.
+	}
+	for _, j := range sent {
+		if j.Reserved == "" {
+			continue
+		}
+		if err := s.Queue.DiscardFolder(ctx, s.Blobs, j.Reserved); err != nil {
+			slog.WarnContext(ctx, "an unused blob stays until its reservation lapses", "job", j.ID, "error", err)
+		}
+	}
+	if submitted.WakeDispatcher && s.WakeDispatcher != nil {
+		if err := s.WakeDispatcher(ctx); err != nil {
+			slog.WarnContext(ctx, "could not wake a dispatcher; the schedule will", "error", err)
+		}
+	}
+}

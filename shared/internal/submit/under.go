@@ -1,0 +1,23 @@
+package submit
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// Under turns a complaint about a request into one about the field of a larger
+// request that holds it. Other errors stay as they are.
+func Under(field string, err error) error {
+	moved := func(fault job.FieldError) job.FieldError {
+		return job.FieldError{Field: strings.TrimSuffix(field+"."+fault.Field, "."), Message: fault.Message}
+	}
+	if forbidden, ok := errors.AsType[*Forbidden](err); ok {
+		return &Forbidden{moved(forbidden.FieldError)}
+	}
+	if fault, ok := errors.AsType[*job.FieldError](err); ok {
+		return new(moved(*fault))
+	}
+	return err
+}
