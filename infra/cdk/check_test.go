@@ -9,10 +9,12 @@ import (
 	"testing"
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func TestWhatCannotWorkIsRefusedAtSynth(t *testing.T) {
-	needNode(t)
+	kit.Needs(t, "node", "nodejs")
 	file := func(content string) string { return write(t, filepath.Join(t.TempDir(), "sluice.yaml"), content) }
 	app := newApp(t.TempDir())
 	for i, c := range []struct {
@@ -58,7 +60,7 @@ func TestShellSettingsAreNeitherReadNorChanged(t *testing.T) {
 }
 
 func TestUsersOwnMainsAreBuiltForLambda(t *testing.T) {
-	needNode(t)
+	kit.Needs(t, "node", "nodejs")
 	module, out := t.TempDir(), t.TempDir()
 	app := awscdk.NewApp(&awscdk.AppProps{Outdir: &out})
 	t.Chdir(module)

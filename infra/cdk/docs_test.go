@@ -2,7 +2,6 @@ package cdk
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,19 +9,11 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/internal/streamed"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
-func deployPage(t *testing.T) string {
-	t.Helper()
-	page, err := os.ReadFile("../../docs/deploy.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(page)
-}
-
 func TestDeployPageGivesTheStacksOwnValues(t *testing.T) {
-	page := regexp.MustCompile(`(\d),(\d)`).ReplaceAllString(deployPage(t), "$1$2")
+	page := regexp.MustCompile(`(\d),(\d)`).ReplaceAllString(kit.Read("docs/deploy.md"), "$1$2")
 	var patterns []string
 	for name, f := range functions {
 		patterns = append(patterns, fmt.Sprintf("\\| `%s` \\| %v MB[^|]* \\| %v min \\|", name, f.memoryMB, f.secs/60))
@@ -49,7 +40,7 @@ func TestDeployPageGivesTheStacksOwnValues(t *testing.T) {
 
 func TestDeployPagesCostsAddUp(t *testing.T) {
 	var sums [3]int
-	for _, row := range regexp.MustCompile(`(?m)^\| ([^|]+) \| \**\$(\d+)\** \| \**\$(\d+)\** \| \**\$(\d+)\** \|$`).FindAllStringSubmatch(deployPage(t), -1) {
+	for _, row := range regexp.MustCompile(`(?m)^\| ([^|]+) \| \**\$(\d+)\** \| \**\$(\d+)\** \| \**\$(\d+)\** \|$`).FindAllStringSubmatch(kit.Read("docs/deploy.md"), -1) {
 		var dollars [3]int
 		for i := range dollars {
 			dollars[i], _ = strconv.Atoi(row[i+2])

@@ -2,21 +2,18 @@ package cdk
 
 import (
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"testing"
 
 	"github.com/goccy/go-yaml"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 )
 
 func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
-	content, err := os.ReadFile("../../template.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	content := []byte(kit.Read("template.yaml"))
 	var sam struct {
 		Parameters map[string]map[string]any `yaml:"Parameters"`
 		Globals    map[string]map[string]any `yaml:"Globals"`

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func TestEveryStackPassesCDKNag(t *testing.T) {
@@ -254,14 +256,11 @@ func TestAlarmsNotifyAndNameTheirRunbookSections(t *testing.T) {
 		"Oldest wait too long": "OldestWaitSeconds", "Dead letters": "Failed", "No dispatcher": "DispatcherAgeSeconds", "No reaper": "ReaperRuns",
 		"Circuit open": "CircuitOpen", "Redis memory": "RedisMemoryPercent", "Worker errors": "Errors", "Worker throttles": "Throttles",
 	}
-	runbook, err := os.ReadFile("../../docs/runbook.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	runbook := kit.Read("docs/runbook.md")
 	for _, alarm := range tp.all("CloudWatch::Alarm") {
 		alarm.expect(t, map[string]string{"AlarmActions": topic, "OKActions": topic})
 		section := strings.Split(alarm.text("AlarmDescription"), `"`)[1]
-		if !strings.Contains(string(runbook), "# "+section+"\n") {
+		if !strings.Contains(runbook, "# "+section+"\n") {
 			t.Errorf("docs/runbook.md has no section %q", section)
 		}
 		if strings.HasPrefix(section, "Worker") {

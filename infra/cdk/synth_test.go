@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,6 +17,8 @@ import (
 	"github.com/aws/aws-cdk-go/awscdk/v2/awssecretsmanager"
 	"github.com/aws/jsii-runtime-go"
 	"github.com/cdklabs/cdk-nag-go/cdknag/v2"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // The CDK's runtime takes one call at a time, so these tests are not parallel.
@@ -61,13 +62,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func needNode(t *testing.T) {
-	t.Helper()
-	if _, err := exec.LookPath("node"); err != nil {
-		t.Skip("needs node: apt-get install nodejs")
-	}
-}
-
 func write(t *testing.T, path, content string) string {
 	t.Helper()
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
@@ -94,7 +88,7 @@ var synthesis struct {
 
 func stacks(t *testing.T) map[string]*template {
 	t.Helper()
-	needNode(t)
+	kit.Needs(t, "node", "nodejs")
 	synthesis.once.Do(func() { synthesis.stacks = synthesize(t) })
 	if synthesis.stacks == nil {
 		t.Fatal("the synthesis failed in an earlier test")

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/app"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -22,7 +22,7 @@ func TestSubmitFromGoRunsOnTheMemoryRedis(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(stop)
-	server := apptest.Start(t, apptest.SettingsOn(t, url))
+	server := testapp.Start(t, testapp.SettingsOn(t, url))
 	id, err := server.App.Submit(t.Context(), job.Request{Kind: "echo", Input: json.RawMessage("{\n\"n\": 12345678901234567890\n}")})
 	if err != nil {
 		t.Fatal(err)
@@ -38,12 +38,12 @@ func TestSubmitFromGoRunsOnTheMemoryRedis(t *testing.T) {
 
 func TestNewNamesWhatIsWrong(t *testing.T) {
 	t.Parallel()
-	good := apptest.SettingsOn(t, "redis://127.0.0.1:1")
+	good := testapp.SettingsOn(t, "redis://127.0.0.1:1")
 	for want, start := range map[string]func() (*app.App, error){
 		"REDIS_URL is not set": func() (*app.App, error) { return app.New(config.Settings{}) },
 		"config.Load":          func() (*app.App, error) { return app.New(config.Settings{RedisURL: good.RedisURL}) },
 		`named "echo"`:         func() (*app.App, error) { return app.New(good, echo.Kind) },
-		"REDIS_URL: ":          func() (*app.App, error) { return app.New(apptest.SettingsOn(t, "redis://:hunter2@bad host")) },
+		"REDIS_URL: ":          func() (*app.App, error) { return app.New(testapp.SettingsOn(t, "redis://:hunter2@bad host")) },
 	} {
 		if _, err := start(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, want)
@@ -58,7 +58,7 @@ func (everywhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 
 
 func TestServeBeyondLoopbackNeedsAnAdminKey(t *testing.T) {
 	t.Parallel()
-	sluice, err := app.New(apptest.SettingsOn(t, "redis://127.0.0.1:1"))
+	sluice, err := app.New(testapp.SettingsOn(t, "redis://127.0.0.1:1"))
 	if err != nil {
 		t.Fatal(err)
 	}

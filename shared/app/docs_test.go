@@ -1,39 +1,33 @@
 package app_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 func TestDocumentedKindIsTheOneThatIsTested(t *testing.T) {
-	page, pageErr := os.ReadFile("../../docs/writing-a-kind.md")
-	source, sourceErr := os.ReadFile("tally_test.go")
-	if pageErr != nil || sourceErr != nil {
-		t.Fatal(pageErr, sourceErr)
-	}
-	if code := source[bytes.Index(source, []byte("// Input is")):]; !bytes.Contains(page, code) {
+	source := kit.Read("shared/app/tally_test.go")
+	if code := source[strings.Index(source, "// Input is"):]; !strings.Contains(kit.Read("docs/writing-a-kind.md"), code) {
 		t.Error("docs/writing-a-kind.md and tally_test.go differ")
 	}
 }
 
 func TestDocumentedKindTurnsAnUploadIntoAFile(t *testing.T) {
 	t.Parallel()
-	server := apptest.Start(t, apptest.Settings(t), Tally)
+	server := testapp.Start(t, testapp.Settings(t), Tally)
 	for saved, content := range map[string]string{
 		"plainly":  "city,item\nSeoul,tea\nBusan,rice\nSeoul,rice\n",
 		"by Excel": "\ufeffcity,item\r\nSeoul,tea\r\nBusan,rice\r\nSeoul,rice\r\n",
 	} {
 		var upload struct{ Source string }
 		server.Do(http.MethodPost, "/v1/files", content).Into(&upload)
-		input := strings.Replace(string(kindtest.Example(t, "writing-a-kind.md", "data.tally")), "sluice://files/ID", upload.Source, 1)
+		input := strings.Replace(string(kit.ExampleInput(t, "writing-a-kind.md", "data.tally")), "sluice://files/ID", upload.Source, 1)
 
 		var result Output
 		done := server.Await(server.Submit(job.Request{Kind: "data.tally", Input: json.RawMessage(input)}).ID, job.Done)

@@ -5,11 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -31,23 +31,12 @@ func mustRead(t *testing.T, text string) File {
 	return file
 }
 
-func page(t *testing.T, name string) string {
-	t.Helper()
-	text, err := os.ReadFile("../../docs/" + name)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(text)
-}
-
-var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
-
 func TestDocumentedFilesAreRead(t *testing.T) {
 	t.Parallel()
-	for _, block := range yamlBlock.FindAllStringSubmatch(page(t, "kinds-messaging.md"), -1) {
-		mustRead(t, block[1])
+	for _, block := range kit.Blocks(kit.Read("docs/kinds-messaging.md"), "yaml") {
+		mustRead(t, block)
 	}
-	file := mustRead(t, yamlBlock.FindStringSubmatch(page(t, "configuration.md"))[1])
+	file := mustRead(t, kit.Blocks(kit.Read("docs/configuration.md"), "yaml")[0])
 	want := Provider{
 		URL: "https://api.openai.com/v1", APIKeyEnv: "OPENAI_API_KEY", APIKeySecret: "prod/openai", Timeout: job.Duration(5 * time.Minute),
 		Limits: Limits{RequestsPerMinute: 500, TokensPerMinute: 200000, TenantConcurrency: 8},
@@ -61,7 +50,7 @@ func TestDocumentedFilesAreRead(t *testing.T) {
 
 func TestEverySettingAndKeyIsDocumented(t *testing.T) {
 	t.Parallel()
-	text := page(t, "configuration.md")
+	text := kit.Read("docs/configuration.md")
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		switch typ.Kind() {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -82,7 +82,7 @@ func TestKindNamesTheFieldAtFault(t *testing.T) {
 func TestKindValidatesAgainBeforeItRuns(t *testing.T) {
 	run := greet.Untyped().Run
 	_, err := run(t.Context(), nil, json.RawMessage(`{}`))
-	jobtest.Want(t, err, "invalid_input permanent")
+	testkind.Want(t, err, "invalid_input permanent")
 	if result, err := run(t.Context(), nil, json.RawMessage(`{"name":"a"}`)); err != nil || string(result) != `"<a>"` {
 		t.Errorf("got %s, %v", result, err)
 	}

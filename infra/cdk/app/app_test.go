@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 const root = "../../.."
@@ -24,20 +26,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func need(t *testing.T, program, pkg string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		t.Skipf("needs %s: apt-get install %s", program, pkg)
-	}
-}
-
 // ffmpegFolder holds the header of a program for machine.
 func ffmpegFolder(t *testing.T, machine elf.Machine) string {
 	dir := t.TempDir()
@@ -45,26 +33,26 @@ func ffmpegFolder(t *testing.T, machine elf.Machine) string {
 	if err := os.Mkdir(filepath.Join(dir, "bin"), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	if err := os.WriteFile(filepath.Join(dir, "bin", "ffmpeg"), must(binary.Append(nil, binary.LittleEndian, header)), 0o755); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "bin", "ffmpeg"), kit.Must(binary.Append(nil, binary.LittleEndian, header)), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	return dir
 }
 
 func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
-	need(t, "node", "nodejs")
-	need(t, "make", "make")
+	kit.Needs(t, "node", "nodejs")
+	kit.Needs(t, "make", "make")
 	var file struct{ Context map[string]map[string]any }
-	if err := json.Unmarshal(must(os.ReadFile("../cdk.json")), &file); err != nil {
+	if err := json.Unmarshal(kit.Must(os.ReadFile("../cdk.json")), &file); err != nil {
 		t.Fatal(err)
 	}
 	file.Context["sluice"]["alarm_email"] = "ops@example.com"
 	file.Context["sluice"]["ffmpeg"] = ffmpegFolder(t, elf.EM_AARCH64)
 	const config = "conf/sluice.yaml"
 	out := t.TempDir()
-	app := exec.Command(must(os.Executable()))
+	app := exec.Command(kit.Must(os.Executable()))
 	app.Dir = filepath.Join(smallProject(t), "infra", "cdk")
-	app.Env = append(os.Environ(), "CDK_OUTDIR="+out, "CDK_CONTEXT_JSON="+string(must(json.Marshal(file.Context))), "SLUICE_CONFIG="+config)
+	app.Env = append(os.Environ(), "CDK_OUTDIR="+out, "CDK_CONTEXT_JSON="+string(kit.Must(json.Marshal(file.Context))), "SLUICE_CONFIG="+config)
 	if output, err := app.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
@@ -79,7 +67,7 @@ func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
 			}
 		}
 	}
-	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(out, "Sluice.template.json"))), &template); err != nil {
+	if err := json.Unmarshal(kit.Must(os.ReadFile(filepath.Join(out, "Sluice.template.json"))), &template); err != nil {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{"URL": ".execute-api.", "ReadAdminKey": "get-secret-value"} {
@@ -104,7 +92,7 @@ func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
 			t.Fatalf("%v\n%s", err, output)
 		}
 		for deployed, local := range map[string]string{"bootstrap": "bootstrap", "sluice.yaml": config} {
-			if !bytes.Equal(must(os.ReadFile(filepath.Join(asset, deployed))), must(os.ReadFile(filepath.Join(artifacts, local)))) {
+			if !bytes.Equal(kit.Must(os.ReadFile(filepath.Join(asset, deployed))), kit.Must(os.ReadFile(filepath.Join(artifacts, local)))) {
 				t.Errorf("%s: the stack and sam build differ in %s", name, deployed)
 			}
 		}
@@ -119,16 +107,16 @@ func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
 func smallProject(t *testing.T) string {
 	dir := t.TempDir()
 	files := map[string][]byte{"conf/sluice.yaml": []byte("queues: {echo: {concurrency: 3}}\n")}
-	for line := range strings.Lines(string(must(os.ReadFile(root + "/Makefile")))) {
+	for line := range strings.Lines(string(kit.Must(os.ReadFile(root + "/Makefile")))) {
 		if included, ok := strings.CutPrefix(line, "include "); ok {
 			for name := range strings.FieldsSeq(included) {
-				files[name] = must(os.ReadFile(filepath.Join(root, name)))
+				files[name] = kit.Must(os.ReadFile(filepath.Join(root, name)))
 			}
 		}
 	}
 	files["go.mod"] = []byte("module github.com/sluiceq/sluice\n")
-	files["infra/cdk/cdk.json"] = must(os.ReadFile("../cdk.json"))
-	for _, main := range must(os.ReadDir(root + "/functions")) {
+	files["infra/cdk/cdk.json"] = kit.Must(os.ReadFile("../cdk.json"))
+	for _, main := range kit.Must(os.ReadDir(root + "/functions")) {
 		files["functions/"+main.Name()+"/main.go"] = []byte(`package main; func main() { println("` + main.Name() + `") }`)
 	}
 	for name, content := range files {
@@ -142,15 +130,15 @@ func smallProject(t *testing.T) string {
 
 // samBuild calls make as sam build does: the project's Makefile, in a copy of the project.
 func samBuild(project, function, artifacts, config string) ([]byte, error) {
-	build := exec.Command("make", "--makefile", must(filepath.Abs(root+"/Makefile")), "build-"+function)
+	build := exec.Command("make", "--makefile", kit.Must(filepath.Abs(root+"/Makefile")), "build-"+function)
 	build.Dir = project
 	build.Env = append(os.Environ(), "ARTIFACTS_DIR="+artifacts, "SLUICE_CONFIG="+config, "LAMBDA_ARCH=arm64")
 	return build.CombinedOutput()
 }
 
 func TestSAMBuildRefusesAConfigurationThatNoContainerCouldFind(t *testing.T) {
-	need(t, "make", "make")
-	for _, config := range []string{must(filepath.Abs("sluice.yaml")), "../sluice.yaml"} {
+	kit.Needs(t, "make", "make")
+	for _, config := range []string{kit.Must(filepath.Abs("sluice.yaml")), "../sluice.yaml"} {
 		if output, err := samBuild(root, "Api", t.TempDir(), config); err == nil || !bytes.Contains(output, []byte("must be a relative path")) {
 			t.Errorf("%s: %v\n%s", config, err, output)
 		}
@@ -164,7 +152,7 @@ func TestOptionsAreReadFromAnObjectOrAFlag(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, context := range []any{text, object} {
-		o := must(readOptions(context))
+		o := kit.Must(readOptions(context))
 		if s := o.settings(); o.Profile != "durable" || o.oldestWait().Hours() != 1 || s["RESULT_TTL_SEC"] != "86400000" || s["SLUICE_LEASE"] != "20s" {
 			t.Errorf("got %+v", o)
 		}

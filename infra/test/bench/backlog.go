@@ -4,14 +4,14 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // compareBacklogs passes the workload through two servers in turn, one with ten times the other's backlog.
 func compareBacklogs(sluice system, runs int) error {
 	var drivers [2]*driver
 	for i := range drivers {
-		server, err := redisproc.Start()
+		server, err := kit.LaunchRedis()
 		if err != nil {
 			return err
 		}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 const (
@@ -34,7 +34,7 @@ type system struct {
 
 // comparePeers runs the systems in turn, runs times over, so that a change in the machine's speed hits all alike.
 func comparePeers(systems []system, runs int) error {
-	server, err := redisproc.Start()
+	server, err := kit.LaunchRedis()
 	if err != nil {
 		return err
 	}

@@ -10,11 +10,11 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/app"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/job"
@@ -32,8 +32,7 @@ const (
 type sluiceDriver struct {
 	app     *app.App
 	request job.Request
-	client  *http.Client
-	url     string
+	client  kit.Client
 
 	handled atomic.Int64
 	// reached gets the time at which handled comes to goal.
@@ -58,7 +57,6 @@ func driveSluice(redisURL, text string) error {
 
 	d := &sluiceDriver{
 		request: job.Request{Kind: "noop", Input: json.RawMessage(`{"text":"` + text + `"}`)},
-		client:  &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: producers}},
 		reached: make(chan time.Time, 1),
 	}
 	if d.app, err = app.New(settings, job.Kind[noopInput, string]{Name: "noop", Run: d.noop}); err != nil {
@@ -122,28 +120,11 @@ func (d *sluiceDriver) serve() (stop func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	d.url = "http://" + listener.Addr().String()
+	d.client.URL = "http://" + listener.Addr().String()
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- d.app.Serve(ctx, listener) }()
 	return func() error { cancel(); return <-served }, nil
-}
-
-func (d *sluiceDriver) call(method, path, body string) ([]byte, error) {
-	request, err := http.NewRequest(method, d.url+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	response, err := d.client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode >= 300 {
-		err = fmt.Errorf("%s %s: %s", method, path, answer)
-	}
-	return answer, err
 }
 
 // drain ends when Redis has every result, not when the last handler returns.
@@ -155,10 +136,7 @@ func (d *sluiceDriver) drain(count int) ([]float64, error) {
 		<-d.reached
 	}
 	for queue := (struct{ Counts struct{ Done int } }{}); err == nil && queue.Counts.Done < count; {
-		var answer []byte
-		if answer, err = d.call(http.MethodGet, "/v1/queues/noop", ""); err == nil {
-			err = json.Unmarshal(answer, &queue)
-		}
+		err = d.client.Call(http.MethodGet, "/v1/queues/noop", nil, &queue)
 	}
 	return []float64{millisBetween(began, time.Now())}, err
 }
@@ -177,14 +155,11 @@ func (d *sluiceDriver) pickup(count int) (millis []float64, err error) {
 }
 
 func (d *sluiceDriver) post(count int) ([]float64, error) {
-	if _, err := d.call(http.MethodPatch, "/v1/queues/noop", `{"paused":true}`); err != nil {
+	if err := d.client.Call(http.MethodPatch, "/v1/queues/noop", `{"paused":true}`, nil); err != nil {
 		return nil, err
 	}
 	body := `{"kind":"noop","input":` + string(d.request.Input) + `}`
-	return produce(count, func() error {
-		_, err := d.call(http.MethodPost, "/v1/jobs", body)
-		return err
-	})
+	return produce(count, func() error { return d.client.Call(http.MethodPost, "/v1/jobs", body, nil) })
 }
 
 func (d *sluiceDriver) cycle(count int) ([]float64, error) {

@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
-	"github.com/sluiceq/sluice/infra/test/kit/stack"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -28,12 +28,12 @@ func (r *run) request(ctx context.Context, method, path string, in any, out *job
 	defer r.line.Add(-1)
 	for ; ctx.Err() == nil; sleep(ctx, 200*time.Millisecond) {
 		r.requests <- struct{}{}
-		err := r.stack.Call(method, path, in, out)
+		err := r.stack.Client.Call(method, path, in, out)
 		<-r.requests
 		if err == nil {
 			return http.StatusOK
 		}
-		refusal, answered := errors.AsType[*stack.StatusError](err)
+		refusal, answered := errors.AsType[*kit.Refusal](err)
 		failure, ran := errors.AsType[*lambdahost.FunctionError](err)
 		switch {
 		case answered && refusal.Status < http.StatusInternalServerError:

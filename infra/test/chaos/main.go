@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/sluiceq/sluice/infra/test/kit/stack"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // lossyJobs is the size of the run with an asynchronous failover.
@@ -63,7 +63,7 @@ func inFolder(ctx context.Context, s settings, without string) (err error) {
 		err = testChecker(ctx, s, guard)
 	case s.binaries == "":
 		s.binaries = built
-		if err = stack.Build(built, stack.Functions); err == nil {
+		if err = kit.Build(built, kit.Functions); err == nil {
 			err = testSluice(ctx, s)
 		}
 	default:
@@ -92,7 +92,7 @@ func testChecker(ctx context.Context, s settings, guard safeguard) error {
 	if err != nil {
 		return err
 	}
-	if err := stack.Build(s.binaries, overlay, stack.Functions); err != nil {
+	if err := kit.Build(s.binaries, overlay, kit.Functions); err != nil {
 		return err
 	}
 	v, err := account(ctx, s)

@@ -10,13 +10,12 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
-	"github.com/sluiceq/sluice/infra/test/kit/stack"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 var (
 	binaries string
-	build    = sync.OnceValue(func() error { return stack.Build(binaries, stack.Functions, "./infra/test/chaos/testdata/poisoned") })
+	build    = sync.OnceValue(func() error { return kit.Build(binaries, kit.Functions, "./infra/test/chaos/testdata/poisoned") })
 )
 
 func TestMain(m *testing.M) {
@@ -33,10 +32,10 @@ func TestMain(m *testing.M) {
 }
 
 // prepare skips the test if there is no Redis, and otherwise sees that the functions are built.
-func prepare(t *testing.T) *redisproc.Server {
+func prepare(t *testing.T) *kit.Redis {
 	t.Helper()
 	t.Parallel()
-	server := redisproc.ForTest(t)
+	server := kit.StartRedis(t)
 	if err := build(); err != nil {
 		t.Fatal(err)
 	}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 )
 
@@ -21,16 +21,16 @@ const settleTime = time.Minute
 
 // node is one server, with a connection that no fault touches.
 type node struct {
-	*redisproc.Server
+	*kit.Redis
 	admin *redis.Client
 }
 
 func startNode() (*node, error) {
-	server, err := redisproc.Start("--appendonly", "yes", "--appendfsync", "always", "--repl-diskless-sync-delay", "0")
+	server, err := kit.LaunchRedis("--appendonly", "yes", "--appendfsync", "always", "--repl-diskless-sync-delay", "0")
 	if err != nil {
 		return nil, err
 	}
-	return &node{Server: server, admin: redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: settleTime})}, nil
+	return &node{Redis: server, admin: redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: settleTime})}, nil
 }
 
 func (n *node) stop() {

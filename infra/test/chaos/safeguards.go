@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluiceq/sluice/infra/test/kit/stack"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // safeguard is a piece of the Lua that a build can leave out, to show that the checker notices.
@@ -23,11 +23,7 @@ var safeguards = map[string]safeguard{
 
 // overlay writes the changed script into dir, and gives the flag that builds with it.
 func (s safeguard) overlay(dir string) (flag string, err error) {
-	root, err := stack.Root()
-	if err != nil {
-		return "", err
-	}
-	original := filepath.Join(root, "shared/internal/store/queue/lua", s.file)
+	original := kit.Path("shared/internal/store/queue/lua/" + s.file)
 	source, err := os.ReadFile(original)
 	if err != nil {
 		return "", err

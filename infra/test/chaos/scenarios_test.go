@@ -2,13 +2,13 @@ package main
 
 import (
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
@@ -34,29 +34,9 @@ func newScene(t *testing.T, concurrency int, reply fakeprovider.Reply) *scene {
 	}); err != nil {
 		t.Fatal(err)
 	}
+	s.Client.T = t
 	t.Cleanup(s.Close)
 	return s
-}
-
-func (s *scene) await(what string, holds func() bool) {
-	s.t.Helper()
-	if !await(s.t.Context(), 3*time.Minute, holds) {
-		s.t.Fatal("still waiting until " + what)
-	}
-}
-
-func (s *scene) call(method, path string, in, out any) {
-	s.t.Helper()
-	if err := s.Call(method, path, in, out); err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (s *scene) submit(request job.Request) (id string) {
-	s.t.Helper()
-	var created job.Job
-	s.call(http.MethodPost, "/v1/jobs", request, &created)
-	return created.ID
 }
 
 // chats submits jobs that have no attempt to spare.
@@ -64,16 +44,16 @@ func (s *scene) chats(count int) (ids []string) {
 	s.t.Helper()
 	for i := range count {
 		input := fmt.Appendf(nil, `{"model":"any","messages":[{"role":"user","content":"%d"}]}`, i)
-		ids = append(ids, s.submit(job.Request{Kind: "llm.chat", Input: input, MaxAttempts: 1}))
+		ids = append(ids, s.Client.Submit(job.Request{Kind: "llm.chat", Input: input, MaxAttempts: 1}).ID)
 	}
 	return ids
 }
 
 func (s *scene) final(id string) (read job.Job) {
 	s.t.Helper()
-	s.await(id+" is final", func() bool {
+	kit.Eventually(s.t, id+" is final", func() bool {
 		sleep(s.t.Context(), 200*time.Millisecond)
-		s.call(http.MethodGet, "/v1/jobs/"+id, nil, &read)
+		s.Client.Get("/v1/jobs/"+id, &read)
 		return read.State.Final()
 	})
 	return read
@@ -110,7 +90,7 @@ func TestWorkerEventDeliveredThriceAndAgainLaterMakesOneCall(t *testing.T) {
 	})
 	s.Schedule(stack.Dispatcher, time.Minute)
 	ids := s.chats(1)
-	s.await("one delivery makes the call and the others have ended", func() bool {
+	kit.Eventually(s.t, "one delivery makes the call and the others have ended", func() bool {
 		return s.provider.Count() > 0 && s.workersEnded(lambdahost.Returned) == int(deliveries.Load())-1
 	})
 	close(answer)
@@ -120,7 +100,7 @@ func TestWorkerEventDeliveredThriceAndAgainLaterMakesOneCall(t *testing.T) {
 		if reply, err := s.Invoke(stack.Worker, last.Load().Payload); err != nil || string(reply) != `{"jobs":0}` {
 			t.Errorf("a delivery %s gave %s, %v", when, reply, err)
 		}
-		s.await("no worker runs", func() bool { return len(s.Running(stack.Worker)) == 0 })
+		kit.Eventually(s.t, "no worker runs", func() bool { return len(s.Running(stack.Worker)) == 0 })
 	}
 	s.wantEachRanOnce(ids)
 }
@@ -129,7 +109,7 @@ func TestDispatcherKilledBeforeItsClaimCostsNoAttempt(t *testing.T) {
 	s := newScene(t, 10, fakeprovider.Reply{})
 	killed, _ := killBeforeReply(s.Stack, s.proxy, stack.Dispatcher, faultproxy.Named("BLMOVE"))
 	ids := s.chats(1) // This wakes the dispatcher.
-	s.await("the dispatcher is killed", func() bool { return killed.Load() && len(s.Running(stack.Dispatcher)) == 0 })
+	kit.Eventually(s.t, "the dispatcher is killed", func() bool { return killed.Load() && len(s.Running(stack.Dispatcher)) == 0 })
 	if workers := len(s.Invocations(stack.Worker)); workers != 0 {
 		t.Fatalf("the dispatcher had already invoked %d workers", workers)
 	}
@@ -159,13 +139,13 @@ func TestTwentyFailedOrVanishedInvokesLeakNoSlot(t *testing.T) {
 	}
 
 	var queue struct{ Counts map[job.State]int }
-	s.call(http.MethodGet, "/v1/queues/llm", nil, &queue)
+	s.Client.Get("/v1/queues/llm", &queue)
 	if queue.Counts[job.Done] != 10 || queue.Counts[job.Queued]+queue.Counts[job.Running] != 0 {
 		t.Errorf("the queue counts %v", queue.Counts)
 	}
 	s.provider.Behave(fakeprovider.Always(fakeprovider.Hang()))
 	s.chats(2)
-	s.await("both slots are in use again", func() bool { return s.provider.Active() == 2 })
+	kit.Eventually(s.t, "both slots are in use again", func() bool { return s.provider.Active() == 2 })
 }
 
 func TestJobThatKillsItsWorkerFailsAlone(t *testing.T) {
@@ -178,10 +158,10 @@ func TestJobThatKillsItsWorkerFailsAlone(t *testing.T) {
 	}
 	s.Schedule(stack.Dispatcher, time.Minute)
 	ids := s.chats(neighbours)
-	s.await("the neighbours run", func() bool { return s.provider.Active() == neighbours })
+	kit.Eventually(s.t, "the neighbours run", func() bool { return s.provider.Active() == neighbours })
 
 	// The neighbours are held throughout, so each further crash could take them along.
-	poison := s.final(s.submit(job.Request{Kind: "poison", Input: []byte("{}"), MaxAttempts: attempts}))
+	poison := s.final(s.Client.Submit(job.Request{Kind: "poison", Input: []byte("{}"), MaxAttempts: attempts}).ID)
 	if poison.State != job.Failed || poison.Error.Code != "worker_lost" {
 		t.Fatalf("the poison job is %s, with %+v", poison.State, poison.Error)
 	}

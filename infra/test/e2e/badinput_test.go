@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -43,10 +44,10 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 		{"GET /v1/jobs/any?wait=long", "", "wait"},
 	} {
 		method, path, _ := strings.Cut(c.route, " ")
-		r := a.do(method, path, []byte(c.body))
-		if r.status != http.StatusBadRequest && r.status != http.StatusUnprocessableEntity {
-			t.Errorf("%s %.80s: %d %.200s", c.route, c.body, r.status, r.body)
-		} else if p := refused(t, r, r.status); p.Field != c.field || !strings.Contains(p.Detail, c.field) {
+		r := a.Do(method, path, []byte(c.body))
+		if r.Status != http.StatusBadRequest && r.Status != http.StatusUnprocessableEntity {
+			t.Errorf("%s %.80s: %d %.200s", c.route, c.body, r.Status, r.Body)
+		} else if p := r.Refused(r.Status); p.Field != c.field || !strings.Contains(p.Detail, c.field) {
 			t.Errorf("%s %.80s: %+v does not name %s", c.route, c.body, p, c.field)
 		}
 	}
@@ -56,11 +57,11 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 		`{"kind":"echo","input":` + strings.Repeat("[", 65) + strings.Repeat("]", 65) + `}`: http.StatusBadRequest,
 		`{"kind":"echo","input":"` + strings.Repeat("x", 4<<20) + `"}`:                      http.StatusRequestEntityTooLarge,
 	} {
-		refused(t, a.do("POST", "/v1/jobs", []byte(body)), status)
+		a.Do("POST", "/v1/jobs", []byte(body)).Refused(status)
 	}
 
 	equal(t, "keys of jobs", len(s.redis.Keys(t.Context(), "*:job*").Val()), 0)
-	eventually(t, "a blob store with nothing in it", func() bool { return s.blobs() == 0 })
+	kit.Eventually(t, "a blob store with nothing in it", func() bool { return s.blobs() == 0 })
 	a.done(a.submit(chat("the queue was not paused")))
 }
 
@@ -70,7 +71,7 @@ func TestJobReachesLoopbackOnlyWhereThatIsAllowed(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
 	defer server.Close()
 	a := s.start()
-	id := a.submit(job.Request{Kind: "http.request", Input: encode(object{"url": server.URL})})
+	id := a.submit(job.Request{Kind: "http.request", Input: kit.Encode(object{"url": server.URL})})
 	a.fails(id, "address_refused")
 	equal(t, "visits", visits.Load(), 0)
 	a.interrupt()

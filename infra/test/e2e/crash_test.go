@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -64,13 +65,13 @@ func puppetJob(t *testing.T, with job.Request) (job.Request, <-chan func(move)) 
 	attempts := make(chan func(move), 10)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		attempts <- func(next move) {
-			_, _ = w.Write(encode(next))
+			_, _ = w.Write(kit.Encode(next))
 			_ = http.NewResponseController(w).Flush()
 		}
 		<-t.Context().Done()
 	}))
 	t.Cleanup(server.Close)
-	with.Kind, with.Input = "puppet", encode(object{"url": server.URL})
+	with.Kind, with.Input = "puppet", kit.Encode(object{"url": server.URL})
 	return with, attempts
 }
 
@@ -86,10 +87,10 @@ func TestThawedWorkerChangesNothing(t *testing.T) {
 
 			a := s.start("SLUICE_ALLOW_NETS=127.0.0.1")
 			id := a.submit(request)
-			stale := receive(t, "the first attempt", attempts)
+			stale := kit.Receive(t, "the first attempt", attempts)
 			b := s.start("SLUICE_ALLOW_NETS=127.0.0.1")
 			a.signal(syscall.SIGSTOP)
-			current := receive(t, "the second attempt", attempts)
+			current := kit.Receive(t, "the second attempt", attempts)
 			live := b.events(id)
 			current(move{Progress: 0.25, Delta: "from B"})
 			text := live.text(live.until("delta"))
@@ -97,15 +98,15 @@ func TestThawedWorkerChangesNothing(t *testing.T) {
 				current(move{Result: "B"})
 				b.done(id)
 			}
-			before := b.job(id).Progress
+			before := b.Job(id).Progress
 
 			stale(move{Progress: 0.75, Delta: "from A"})
 			stale(move{Result: "A"})
 			a.signal(syscall.SIGCONT)
 			a.awaitLog("outcome was refused")
-			equal(t, "progress", b.job(id).Progress, before)
+			equal(t, "progress", b.Job(id).Progress, before)
 			if !successorEndsFirst {
-				equal(t, "the state", b.job(id).State, job.Running)
+				equal(t, "the state", b.Job(id).State, job.Running)
 				current(move{Result: "B"})
 			}
 
@@ -123,11 +124,11 @@ func TestHardTimeoutFreesTheSlotOfAHandlerThatIgnoresCancellation(t *testing.T) 
 	a := s.start()
 	request, attempts := puppetJob(t, job.Request{Timeout: seconds(1), MaxAttempts: 1})
 	stuck := a.submit(request)
-	receive(t, "the attempt that never returns", attempts)
+	kit.Receive(t, "the attempt that never returns", attempts)
 	request.Timeout = 0
 	behind := a.submit(request)
 
-	receive(t, "the job behind it", attempts)(move{Result: "ran"})
+	kit.Receive(t, "the job behind it", attempts)(move{Result: "ran"})
 	a.done(behind)
 	ended := a.fails(stuck, "timeout")
 	t.Logf("an attempt with a 1 s timeout was abandoned after %s", ended.FinishedAt.Sub(ended.StartedAt))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 	"github.com/sluiceq/sluice/shared/job"
@@ -17,7 +18,7 @@ func TestMinuteLongJobIsCalledOnce(t *testing.T) {
 	a, b := s.startTwo()
 	id := a.submit(chat("slow"))
 	s.awaitCalls(1)
-	within(t, time.Minute+patience, "the answer", func() bool { return s.llm.Active() == 0 })
+	kit.Within(t, time.Minute+kit.Patience, "the answer", func() bool { return s.llm.Active() == 0 })
 	equal(t, "attempts", len(b.done(id).Attempts), 1)
 	equal(t, "calls", s.llm.Count(), 1)
 }
@@ -40,19 +41,19 @@ func notBefore(t *testing.T, call fakeprovider.Call, earliest time.Time) {
 }
 
 // race sends one request 50 times at once, to each process in turn.
-func race(t *testing.T, path string, body any, processes ...*process) []response {
-	responses, errs, off := make([]response, 50), make([]error, 50), make(chan struct{})
+func race(t *testing.T, path string, body any, processes ...*process) []kit.Reply {
+	responses, errs, off := make([]kit.Reply, 50), make([]error, 50), make(chan struct{})
 	var racers sync.WaitGroup
 	for i := range responses {
 		racers.Go(func() {
 			<-off
-			responses[i], errs[i] = processes[i%len(processes)].insist("POST", path, body)
+			responses[i], errs[i] = processes[i%len(processes)].Try("POST", path, body)
 		})
 	}
 	close(off)
 	racers.Wait()
 	for _, err := range errs {
-		must(t, err)
+		kit.Check(t, err)
 	}
 	return responses
 }
@@ -68,17 +69,17 @@ func TestRacingSubmitsOfOnePromptMakeOneJobAndOneCall(t *testing.T) {
 	}
 	const submit = "/llm/submit?model=plain&prompt=hello&user_id=u1"
 	responses := race(t, submit, nil, a, b)
-	first := decode[reply](t, responses[0].body)
+	first := kit.Decode[reply](t, responses[0].Body)
 	for _, r := range responses {
-		equal(t, "the status", r.status, http.StatusOK)
-		equal(t, "a racer's reply", decode[reply](t, r.body), reply{"queued", first.JobKey, first.TaskID})
+		equal(t, "the status", r.Status, http.StatusOK)
+		equal(t, "a racer's reply", kit.Decode[reply](t, r.Body), reply{"queued", first.JobKey, first.TaskID})
 	}
-	equal(t, "the result's status", decode[reply](t, b.ok("GET", "/llm/result/"+first.JobKey, nil)).Status, "pending")
+	equal(t, "the result's status", kit.Decode[reply](t, b.ok("GET", "/llm/result/"+first.JobKey, nil)).Status, "pending")
 
 	close(release)
 	equal(t, "counts", a.drained("llm"), counts{Done: 1})
-	equal(t, "the result's status", decode[reply](t, b.ok("GET", "/llm/result/"+first.JobKey, nil)).Status, "done")
-	equal(t, "a later submit's status", decode[reply](t, b.ok("POST", submit, nil)).Status, "done")
+	equal(t, "the result's status", kit.Decode[reply](t, b.ok("GET", "/llm/result/"+first.JobKey, nil)).Status, "done")
+	equal(t, "a later submit's status", kit.Decode[reply](t, b.ok("POST", submit, nil)).Status, "done")
 	equal(t, "calls", s.llm.Count(), 1)
 }
 
@@ -87,15 +88,15 @@ func TestRacingSubmitsOfOneIdempotencyKeyMakeOneJobAndOneCall(t *testing.T) {
 	a, b := s.startTwo()
 	statuses, ids := map[int]int{}, map[string]bool{}
 	for _, r := range race(t, "/v1/jobs", ask("hello", job.Request{IdempotencyKey: "k"}, nil), a, b) {
-		statuses[r.status]++
-		ids[decode[job.Job](t, r.body).ID] = true
+		statuses[r.Status]++
+		ids[kit.Decode[job.Job](t, r.Body).ID] = true
 	}
 	// The winner too gets 200, if it had to ask again after a 503.
 	if statuses[http.StatusOK] < 49 || statuses[http.StatusOK]+statuses[http.StatusAccepted] != 50 || len(ids) != 1 {
 		t.Errorf("the statuses are %v, for the jobs %v", statuses, ids)
 	}
-	other := b.do("POST", "/v1/jobs", ask("goodbye", job.Request{IdempotencyKey: "k"}, nil))
-	equal(t, "the field at fault", refused(t, other, http.StatusConflict).Field, "idempotency_key")
+	other := b.Do("POST", "/v1/jobs", ask("goodbye", job.Request{IdempotencyKey: "k"}, nil))
+	equal(t, "the field at fault", other.Refused(http.StatusConflict).Field, "idempotency_key")
 	equal(t, "counts", a.drained("llm"), counts{Done: 1})
 	equal(t, "calls", s.llm.Count(), 1)
 }
@@ -124,8 +125,8 @@ func TestLostReplyMakesNoSecondJobOrCall(t *testing.T) {
 				// This submit has no idempotency key to lean on. It may get 503, with the job stored all the same.
 				if step != "submit" {
 					a.submit(chat("once"))
-				} else if r := a.once("POST", "/v1/jobs", chat("once")); r.status != http.StatusAccepted {
-					t.Logf("the submit got %s", refused(t, r, http.StatusServiceUnavailable).Code)
+				} else if r := a.Do("POST", "/v1/jobs", chat("once")); r.Status != http.StatusAccepted {
+					t.Logf("the submit got %s", r.Refused(http.StatusServiceUnavailable).Code)
 				}
 				id := s.called("once", 1).JobID
 				equal(t, "attempts", len(a.done(id).Attempts), 1)

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 )
@@ -25,15 +25,15 @@ func promptly(t *testing.T, refusals []time.Duration) {
 }
 
 func (c client) refusesSubmit(code string) time.Duration {
-	c.t.Helper()
-	r := c.once("POST", "/v1/jobs", chat("refused"))
-	equal(c.t, "the problem's code", refused(c.t, r, http.StatusServiceUnavailable).Code, code)
-	return r.took
+	c.T.Helper()
+	r := c.Do("POST", "/v1/jobs", chat("refused"))
+	equal(c.T, "the problem's code", r.Refused(http.StatusServiceUnavailable).Code, code)
+	return r.Took
 }
 
 func (c client) awaitHealthy() {
-	c.t.Helper()
-	eventually(c.t, "/healthz", func() bool { return c.once("GET", "/healthz", nil).status == http.StatusOK })
+	c.T.Helper()
+	kit.Eventually(c.T, "/healthz", func() bool { return c.Do("GET", "/healthz", nil).Status == http.StatusOK })
 }
 
 func TestAnswerThatArrivesAsRedisIsCutFor30SecondsIsStored(t *testing.T) {
@@ -69,10 +69,10 @@ func TestSubmitGets503WhileRedisIsDownAndWorksOnceItIsBack(t *testing.T) {
 	a.done(a.submit(chat("before")))
 	s.server.Kill()
 	promptly(t, []time.Duration{a.refusesSubmit("redis_unavailable"), a.refusesSubmit("redis_unavailable"), a.refusesSubmit("redis_unavailable")})
-	refused(t, a.once("GET", "/healthz", nil), http.StatusServiceUnavailable)
+	a.Do("GET", "/healthz", nil).Refused(http.StatusServiceUnavailable)
 
 	// It comes back empty, without the scripts or the queues' limits.
-	must(t, s.server.Restart())
+	kit.Check(t, s.server.Restart())
 	a.awaitHealthy()
 	a.done(a.submit(chat("after")))
 	equal(t, "calls of refused jobs", len(s.llm.CallsFor("refused")), 0)
@@ -83,17 +83,17 @@ func TestWarmProcessesFollowAFailover(t *testing.T) {
 	fastSync := []string{"--repl-diskless-sync-delay", "0"}
 	s := newSystem(t, setup{proxied: true, redisArgs: fastSync, behave: fakeprovider.Always(fakeprovider.Reply{Hold: release})})
 	oldHost, oldPort, _ := net.SplitHostPort(s.server.Addr())
-	successor := redisproc.ForTest(t, append(fastSync, "--replicaof", oldHost, oldPort)...)
-	replica := connect(t, successor)
+	successor := kit.StartRedis(t, append(fastSync, "--replicaof", oldHost, oldPort)...)
+	replica := kit.Connect(t, successor.URL())
 	newHost, newPort, _ := net.SplitHostPort(successor.Addr())
 
 	a, b := s.startTwo()
 	a.submitMany(20, numberedChat)
 	s.awaitActive(20)
 	reader := b.events(s.called("0", 1).JobID)
-	must(t, s.redis.Set(t.Context(), "caught-up", "yes", 0).Err())
-	eventually(t, "the replica", func() bool { return replica.Get(t.Context(), "caught-up").Val() == "yes" })
-	eventually(t, "both dispatchers to block", func() bool {
+	kit.Check(t, s.redis.Set(t.Context(), "caught-up", "yes", 0).Err())
+	kit.Eventually(t, "the replica", func() bool { return replica.Get(t.Context(), "caught-up").Val() == "yes" })
+	kit.Eventually(t, "both dispatchers to block", func() bool {
 		blocked := 0
 		for line := range strings.Lines(s.redis.ClientList(t.Context()).Val()) {
 			if strings.Contains(line, "flags=b") && strings.Contains(line, "cmd=blmove") {
@@ -103,14 +103,14 @@ func TestWarmProcessesFollowAFailover(t *testing.T) {
 		return blocked == 2
 	})
 
-	must(t, replica.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
+	kit.Check(t, replica.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
 	s.proxy.Switch(successor.Addr())
 	demoted := time.Now()
-	must(t, s.redis.Do(t.Context(), "REPLICAOF", newHost, newPort).Err())
+	kit.Check(t, s.redis.Do(t.Context(), "REPLICAOF", newHost, newPort).Err())
 	close(release)
 
 	for _, p := range []*process{a, b} {
-		t.Logf("a new job was done %s after the demotion", rounded(p.done(p.submit(chat(p.url))).FinishedAt.Sub(demoted)))
+		t.Logf("a new job was done %s after the demotion", rounded(p.done(p.submit(chat(p.URL))).FinishedAt.Sub(demoted)))
 	}
 	equal(t, "counts", a.drained("llm"), counts{Done: 22})
 	equal(t, "calls", s.llm.Count(), 22)

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -79,20 +80,20 @@ func TestAdmissionTakesNoMoreCommandsWith10000TenantsThanWith10(t *testing.T) {
 func (s *system) admissionCost(p *process) (commands int, took time.Duration) {
 	s.t.Helper()
 	conn, err := net.Dial("tcp", s.server.Addr())
-	must(s.t, err)
+	kit.Check(s.t, err)
 	defer conn.Close()
-	must(s.t, conn.SetDeadline(time.Now().Add(patience)))
+	kit.Check(s.t, conn.SetDeadline(time.Now().Add(kit.Patience)))
 	fmt.Fprint(conn, "MONITOR\r\n")
 	lines := bufio.NewReader(conn)
 	_, err = lines.ReadString('\n')
-	must(s.t, err)
+	kit.Check(s.t, err)
 	p.patch("llm", object{"paused": false})
 
 	var sizes []int
 	var spans, script []float64
 	for admits := false; len(sizes) < 100; {
 		line, err := lines.ReadString('\n')
-		must(s.t, err)
+		kit.Check(s.t, err)
 		stamp, command, _ := strings.Cut(line, " ")
 		if strings.HasPrefix(command, "[0 lua]") {
 			at, _ := strconv.ParseFloat(stamp, 64)

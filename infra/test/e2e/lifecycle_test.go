@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -30,9 +31,9 @@ func TestCancelThroughAnotherProcessHangsUpOnTheProviderAndFreesTheSlot(t *testi
 	s.awaitActive(1)
 	b := s.start()
 	b.ok("POST", "/v1/jobs/"+running+"/cancel", nil)
-	eventually(t, "the hang-up", func() bool { return s.called("blocker", 1).Abandoned })
+	kit.Eventually(t, "the hang-up", func() bool { return s.called("blocker", 1).Abandoned })
 	b.done(behind)
-	a.ends(running, job.Cancelled)
+	a.Await(running, job.Cancelled)
 }
 
 func TestDeadlineAndTimeoutEndAJob(t *testing.T) {
@@ -56,11 +57,11 @@ func TestFailedJobsWaitForRetryOrRedrive(t *testing.T) {
 	a, b := s.startTwo()
 	ids := a.submitMany(5, numberedChat)
 	equal(t, "counts", a.drained("llm"), counts{Failed: 5})
-	equal(t, "dead letters", len(decode[struct{ Jobs []job.Job }](t, b.ok("GET", "/v1/jobs?queue=llm&state=failed", nil)).Jobs), 5)
+	equal(t, "dead letters", len(kit.Decode[struct{ Jobs []job.Job }](t, b.ok("GET", "/v1/jobs?queue=llm&state=failed", nil)).Jobs), 5)
 	b.ok("POST", "/v1/jobs/"+ids[0]+"/retry", nil)
 	equal(t, "counts after a retry", a.drained("llm"), counts{Done: 1, Failed: 4})
 	b.ok("POST", "/v1/queues/llm/redrive", nil)
-	eventually(t, "the redrive", func() bool { return a.queue("llm").Counts == counts{Done: 5} })
+	kit.Eventually(t, "the redrive", func() bool { return a.queue("llm").Counts == counts{Done: 5} })
 	equal(t, "calls", s.llm.Count(), 10)
 }
 
@@ -74,11 +75,11 @@ func TestExpiredAndDeletedJobsLeaveNoKeyOrBlob(t *testing.T) {
 		t.Fatal("a large job has no blob")
 	}
 	brief := a.submit(ask(large, job.Request{Keep: seconds(1), IdempotencyKey: "brief", OrderKey: "k"}, object{"stream": true}))
-	eventually(t, "the job to expire", func() bool { return b.do("GET", "/v1/jobs/"+brief, nil).status == http.StatusNotFound })
+	kit.Eventually(t, "the job to expire", func() bool { return b.Do("GET", "/v1/jobs/"+brief, nil).Status == http.StatusNotFound })
 	equal(t, "calls", s.llm.Count(), 2)
 	b.ok("DELETE", "/v1/jobs/"+kept, nil)
 
-	eventually(t, "the blobs to go", func() bool { return s.blobs() == 0 })
+	kit.Eventually(t, "the blobs to go", func() bool { return s.blobs() == 0 })
 	for _, pattern := range []string{"*" + kept + "*", "*" + brief + "*", "*:dedupe:*", "*:order*", "*:jobs:*"} {
 		if keys := s.redis.Keys(t.Context(), pattern).Val(); len(keys) > 0 {
 			t.Errorf("%v remain", keys)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -33,7 +34,7 @@ func (s *system) underBacklog(used usage, request func(i int) job.Request) (bega
 		time.Sleep(time.Until(from.Add(measured)))
 		calls = s.llm.Calls()
 		share := used(from, calls)
-		if share >= 0.9 || from.Sub(began) >= 2*patience {
+		if share >= 0.9 || from.Sub(began) >= 2*kit.Patience {
 			s.t.Logf("%.1f%% of the limit was used in the %s from second %.0f", 100*share, measured, from.Sub(began).Seconds())
 			if share < 0.9 {
 				s.t.Error("no span reached 90%")
@@ -128,7 +129,7 @@ func TestRequestsPerMinuteAreUsedAndNeverExceeded(t *testing.T) {
 	s := newSystem(t, setup{load: mostlyWaiting, llm: "requests_per_minute: 240"})
 	began, calls := s.underBacklog(ofRate(1, 240), func(i int) job.Request {
 		if i%5 == 0 {
-			return job.Request{Kind: "llm.embed", Input: encode(object{"model": "plain", "input": "text"})}
+			return job.Request{Kind: "llm.embed", Input: kit.Encode(object{"model": "plain", "input": "text"})}
 		}
 		return numberedChat(i)
 	})
@@ -159,8 +160,8 @@ func TestTokensPerMinuteAreUsedAndNeverExceeded(t *testing.T) {
 func TestLargeRequestIsNotStarvedAndOneThatCannotFitIsRefused(t *testing.T) {
 	s := newSystem(t, setup{llm: "tokens_per_minute: 60000", behave: fakeprovider.Always(fakeprovider.Reply{Tokens: 100})})
 	a, b := s.startTwo()
-	tooLarge := a.do("POST", "/v1/jobs", ask("too large", job.Request{}, object{"max_tokens": 60_001}))
-	equal(t, "the problem's code", refused(t, tooLarge, http.StatusUnprocessableEntity).Code, "never_fits")
+	tooLarge := a.Do("POST", "/v1/jobs", ask("too large", job.Request{}, object{"max_tokens": 60_001}))
+	equal(t, "the problem's code", tooLarge.Refused(http.StatusUnprocessableEntity).Code, "never_fits")
 
 	a.patch("llm", object{"paused": true})
 	a.submitMany(200, func(int) job.Request { return ask("small", job.Request{Tenant: "small"}, object{"max_tokens": 96}) })
@@ -180,7 +181,7 @@ func TestLimitsChangeLiveInEveryProcess(t *testing.T) {
 	settlesAt := func(running, done int) {
 		t.Helper()
 		want := counts{Queued: 30 - running - done, Running: running, Done: done}
-		eventually(t, string(encode(want)), func() bool { return a.queue("llm").Counts == want && s.llm.Active() == running })
+		kit.Eventually(t, string(kit.Encode(want)), func() bool { return a.queue("llm").Counts == want && s.llm.Active() == running })
 		throughout(time.Second, func() { equal(t, "calls", s.llm.Count(), running+done) })
 	}
 	finish := func(calls int) {
@@ -222,12 +223,12 @@ func TestTenantPastItsBacklogOrQuotaGets429AndOthersDoNot(t *testing.T) {
 	a.patch("llm", object{"paused": true})
 	a.submit(chatAs("greedy", "1"))
 	b.submit(chatAs("greedy", "2"))
-	equal(t, "the problem's code", refused(t, a.do("POST", "/v1/jobs", chatAs("greedy", "3")), http.StatusTooManyRequests).Code, "tenant_backlog")
+	equal(t, "the problem's code", a.Do("POST", "/v1/jobs", chatAs("greedy", "3")).Refused(http.StatusTooManyRequests).Code, "tenant_backlog")
 	a.submit(chatAs("modest", "4"))
 
 	a.patch("llm", object{"paused": false})
 	equal(t, "counts", a.drained("llm"), counts{Done: 3})
-	equal(t, "the problem's code", refused(t, b.do("POST", "/v1/jobs", chatAs("greedy", "5")), http.StatusTooManyRequests).Code, "quota")
+	equal(t, "the problem's code", b.Do("POST", "/v1/jobs", chatAs("greedy", "5")).Refused(http.StatusTooManyRequests).Code, "quota")
 	b.done(b.submit(chatAs("modest", "6")))
 
 	type row struct {
@@ -235,7 +236,7 @@ func TestTenantPastItsBacklogOrQuotaGets429AndOthersDoNot(t *testing.T) {
 		Requests           int
 		TotalTokens        int `json:"total_tokens"`
 	}
-	usage := decode[struct{ Usage []row }](t, a.ok("GET", "/v1/usage?tenant=greedy", nil)).Usage
+	usage := kit.Decode[struct{ Usage []row }](t, a.ok("GET", "/v1/usage?tenant=greedy", nil)).Usage
 	if want := (row{time.Now().UTC().Format(time.DateOnly), "greedy", "plain", 2, 1200}); len(usage) != 1 || usage[0] != want {
 		t.Errorf("the usage is %+v, want %+v", usage, want)
 	}

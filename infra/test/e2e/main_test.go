@@ -4,19 +4,16 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/semaphore"
-)
 
-// patience is how long a test waits for what should take a moment.
-const patience = time.Minute
+	"github.com/sluiceq/sluice/infra/test/kit"
+)
 
 // load is how much of the machine a test needs. Most of the time goes in
 // waiting, so far more tests run at once than there are cores.
@@ -34,12 +31,7 @@ var (
 
 	programsDir string
 	// programs builds infra/sluice, and testdata/puppet beside it.
-	programs = sync.OnceValue(func() error {
-		if output, err := exec.Command("go", "build", "-o", programsDir, "../../sluice", "./testdata/puppet").CombinedOutput(); err != nil {
-			return fmt.Errorf("go build: %w\n%s", err, output)
-		}
-		return nil
-	})
+	programs = sync.OnceValue(func() error { return kit.Build(programsDir, "./infra/sluice", "./infra/test/e2e/testdata/puppet") })
 )
 
 func TestMain(m *testing.M) {
@@ -72,21 +64,6 @@ func takeTurn(t *testing.T, needs load) {
 
 func program(name string) string { return filepath.Join(programsDir, name) }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	within(t, patience, what, holds)
-}
-
-func within(t *testing.T, limit time.Duration, what string, holds func() bool) {
-	t.Helper()
-	for began, pause := time.Now(), 5*time.Millisecond; !holds(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Since(began) > limit {
-			t.Fatalf("waited %s for %s", limit, what)
-		}
-		time.Sleep(pause)
-	}
-}
-
 // throughout runs check each second and at the end of a span: one that a scenario
 // prescribes, or one in which something must not happen.
 func throughout(span time.Duration, check func()) {
@@ -98,26 +75,9 @@ func throughout(span time.Duration, check func()) {
 	check()
 }
 
-func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-from:
-	case <-time.After(patience):
-		t.Fatalf("waited %s for %s", patience, what)
-	}
-	return value
-}
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -15,9 +16,9 @@ import (
 func (s *system) memory(field string) int {
 	s.t.Helper()
 	info, err := s.redis.InfoMap(s.t.Context(), "memory").Result()
-	must(s.t, err)
+	kit.Check(s.t, err)
 	bytes, err := strconv.Atoi(info["Memory"][field])
-	must(s.t, err)
+	kit.Check(s.t, err)
 	return bytes
 }
 
@@ -34,18 +35,18 @@ func TestFullRedisRefusesSubmitsAndStillDrains(t *testing.T) {
 			prompts := map[string]string{}
 			for i := 0; ; i++ {
 				prompt := fmt.Sprint(i, strings.Repeat(" word", 2500))
-				r := a.do("POST", "/v1/jobs", keyed(chat(prompt)))
-				if r.status/100 != 2 {
-					equal(t, "the problem's code", refused(t, r, http.StatusServiceUnavailable).Code, "redis_full")
+				r := a.Do("POST", "/v1/jobs", chat(prompt))
+				if r.Status/100 != 2 {
+					equal(t, "the problem's code", r.Refused(http.StatusServiceUnavailable).Code, "redis_full")
 					break
 				}
-				if prompts[decode[job.Job](t, r.body).ID] = prompt; i > 2000 {
+				if prompts[kit.Decode[job.Job](t, r.Body).ID] = prompt; i > 2000 {
 					t.Fatal("12 MB took 25 MB of jobs")
 				}
 			}
 			s.awaitActive(32)
 			if ballast > 0 {
-				must(t, s.redis.SetRange(t.Context(), "ballast", ballast, "x").Err())
+				kit.Check(t, s.redis.SetRange(t.Context(), "ballast", ballast, "x").Err())
 				if err := s.redis.Set(t.Context(), "more", "x", 0).Err(); err == nil {
 					t.Fatal("Redis is not full")
 				}
@@ -57,12 +58,12 @@ func TestFullRedisRefusesSubmitsAndStillDrains(t *testing.T) {
 			equal(t, "calls", s.llm.Count(), len(prompts))
 			t.Logf("%d jobs were accepted and done; Redis holds %d KiB", len(prompts), s.memory("used_memory")>>10)
 			for id, prompt := range prompts {
-				if answerOf(t, b.job(id)) != prompt {
+				if answerOf(t, b.Job(id)) != prompt {
 					t.Errorf("job %s has the wrong answer", id)
 				}
 				b.ok("DELETE", "/v1/jobs/"+id, nil)
 			}
-			must(t, s.redis.Del(t.Context(), "ballast").Err())
+			kit.Check(t, s.redis.Del(t.Context(), "ballast").Err())
 			a.awaitHealthy()
 			a.done(a.submit(chat("room again")))
 		})
@@ -92,7 +93,7 @@ func TestDamagedRecordFailsItsOwnJobAndBlocksNoOther(t *testing.T) {
 		damaged, sound = append(damaged, id), append(sound, a.submit(ask("behind "+name, job.Request{OrderKey: name}, nil)))
 		key := "{sluice}:job:" + id
 		equal(t, "records at "+key, s.redis.Exists(t.Context(), key).Val(), 1)
-		must(t, damage(key))
+		kit.Check(t, damage(key))
 	}
 	a.patch("llm", object{"paused": false})
 
@@ -115,7 +116,7 @@ func TestLargeResultsLeaveASmallRedisBounded(t *testing.T) {
 	equal(t, "counts", b.drained("llm"), counts{Done: 500})
 	equal(t, "calls", s.llm.Count(), 500)
 	for _, id := range []string{ids[0], ids[250], ids[499]} {
-		if got := answerOf(t, b.job(id)); got != answer {
+		if got := answerOf(t, b.Job(id)); got != answer {
 			t.Errorf("job %s has an answer of %d bytes", id, len(got))
 		}
 	}

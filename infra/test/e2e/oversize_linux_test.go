@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
 )
 
@@ -40,13 +41,13 @@ func TestOversizedAndOverNestedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"the most numbers", "/v1/jobs", strings.Replace(chatOf(array(array("0", 100_000), 20)), `"k"`, `"other"`, 1), http.StatusAccepted},
 	} {
 		a := s.start()
-		r := a.do("POST", c.path, []byte(c.body))
+		r := a.Do("POST", c.path, []byte(c.body))
 		peakBytes, err := lambdahost.PeakBytes(a.command.Process.Pid)
-		must(t, err)
+		kit.Check(t, err)
 		peak := peakBytes >> 20
-		t.Logf("%s: %d in %s, with a peak of %d MB", c.name, r.status, rounded(r.took), peak)
-		if r.status != c.status || peak > memoryCapMB {
-			t.Errorf("%s: %d %.200s, with a peak of %d MB", c.name, r.status, r.body, peak)
+		t.Logf("%s: %d in %s, with a peak of %d MB", c.name, r.Status, rounded(r.Took), peak)
+		if r.Status != c.status || peak > memoryCapMB {
+			t.Errorf("%s: %d %.200s, with a peak of %d MB", c.name, r.Status, r.Body, peak)
 		}
 		a.kill()
 	}

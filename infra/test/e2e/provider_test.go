@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -77,8 +78,8 @@ func TestTwoMinuteOutageSendsEveryJobToTheFallback(t *testing.T) {
 	t.Logf("the fallback had taken 1,000 jobs after %s", rounded(s.backup.Calls()[999].Start.Sub(began)))
 
 	back := s.comeBack()
-	eventually(t, "the first provider to be used again", func() bool {
-		return decode[llmResult](t, a.done(a.submit(routedChat("afterwards"))).Result).Provider == "llm"
+	kit.Eventually(t, "the first provider to be used again", func() bool {
+		return kit.Decode[llmResult](t, a.done(a.submit(routedChat("afterwards"))).Result).Provider == "llm"
 	})
 	t.Logf("it was used again %s after it came back", rounded(time.Since(back)))
 }
@@ -115,7 +116,7 @@ func TestRouteFallsBack(t *testing.T) {
 				c.prepare(s, a)
 			}
 			submitted := time.Now()
-			result := decode[llmResult](t, b.done(a.submit(routedChat("moved"))).Result)
+			result := kit.Decode[llmResult](t, b.done(a.submit(routedChat("moved"))).Result)
 			equal(t, "who answered", result.Provider+" "+result.Model, "backup second")
 			equal(t, "calls of the first provider", len(s.llm.CallsFor("moved")), c.calls)
 			equal(t, "calls of the fallback", s.backup.Count(), 1)
@@ -179,7 +180,7 @@ func TestRequestsThatCrashTheProviderHoldUpOnlyTheirOwnTenant(t *testing.T) {
 	s.awaitCalls(opening)
 	for range 10 {
 		fine := b.done(b.submit(ask("fine", job.Request{Tenant: "careful"}, object{"model": "routed"})))
-		equal(t, "who answered the other tenant", decode[llmResult](t, fine.Result).Provider, "llm")
+		equal(t, "who answered the other tenant", kit.Decode[llmResult](t, fine.Result).Provider, "llm")
 	}
 }
 

@@ -7,37 +7,30 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-func needs(t *testing.T, programs ...string) {
-	t.Helper()
-	for _, name := range programs {
-		if _, err := exec.LookPath(name); err != nil {
-			t.Skipf("needs %[1]s: apt-get install %[1]s", name)
-		}
-	}
-}
-
 // printedCurl runs the greeting's command as a user who pastes it would, and gives the job's id.
 func (p *process) printedCurl(env ...string) string {
-	p.t.Helper()
+	p.T.Helper()
 	command := exec.Command("sh", "-c", regexp.MustCompile(`curl .*`).FindString(p.log()))
 	command.Env = append(command.Environ(), append(env, "no_proxy=*")...)
 	output, err := command.Output()
-	must(p.t, err)
-	id := decode[job.Job](p.t, output).ID
+	kit.Check(p.T, err)
+	id := kit.Decode[job.Job](p.T, output).ID
 	if id == "" {
-		p.t.Fatalf("curl printed %s", output)
+		p.T.Fatalf("curl printed %s", output)
 	}
 	return id
 }
 
 func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
-	needs(t, "make", "curl")
+	kit.Needs(t, "make", "make")
+	kit.Needs(t, "curl", "curl")
 	takeTurn(t, ordinary)
-	p := launch(t, exec.Command("make", "-C", "../../..", "run"), "SLUICE_DATA="+t.TempDir())
+	p := launch(t, exec.Command("make", "-C", kit.Path("."), "run"), "SLUICE_DATA="+t.TempDir())
 	if !strings.Contains(p.log(), "in memory") {
 		t.Error("it does not say that its Redis is in memory")
 	}
@@ -47,7 +40,7 @@ func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
 		t.Errorf("the built-in provider answered %q", answer)
 	}
 	p.interrupt()
-	if _, err := p.try("GET", "/healthz", nil); err == nil {
+	if _, err := p.Try("GET", "/healthz", nil); err == nil {
 		t.Error("the server outlived make")
 	}
 }
@@ -63,11 +56,11 @@ func TestEmbeddedRedisRunsJobsAgainstLLMURL(t *testing.T) {
 }
 
 func TestPrintedCurlWorksWithARealRedisAndAKey(t *testing.T) {
-	needs(t, "curl")
+	kit.Needs(t, "curl", "curl")
 	const key = "an-admin-key-for-this-test-only"
 	p := newSystem(t, setup{}).start("SLUICE_ADMIN_KEY=" + key)
 	id := p.printedCurl("SLUICE_ADMIN_KEY=" + key)
-	equal(t, "the state", decode[job.Job](t, p.ok("GET", "/v1/jobs/"+id+"?wait=25s", nil, "Authorization", "Bearer "+key)).State, job.Done)
+	equal(t, "the state", kit.Decode[job.Job](t, p.ok("GET", "/v1/jobs/"+id+"?wait=25s", nil, "Authorization", "Bearer "+key)).State, job.Done)
 	if strings.Contains(p.log(), "in memory") || strings.Contains(p.log(), key) {
 		t.Error("the log calls a real Redis one in memory, or holds the key")
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -23,8 +24,8 @@ func TestDeltasReachReadersOfAnotherProcessAsTheyArrive(t *testing.T) {
 	s.awaitActive(1)
 	b := s.start() // It came too late to run the job.
 
-	near, far := a.events(id), b.follow(b.job(id).EventsURL, "")
-	var last event
+	near, far := a.events(id), stream{b.Follow(b.Job(id).EventsURL, "")}
+	var last kit.Event
 	for i, word := range []string{"물이 ", "수문을 ", "지나 "} {
 		if i > 0 {
 			pace <- struct{}{}
@@ -33,9 +34,9 @@ func TestDeltasReachReadersOfAnotherProcessAsTheyArrive(t *testing.T) {
 		equal(t, "the delta in the other process", far.text(last), word)
 		equal(t, "the delta in the worker's process", near.text(near.until("delta")), word)
 	}
-	must(t, far.close())
+	kit.Check(t, far.Close())
 	pace <- struct{}{}
-	resumed := b.follow(b.eventsURL(id), last.id)
+	resumed := stream{b.Follow(eventsPath(id), last.ID)}
 	close(pace)
 
 	whole := shown{text: sentence, state: "done"}
@@ -44,7 +45,7 @@ func TestDeltasReachReadersOfAnotherProcessAsTheyArrive(t *testing.T) {
 	equal(t, "what a late reader sees", b.events(id).rest(""), whole)
 	stored := b.done(id)
 	equal(t, "the stored answer", answerOf(t, stored), sentence)
-	equal(t, "the stored usage", decode[llmResult](t, stored.Result).Output.Usage.TotalTokens, 42)
+	equal(t, "the stored usage", kit.Decode[llmResult](t, stored.Result).Output.Usage.TotalTokens, 42)
 }
 
 func TestStreamClosedCleanlyInMidAnswerIsNoSuccess(t *testing.T) {
@@ -73,22 +74,22 @@ func TestStreamsAreCappedAcrossProcesses(t *testing.T) {
 	first := a.events(id)
 	b.events(id)
 	status := func() int {
-		answer, err := b.http.Get(b.eventsURL(id))
-		must(t, err)
+		answer, err := http.Get(b.URL + eventsPath(id))
+		kit.Check(t, err)
 		defer answer.Body.Close()
 		return answer.StatusCode
 	}
 	if got := status(); got != http.StatusTooManyRequests && got != http.StatusServiceUnavailable {
 		t.Errorf("a third stream got %d", got)
 	}
-	must(t, first.close())
-	eventually(t, "the closed stream's place", func() bool { return status() == http.StatusOK })
+	kit.Check(t, first.Close())
+	kit.Eventually(t, "the closed stream's slot", func() bool { return status() == http.StatusOK })
 }
 
 func TestOfficialOpenAIClientGetsFallbackStreamsAndErrors(t *testing.T) {
 	s := newSystem(t, setup{behave: fakeprovider.Always(fakeprovider.NoCredit())})
 	a, _ := s.startTwo()
-	client := openai.NewClient(option.WithBaseURL(a.url+"/openai/v1"), option.WithAPIKey("unused"), option.WithRequestTimeout(patience))
+	client := openai.NewClient(option.WithBaseURL(a.URL+"/openai/v1"), option.WithAPIKey("unused"), option.WithRequestTimeout(kit.Patience))
 	params := openai.ChatCompletionNewParams{Model: "routed", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage(sentence)}}
 	streamed := func() (string, error) {
 		stream, text := client.Chat.Completions.NewStreaming(t.Context(), params), ""
@@ -102,10 +103,10 @@ func TestOfficialOpenAIClientGetsFallbackStreamsAndErrors(t *testing.T) {
 	}
 
 	completion, err := client.Chat.Completions.New(t.Context(), params)
-	must(t, err)
+	kit.Check(t, err)
 	equal(t, "the answer", completion.Choices[0].Message.Content, sentence)
 	text, err := streamed()
-	must(t, err)
+	kit.Check(t, err)
 	equal(t, "the streamed answer", text, sentence)
 	equal(t, "calls of the fallback", s.backup.Count(), 2)
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 )
@@ -43,7 +43,7 @@ type setup struct {
 // system is what the processes of one test share.
 type system struct {
 	t           *testing.T
-	server      *redisproc.Server
+	server      *kit.Redis
 	redis       *redis.Client
 	proxy       *faultproxy.Proxy
 	llm, backup *fakeprovider.Server
@@ -56,8 +56,8 @@ type system struct {
 func newSystem(t *testing.T, with setup) *system {
 	t.Helper()
 	takeTurn(t, with.load)
-	s := &system{t: t, server: redisproc.ForTest(t, with.redisArgs...), data: t.TempDir(), program: cmp.Or(with.program, "sluice")}
-	s.redis = connect(t, s.server)
+	s := &system{t: t, server: kit.StartRedis(t, with.redisArgs...), data: t.TempDir(), program: cmp.Or(with.program, "sluice")}
+	s.redis = kit.Connect(t, s.server.URL())
 	s.llm, s.backup = fakeprovider.ForTest(t, with.behave), fakeprovider.ForTest(t, nil)
 	redisURL := s.server.URL()
 	if with.proxied {
@@ -65,7 +65,7 @@ func newSystem(t *testing.T, with setup) *system {
 		redisURL = s.proxy.URL()
 	}
 	config := filepath.Join(t.TempDir(), "sluice.yaml")
-	must(t, os.WriteFile(config, fmt.Appendf(nil, `
+	kit.Check(t, os.WriteFile(config, fmt.Appendf(nil, `
 providers:
   llm: {url: %q, %s}
   backup: {url: %q}
@@ -80,12 +80,6 @@ models:
 		s.env = append(s.env, "SLUICE_LEASE="+with.lease.String())
 	}
 	return s
-}
-
-func connect(t *testing.T, server *redisproc.Server) *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: server.Addr(), ReadTimeout: patience})
-	t.Cleanup(func() { _ = client.Close() })
-	return client
 }
 
 // starting keeps dozens of processes from starting in the same instant, and starving each other.
@@ -106,18 +100,18 @@ func (s *system) startTwo(env ...string) (a, b *process) {
 // called waits for the provider llm's nth call with a prompt.
 func (s *system) called(prompt string, n int) fakeprovider.Call {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprintf("call %d of %q", n, prompt), func() bool { return len(s.llm.CallsFor(prompt)) >= n })
+	kit.Eventually(s.t, fmt.Sprintf("call %d of %q", n, prompt), func() bool { return len(s.llm.CallsFor(prompt)) >= n })
 	return s.llm.CallsFor(prompt)[n-1]
 }
 
 func (s *system) awaitCalls(n int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint(n, " calls"), func() bool { return s.llm.Count() >= n })
+	kit.Eventually(s.t, fmt.Sprint(n, " calls"), func() bool { return s.llm.Count() >= n })
 }
 
 func (s *system) awaitActive(n int) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprint(n, " calls in flight"), func() bool { return s.llm.Active() == n })
+	kit.Eventually(s.t, fmt.Sprint(n, " calls in flight"), func() bool { return s.llm.Active() == n })
 }
 
 // process is one running Sluice, and a client of its API.
@@ -139,13 +133,13 @@ func launch(t *testing.T, command *exec.Cmd, env ...string) *process {
 	t.Helper()
 	p := &process{command: command, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
-	must(t, err)
+	kit.Check(t, err)
 	defer log.Close()
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	command.Env = slices.Concat(slices.DeleteFunc(os.Environ(), ownSettings.MatchString), []string{
 		"SLUICE_ADDR=127.0.0.1:0", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
 	}, env)
-	must(t, command.Start())
+	kit.Check(t, command.Start())
 	go func() {
 		_ = command.Wait()
 		close(p.exited)
@@ -153,15 +147,15 @@ func launch(t *testing.T, command *exec.Cmd, env ...string) *process {
 	t.Cleanup(func() {
 		p.kill()
 		if lines := strings.SplitAfter(p.log(), "\n"); t.Failed() {
-			t.Logf("the end of the log of %s:\n%s", p.url, strings.Join(lines[max(0, len(lines)-20):], ""))
+			t.Logf("the end of the log of %s:\n%s", p.URL, strings.Join(lines[max(0, len(lines)-20):], ""))
 		}
 	})
 	// make run may have to compile first.
-	within(t, 5*patience, "the greeting", func() bool { return !p.alive() || greeting.MatchString(p.log()) })
+	kit.Within(t, 5*kit.Patience, "the greeting", func() bool { return !p.alive() || greeting.MatchString(p.log()) })
 	if !p.alive() {
 		t.Fatal("the process ended")
 	}
-	p.client = newClient(t, greeting.FindStringSubmatch(p.log())[1])
+	p.client = client{kit.Client{T: t, URL: greeting.FindStringSubmatch(p.log())[1]}}
 	return p
 }
 
@@ -171,8 +165,8 @@ func (p *process) log() string {
 }
 
 func (p *process) awaitLog(text string) {
-	p.t.Helper()
-	eventually(p.t, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.log(), text) })
+	p.T.Helper()
+	kit.Eventually(p.T, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.log(), text) })
 }
 
 func (p *process) alive() bool {
@@ -197,7 +191,7 @@ func (p *process) kill() {
 
 // interrupt presses Ctrl-C, and waits for the process to end.
 func (p *process) interrupt() {
-	p.t.Helper()
+	p.T.Helper()
 	p.signal(syscall.SIGINT)
-	receive(p.t, "the process to end", p.exited)
+	kit.Receive(p.T, "the process to end", p.exited)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -49,7 +50,7 @@ func phonePhoto(t *testing.T) []byte {
 		}
 	}
 	var file bytes.Buffer
-	must(t, jpeg.Encode(&file, sensor, &jpeg.Options{Quality: 90}))
+	kit.Check(t, jpeg.Encode(&file, sensor, &jpeg.Options{Quality: 90}))
 	const exif = "\xff\xe1\x00\x22Exif\x00\x00MM\x00\x2a\x00\x00\x00\x08\x00\x01" + "\x01\x12\x00\x03\x00\x00\x00\x01\x00\x06\x00\x00" + "\x00\x00\x00\x00"
 	return slices.Concat(file.Bytes()[:2], []byte(exif), file.Bytes()[2:])
 }
@@ -59,14 +60,14 @@ func TestPhonePhotoBecomesAnUprightThumbnail(t *testing.T) {
 	s := newSystem(t, setup{load: heavy})
 	a, b := s.startTwo()
 	photo := phonePhoto(t)
-	upload := decode[struct{ Source string }](t, a.ok("POST", "/v1/files", photo, "Content-Type", "image/jpeg"))
-	made := b.done(a.submit(job.Request{Kind: "image.thumbnail", Input: encode(object{"image": upload.Source, "width": 300})}))
+	upload := kit.Decode[struct{ Source string }](t, a.ok("POST", "/v1/files", photo, "Content-Type", "image/jpeg"))
+	made := b.done(a.submit(job.Request{Kind: "image.thumbnail", Input: kit.Encode(object{"image": upload.Source, "width": 300})}))
 	t.Logf("a photo of %d KiB took %s", len(photo)>>10, made.FinishedAt.Sub(made.StartedAt))
 
-	file := b.ok("GET", strings.TrimPrefix(decode[job.File](t, made.Result).URL, b.url), nil)
-	must(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "thumbnail.jpg"), file, 0o600))
+	file := b.ok("GET", strings.TrimPrefix(kit.Decode[job.File](t, made.Result).URL, b.URL), nil)
+	kit.Check(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "thumbnail.jpg"), file, 0o600))
 	thumbnail, err := jpeg.Decode(bytes.NewReader(file))
-	must(t, err)
+	kit.Check(t, err)
 	equal(t, "the size", thumbnail.Bounds().Size(), image.Pt(300, 400))
 	near := func(a, b uint8) bool { return max(a, b)-min(a, b) < 12 }
 	for _, at := range []image.Point{{70, 70}, {230, 70}, {210, 240}, {210, 320}, {70, 350}} {

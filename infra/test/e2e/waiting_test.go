@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/faultproxy"
 	"github.com/sluiceq/sluice/shared/job"
@@ -47,7 +48,7 @@ func behindAnswered(llm string, reply fakeprovider.Reply) obstacle {
 	return obstacle{setup{llm: llm, behave: blockerGets(reply)}, func(s *system, p *process) (string, func()) {
 		blocker := p.submit(chat("blocker"))
 		s.awaitCalls(1)
-		eventually(s.t, "the blocker's answer", func() bool { return p.job(blocker).State != job.Running })
+		kit.Eventually(s.t, "the blocker's answer", func() bool { return p.Job(blocker).State != job.Running })
 		return p.submit(chat("waiter")), nil
 	}}
 }
@@ -108,7 +109,7 @@ func TestEveryWaitingReasonIsTrue(t *testing.T) {
 				throughout(2*time.Second, func() { b.waitsFor(id, reason) })
 				until = time.Now()
 				lift()
-			} else if left := time.Until(until); left < -patience || left > hold+time.Second {
+			} else if left := time.Until(until); left < -kit.Patience || left > hold+time.Second {
 				t.Fatalf("a wait of %s is said to end in %s", hold, left)
 			}
 
@@ -129,7 +130,7 @@ func TestEveryWaitingReasonIsTrue(t *testing.T) {
 func TestEveryDocumentedWaitingReasonHasAnObstacle(t *testing.T) {
 	a := newSystem(t, setup{}).start()
 	enum := regexp.MustCompile(`\[[^][]*"circuit_open"[^][]*\]`).Find(a.ok("GET", "/openapi.json", nil))
-	documented, tested := slices.Sorted(slices.Values(decode[[]job.Reason](t, enum))), slices.Sorted(maps.Keys(obstacles()))
+	documented, tested := slices.Sorted(slices.Values(kit.Decode[[]job.Reason](t, enum))), slices.Sorted(maps.Keys(obstacles()))
 	if !slices.Equal(documented, tested) {
 		t.Errorf("documented: %v\ntested: %v", documented, tested)
 	}

@@ -20,11 +20,12 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 const (
 	adminKey      = "local-admin-key" // as in the sample events
+	llmKey        = "an-llm-key"
 	redisPassword = "a-redis-password"
 )
 
@@ -67,8 +68,8 @@ func newCloud(t *testing.T, settings map[string]string) *cloud {
 }
 
 // likeElastiCache starts a Redis with a password, a memory limit and no CONFIG.
-func likeElastiCache(t *testing.T, more ...string) *redisproc.Server {
-	return redisproc.ForTest(t, append([]string{"--requirepass", redisPassword, "--maxmemory", "384mb", "--rename-command", "CONFIG", ""}, more...)...)
+func likeElastiCache(t *testing.T, more ...string) *kit.Redis {
+	return kit.StartRedis(t, append([]string{"--requirepass", redisPassword, "--maxmemory", "384mb", "--rename-command", "CONFIG", ""}, more...)...)
 }
 
 // deployed has the settings that the stack gives, and then those in more.
@@ -90,7 +91,7 @@ func samLocal(t *testing.T, more map[string]string) *cloud {
 		name, value, _ := strings.Cut(assignment, "=")
 		settings[name] = value
 	}
-	settings["REDIS_URL"] = strings.Replace(settings["REDIS_URL"], "sluice-redis:6379", redisproc.ForTest(t).Addr(), 1)
+	settings["REDIS_URL"] = strings.Replace(settings["REDIS_URL"], "sluice-redis:6379", kit.StartRedis(t).Addr(), 1)
 	if !strings.HasPrefix(settings["REDIS_URL"], "redis://127.0.0.1:") {
 		t.Fatalf("docs/sam.md exports the REDIS_URL %q, which is not its container's", settings["REDIS_URL"])
 	}
@@ -114,7 +115,7 @@ func (c *cloud) environment(function, dir string) []string {
 			Properties properties `yaml:"Properties"`
 		} `yaml:"Resources"`
 	}
-	if err := yaml.Unmarshal(must(os.ReadFile(filepath.Join(root, "template.yaml"))), &template); err != nil {
+	if err := yaml.Unmarshal([]byte(kit.Read("template.yaml")), &template); err != nil {
 		panic(err)
 	}
 	own := template.Resources[function].Properties
@@ -148,7 +149,7 @@ func (c *cloud) acquire(function string) (*sandbox, error) {
 			return s, nil
 		}
 	}
-	dir := must(os.MkdirTemp(c.dir, function))
+	dir := kit.Must(os.MkdirTemp(c.dir, function))
 	s, err := startSandbox(function, dir, c.environment(function, dir))
 	if err == nil {
 		c.sandboxes, c.busy[s] = append(c.sandboxes, s), true
@@ -205,7 +206,7 @@ func (c *cloud) record(r *http.Request, what string) {
 }
 
 func (c *cloud) serveInvoke(w http.ResponseWriter, r *http.Request) {
-	function, event := r.PathValue("name"), must(io.ReadAll(r.Body))
+	function, event := r.PathValue("name"), kit.Must(io.ReadAll(r.Body))
 	c.record(r, "invokes "+function)
 	if mode := r.Header.Get("X-Amz-Invocation-Type"); mode != "Event" || mains[function] == "" {
 		c.t.Errorf("%s was invoked as %q", function, mode)

@@ -18,13 +18,25 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
-type job struct {
-	ID, State string
-	EventsURL string `json:"events_url"`
-	Attempts  []json.RawMessage
-	Result    struct{ URL string }
+// longAnswer is what the model "long" says: too much for a buffered reply, and
+// within the emulator's 6 MiB, which unlike Lambda's limit holds for streams too.
+var longAnswer = strings.Repeat("word ", 1_100_000)
+
+// answer repeats the prompt to a caller who has the key.
+func answer(call fakeprovider.Call) fakeprovider.Reply {
+	switch {
+	case call.Header.Get("Authorization") != "Bearer "+llmKey:
+		return fakeprovider.BadRequest()
+	case call.Model == "long":
+		return fakeprovider.Reply{Text: longAnswer}
+	}
+	return fakeprovider.Reply{}
 }
 
 type celeryJob struct {
@@ -34,27 +46,15 @@ type celeryJob struct {
 
 const chat = `{"model":"m","messages":[{"role":"user","content":"안녕"}]`
 
-func finished(t *testing.T, api, id string) (j job) {
-	t.Helper()
-	eventually(t, "the job is final", func() bool {
-		call(t, http.MethodGet, api+"/v1/jobs/"+id+"?wait=10s", "", http.StatusOK, &j)
-		return j.State != "queued" && j.State != "running"
-	})
-	if j.State != "done" {
-		t.Fatalf("the job is %s: %s", j.State, j.Attempts)
-	}
-	return j
-}
-
 // No schedule fires here: the api wakes the dispatcher, which invokes the workers.
 func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 	t.Parallel()
-	c := deployed(t, map[string]string{"LLM_URL": newProvider(t).url, "LLM_API_KEY_SECRET": "llm"})
+	c := deployed(t, map[string]string{"LLM_URL": fakeprovider.ForTest(t, answer).URL(), "LLM_API_KEY_SECRET": "llm"})
 	api := c.gateway()
 
 	t.Run("smoke passes with a key and fails without", func(t *testing.T) {
 		for key, want := range map[string]string{adminKey: "event stream says so", "wrong": "401 Unauthorized: set SLUICE_KEY"} {
-			smoke := exec.Command(filepath.Join(binaries, "smoke"), api+"/")
+			smoke := exec.Command(filepath.Join(binaries, "smoke"), api.URL+"/")
 			smoke.Env = append(os.Environ(), "SLUICE_KEY="+key)
 			if output, err := smoke.CombinedOutput(); !strings.Contains(string(output), want) || (err == nil) != (key == adminKey) {
 				t.Errorf("with the key %s: %v\n%s", key, err, output)
@@ -66,17 +66,16 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 		var picture bytes.Buffer
 		_ = png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 20)))
 		var file struct{ Source string }
-		call(t, http.MethodPost, api+"/v1/files", picture.String(), http.StatusCreated, &file)
-		var j job
-		call(t, http.MethodPost, api+"/v1/jobs", `{"kind":"image.thumbnail","input":{"image":"`+file.Source+`","width":10,"format":"png"}}`, http.StatusAccepted, &j)
-		thumbnail, err := png.DecodeConfig(bytes.NewReader(follow(t, finished(t, api, j.ID).Result.URL)))
+		api.Do(http.MethodPost, "/v1/files", picture.String(), "Content-Type", "image/png").Want(http.StatusCreated).Into(&file)
+		j := api.Submit(`{"kind":"image.thumbnail","input":{"image":"` + file.Source + `","width":10,"format":"png"}}`)
+		thumbnail, err := png.DecodeConfig(bytes.NewReader(follow(api, kit.Decode[job.File](t, api.Await(j.ID, job.Done).Result).URL)))
 		if err != nil || thumbnail.Width != 10 || thumbnail.Height != 5 {
 			t.Errorf("got %+v, %v", thumbnail, err)
 		}
 	})
 
 	t.Run("the largest body fits an event", func(t *testing.T) {
-		call(t, http.MethodPost, api+"/v1/files", strings.Repeat("\xff", 4<<20), http.StatusCreated, &struct{}{})
+		api.Do(http.MethodPost, "/v1/files", strings.Repeat("\xff", 4<<20)).Want(http.StatusCreated).Into(&struct{}{})
 	})
 
 	t.Run("a batch is uploaded straight to the bucket, and its results stream", func(t *testing.T) {
@@ -85,46 +84,43 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 			Source string
 			URL    string `json:"upload_url"`
 		}
-		call(t, http.MethodPost, api+"/v1/uploads", fmt.Sprintf(`{"bytes":%d}`, len(lines)), http.StatusCreated, &upload)
+		api.Do(http.MethodPost, "/v1/uploads", fmt.Sprintf(`{"bytes":%d}`, len(lines))).Want(http.StatusCreated).Into(&upload)
 		if !strings.HasPrefix(upload.URL, c.url+"/blobs/") {
 			t.Fatalf("upload_url is %s", upload.URL)
 		}
-		send(t, must(http.NewRequest(http.MethodPut, upload.URL, strings.NewReader(lines))), http.StatusOK)
+		api.As("").Do(http.MethodPut, upload.URL, lines).Want(http.StatusOK)
 		var batch struct{ ID, State string }
-		call(t, http.MethodPost, api+"/v1/batches", `{"source":"`+upload.Source+`"}`, http.StatusAccepted, &batch)
-		eventually(t, "the batch is done", func() bool {
-			call(t, http.MethodGet, api+"/v1/batches/"+batch.ID, "", http.StatusOK, &batch)
+		api.Do(http.MethodPost, "/v1/batches", `{"source":"`+upload.Source+`"}`).Want(http.StatusAccepted).Into(&batch)
+		kit.Eventually(t, "the batch is done", func() bool {
+			api.Get("/v1/batches/"+batch.ID, &batch)
 			return batch.State == "done"
 		})
-		var results string
-		if call(t, http.MethodGet, api+"/v1/batches/"+batch.ID+"/results", "", http.StatusOK, &results); strings.Count(results, `"result":"line"`) != 3 {
+		if results := string(api.Do(http.MethodGet, "/v1/batches/"+batch.ID+"/results", nil).Want(http.StatusOK).Body); strings.Count(results, `"result":"line"`) != 3 {
 			t.Errorf("got %s", results)
 		}
 	})
 
 	t.Run("a result too large to buffer can be read", func(t *testing.T) {
 		var submitted celeryJob
-		call(t, http.MethodPost, api+"/llm/submit?model=long&prompt=p&user_id=u", "", http.StatusOK, &submitted)
-		finished(t, api, submitted.TaskID)
+		api.Do(http.MethodPost, "/llm/submit?model=long&prompt=p&user_id=u", nil).Want(http.StatusOK).Into(&submitted)
+		api.Await(submitted.TaskID, job.Done)
 		for _, path := range []string{"/v1/jobs/" + submitted.TaskID, "/llm/result/" + submitted.JobKey} {
-			var reply string
-			if call(t, http.MethodGet, api+path, "", http.StatusOK, &reply); !strings.Contains(reply, longAnswer) {
+			if reply := string(api.Do(http.MethodGet, path, nil).Want(http.StatusOK).Body); !strings.Contains(reply, longAnswer) {
 				t.Errorf("%s: got %.200s", path, reply)
 			}
 		}
-		call(t, http.MethodGet, api+"/v1/jobs?state=done", "", http.StatusOK, &struct{}{})
+		api.Get("/v1/jobs?state=done", &struct{}{})
 	})
 
 	t.Run("the stack streams the routes that need it", func(t *testing.T) { streamedRoutesMatchOpenAPI(t, api) })
 	t.Run("the dashboard loads below the stage", func(t *testing.T) { dashboardLoadsBelowTheStage(t, api) })
 
 	t.Run("links keep the stage and events stream", func(t *testing.T) {
-		var j job
-		call(t, http.MethodPost, api+"/v1/jobs", `{"kind":"llm.chat","input":`+chat+`,"stream":true}}`, http.StatusAccepted, &j)
-		if want := strings.Replace(api, "http:", "https:", 1) + "/v1/jobs/" + j.ID + "/events?"; !strings.HasPrefix(j.EventsURL, want) {
+		j := api.Submit(`{"kind":"llm.chat","input":` + chat + `,"stream":true}}`)
+		if want := strings.Replace(api.URL, "http:", "https:", 1) + "/v1/jobs/" + j.ID + "/events?"; !strings.HasPrefix(j.EventsURL, want) {
 			t.Fatalf("events_url is %s, want %s…", j.EventsURL, want)
 		}
-		if events := string(follow(t, j.EventsURL)); !strings.Contains(events, `{"text":"안녕"}`) || !strings.Contains(events, `"done"`) {
+		if events := string(follow(api, j.EventsURL)); !strings.Contains(events, `{"text":"안녕"}`) || !strings.Contains(events, `"done"`) {
 			t.Errorf("got %s", events)
 		}
 	})
@@ -133,11 +129,10 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 		const prompt = "1+1은 100% 얼마?"
 		var submitted celeryJob
 		query := url.Values{"model": {"m"}, "prompt": {prompt}, "user_id": {"u1", "u1"}}
-		call(t, http.MethodPost, api+"/llm/submit?"+query.Encode(), "", http.StatusOK, &submitted)
-		finished(t, api, submitted.TaskID)
+		api.Do(http.MethodPost, "/llm/submit?"+query.Encode(), nil).Want(http.StatusOK).Into(&submitted)
+		api.Await(submitted.TaskID, job.Done)
 		for _, key := range []string{submitted.JobKey, url.QueryEscape(submitted.JobKey)} {
-			var result string
-			if call(t, http.MethodGet, api+"/llm/result/"+key, "", http.StatusOK, &result); !strings.Contains(result, prompt) || !strings.Contains(result, `"u1"`) {
+			if result := string(api.Do(http.MethodGet, "/llm/result/"+key, nil).Want(http.StatusOK).Body); !strings.Contains(result, prompt) || !strings.Contains(result, `"u1"`) {
 				t.Errorf("%s: got %s", key, result)
 			}
 		}
@@ -145,8 +140,7 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 
 	t.Run("chat completions stream, plain or not", func(t *testing.T) {
 		for body, end := range map[string]string{chat + `}`: "}", chat + `,"stream":true}`: "data: [DONE]"} {
-			var reply string
-			call(t, http.MethodPost, api+"/openai/v1/chat/completions", body, http.StatusOK, &reply)
+			reply := string(api.Do(http.MethodPost, "/openai/v1/chat/completions", body).Want(http.StatusOK).Body)
 			if !strings.Contains(reply, "안녕") || !strings.HasSuffix(strings.TrimSpace(reply), end) {
 				t.Errorf("%s: got %s", body, reply)
 			}
@@ -170,18 +164,16 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 
 func TestReaperAloneBringsBackAKilledWorkersJob(t *testing.T) {
 	t.Parallel()
-	p := newProvider(t)
-	p.hangs.Store(true)
-	c := deployed(t, map[string]string{"LLM_URL": p.url, "LLM_API_KEY_SECRET": "llm", "SLUICE_LEASE": "3s", "SLUICE_DISPATCHER_FUNCTION": ""})
+	p := fakeprovider.ForTest(t, fakeprovider.Always(fakeprovider.Hang()))
+	c := deployed(t, map[string]string{"LLM_URL": p.URL(), "LLM_API_KEY_SECRET": "llm", "SLUICE_LEASE": "3s", "SLUICE_DISPATCHER_FUNCTION": ""})
 	api := c.gateway()
-	dispatchUntil := func(calls int32) {
-		eventually(t, "the provider is called", func() bool {
+	dispatchUntil := func(calls int) {
+		kit.Eventually(t, "the provider is called", func() bool {
 			c.invoke("Dispatcher", `{"run_for":"1s"}`, &struct{}{})
-			return p.calls.Load() >= calls
+			return p.Count() >= calls
 		})
 	}
-	var j job
-	call(t, http.MethodPost, api+"/v1/jobs", `{"kind":"llm.chat","input":`+chat+`}}`, http.StatusAccepted, &j)
+	j := api.Submit(`{"kind":"llm.chat","input":` + chat + `}}`)
 	dispatchUntil(1)
 
 	// No dispatcher runs from here until the job is back.
@@ -190,22 +182,22 @@ func TestReaperAloneBringsBackAKilledWorkersJob(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if call(t, http.MethodGet, api+"/v1/jobs/"+j.ID, "", http.StatusOK, &j); j.State != "running" {
+	if api.Get("/v1/jobs/"+j.ID, &j); j.State != "running" {
 		t.Fatalf("before the reaper, the job is %s", j.State)
 	}
-	eventually(t, "the reaper reclaims the job", func() bool {
+	kit.Eventually(t, "the reaper reclaims the job", func() bool {
 		var swept struct{ Reclaimed int }
 		c.invoke("Reaper", "{}", &swept)
 		return swept.Reclaimed == 1
 	})
-	if call(t, http.MethodGet, api+"/v1/jobs/"+j.ID, "", http.StatusOK, &j); j.State != "queued" {
+	if api.Get("/v1/jobs/"+j.ID, &j); j.State != "queued" {
 		t.Fatalf("after the reaper, the job is %s", j.State)
 	}
 
-	p.hangs.Store(false)
+	p.Behave(answer)
 	dispatchUntil(2)
-	finished(t, api, j.ID)
-	if calls := p.calls.Load(); calls != 2 {
+	api.Await(j.ID, job.Done)
+	if calls := p.Count(); calls != 2 {
 		t.Errorf("the provider was called %d times", calls)
 	}
 }
@@ -216,9 +208,8 @@ func TestReaperReportsWhatTheStackWatches(t *testing.T) {
 	api := c.gateway()
 	// Counts start at the first report.
 	c.invoke("Reaper", "{}", &struct{}{})
-	var j job
-	call(t, http.MethodPost, api+"/v1/jobs", `{"kind":"echo","input":{}}`, http.StatusAccepted, &j)
-	finished(t, api, j.ID)
+	j := api.Submit(`{"kind":"echo","input":{}}`)
+	api.Await(j.ID, job.Done)
 	c.invoke("Reaper", "{}", &struct{}{})
 
 	reported := map[string]bool{}
@@ -244,7 +235,7 @@ func TestReaperReportsWhatTheStackWatches(t *testing.T) {
 			}
 		}
 	}
-	source := string(must(os.ReadFile(filepath.Join(root, "infra", "cdk", "monitoring.go"))))
+	source := kit.Read("infra/cdk/monitoring.go")
 	watched := regexp.MustCompile(`\b(metric|sum|byQueue)\("(\w+)"`).FindAllStringSubmatch(source, -1)
 	if len(watched) == 0 {
 		t.Fatal("found no metric in monitoring.go")

@@ -20,14 +20,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/infra/internal/port"
 	// A change to what the functions are built from must void go test's cache.
+	"github.com/sluiceq/sluice/infra/test/kit"
 	_ "github.com/sluiceq/sluice/shared/app"
-)
-
-const (
-	root     = "../../.."
-	patience = 2 * time.Minute
 )
 
 var mains = map[string]string{"Api": "api", "Dispatcher": "dispatcher", "Worker": "worker", "CpuWorker": "worker", "Reaper": "reaper"}
@@ -35,44 +30,20 @@ var mains = map[string]string{"Api": "api", "Dispatcher": "dispatcher", "Worker"
 var binaries string
 
 func TestMain(m *testing.M) {
-	binaries = must(os.MkdirTemp("", "sluice-lambda-"))
+	binaries = kit.Must(os.MkdirTemp("", "sluice-lambda-"))
 	defer os.RemoveAll(binaries)
 	m.Run()
 }
 
 var build = sync.OnceValue(func() error {
-	args := []string{"build", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", binaries, "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie", "../smoke"}
-	for _, main := range []string{"api", "dispatcher", "worker", "reaper"} {
-		must(os.Stat(filepath.Join(root, "functions", main, "main.go"))) // for go test's cache, too
-		args = append(args, root+"/functions/"+main)
-	}
-	if output, err := exec.Command("go", args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, output)
-	}
-	return nil
+	return kit.Build(binaries, "-tags=lambda.norpc", kit.Functions, "./infra/test/smoke", "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie")
 })
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 // sandbox is one emulator with one function in it. Like Lambda's execution
 // environment, it takes one invocation at a time.
 type sandbox struct {
 	function            string
-	invokes, runtimeAPI *port.Reserved
+	invokes, runtimeAPI *kit.Port
 	dir                 string
 	emulator            *exec.Cmd
 	exited              chan struct{}
@@ -81,7 +52,7 @@ type sandbox struct {
 func startSandbox(function, dir string, env []string) (*sandbox, error) {
 	// The script leaves the function's process id where kill can find it.
 	script := fmt.Sprintf("echo $$ >pid; exec %q", filepath.Join(binaries, mains[function]))
-	s := &sandbox{function: function, invokes: must(port.Reserve()), runtimeAPI: must(port.Reserve()), dir: dir, exited: make(chan struct{})}
+	s := &sandbox{function: function, invokes: kit.Must(kit.ReservePort()), runtimeAPI: kit.Must(kit.ReservePort()), dir: dir, exited: make(chan struct{})}
 	s.emulator = exec.Command(filepath.Join(binaries, "aws-lambda-rie"), "--log-level=error",
 		"--runtime-interface-emulator-address="+s.invokes.Addr, "--runtime-api-address="+s.runtimeAPI.Addr, "/bin/sh", "-c", script, "bootstrap")
 	s.emulator.Dir, s.emulator.Env = dir, env
@@ -89,7 +60,7 @@ func startSandbox(function, dir string, env []string) (*sandbox, error) {
 }
 
 func (s *sandbox) start() error {
-	log := must(os.Create(filepath.Join(s.dir, "log")))
+	log := kit.Must(os.Create(filepath.Join(s.dir, "log")))
 	defer log.Close()
 	s.emulator.Stdout, s.emulator.Stderr = log, log
 	if err := s.emulator.Start(); err != nil {
@@ -101,7 +72,7 @@ func (s *sandbox) start() error {
 		s.runtimeAPI.Release()
 		close(s.exited)
 	}()
-	for timeout := time.After(patience); !listens(s.invokes.Addr) || !listens(s.runtimeAPI.Addr); {
+	for timeout := time.After(kit.Patience); !listens(s.invokes.Addr) || !listens(s.runtimeAPI.Addr); {
 		select {
 		case <-s.exited:
 			return fmt.Errorf("the emulator exited: %s", s.log())
@@ -120,7 +91,7 @@ func listens(addr string) bool {
 }
 
 func (s *sandbox) invoke(event []byte) ([]byte, error) {
-	client := http.Client{Timeout: patience}
+	client := http.Client{Timeout: kit.Patience}
 	response, err := client.Post("http://"+s.invokes.Addr+"/2015-03-31/functions/function/invocations", "application/json", bytes.NewReader(event))
 	if err != nil {
 		return nil, err
@@ -136,7 +107,7 @@ func (s *sandbox) invoke(event []byte) ([]byte, error) {
 
 // kill ends the function's process as running out of memory would.
 func (s *sandbox) kill() error {
-	pid := must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(filepath.Join(s.dir, "pid")))))))
+	pid := kit.Must(strconv.Atoi(strings.TrimSpace(string(kit.Must(os.ReadFile(filepath.Join(s.dir, "pid")))))))
 	return syscall.Kill(pid, syscall.SIGKILL)
 }
 
@@ -151,4 +122,4 @@ func (s *sandbox) stop() {
 	}
 }
 
-func (s *sandbox) log() string { return string(must(os.ReadFile(filepath.Join(s.dir, "log")))) }
+func (s *sandbox) log() string { return string(kit.Must(os.ReadFile(filepath.Join(s.dir, "log")))) }

@@ -10,16 +10,16 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"testing"
 
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/sluiceq/sluice/infra/internal/streamed"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
-// gateway stands in for the stack's REST API, and returns its URL. Like the
-// real one, it answers 502 to a reply in the other transfer mode's format.
-func (c *cloud) gateway() string {
+// gateway stands in for the stack's REST API, and returns an admin's client. Like
+// the real one, it answers 502 to a reply in the other transfer mode's format.
+func (c *cloud) gateway() kit.Client {
 	mux := http.NewServeMux()
 	for _, route := range streamed.Routes {
 		mux.HandleFunc(route.Method+" /prod"+route.Path, func(w http.ResponseWriter, r *http.Request) {
@@ -38,13 +38,13 @@ func (c *cloud) gateway() string {
 	})
 	server := httptest.NewServer(mux)
 	c.t.Cleanup(server.Close)
-	return server.URL + "/prod"
+	return kit.Client{T: c.t, URL: server.URL + "/prod", Key: adminKey}
 }
 
 // restEvent has a path that is still escaped, a query that is not, and any
 // body in base64.
 func restEvent(r *http.Request, resource string, parameters map[string]string) events.APIGatewayProxyRequest {
-	body := must(io.ReadAll(r.Body))
+	body := kit.Must(io.ReadAll(r.Body))
 	event := events.APIGatewayProxyRequest{
 		Resource: resource, Path: strings.TrimPrefix(r.URL.EscapedPath(), "/prod"), HTTPMethod: r.Method, PathParameters: parameters,
 		MultiValueHeaders: r.Header, MultiValueQueryStringParameters: r.URL.Query(), QueryStringParameters: map[string]string{},
@@ -59,7 +59,7 @@ func restEvent(r *http.Request, resource string, parameters map[string]string) e
 }
 
 func (c *cloud) proxy(w http.ResponseWriter, event events.APIGatewayProxyRequest, streams bool) {
-	reply, err := c.tryInvoke("Api", must(json.Marshal(event)))
+	reply, err := c.tryInvoke("Api", kit.Must(json.Marshal(event)))
 	head, body, delimited := bytes.Cut(reply, make([]byte, 8))
 	var response events.APIGatewayProxyResponse
 	if err != nil || delimited != streams || json.Unmarshal(head, &response) != nil {
@@ -70,7 +70,7 @@ func (c *cloud) proxy(w http.ResponseWriter, event events.APIGatewayProxyRequest
 		body = []byte(response.Body)
 	}
 	if response.IsBase64Encoded {
-		body = must(base64.StdEncoding.DecodeString(response.Body))
+		body = kit.Must(base64.StdEncoding.DecodeString(response.Body))
 	}
 	for name, values := range response.MultiValueHeaders {
 		w.Header()[name] = values
@@ -79,40 +79,8 @@ func (c *cloud) proxy(w http.ResponseWriter, event events.APIGatewayProxyRequest
 	_, _ = w.Write(body)
 }
 
-// call sends a request with the admin key, and decodes a reply that has the
-// wanted status into out.
-func call(t *testing.T, method, url, body string, status int, out any) {
-	t.Helper()
-	request := must(http.NewRequest(method, url, strings.NewReader(body)))
-	request.Header.Set("Authorization", "Bearer "+adminKey)
-	if json.Valid([]byte(body)) {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	reply := send(t, request, status)
-	if text, ok := out.(*string); ok {
-		*text = string(reply)
-	} else if err := json.Unmarshal(reply, out); err != nil {
-		t.Fatalf("%s %s: %v: %s", method, url, err, reply)
-	}
-}
-
-// follow reads a signed link, with no key.
-func follow(t *testing.T, link string) []byte {
-	t.Helper()
-	// The stand-in has no certificate.
-	return send(t, must(http.NewRequest(http.MethodGet, strings.Replace(link, "https:", "http:", 1), nil)), http.StatusOK)
-}
-
-func send(t *testing.T, request *http.Request, status int) []byte {
-	t.Helper()
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	reply := must(io.ReadAll(response.Body))
-	if response.StatusCode != status {
-		t.Fatalf("%s %s: %s, want %d: %s", request.Method, request.URL, response.Status, status, reply)
-	}
-	return reply
+// follow reads a signed link, with no key. The stand-in has no certificate.
+func follow(api kit.Client, link string) []byte {
+	api.T.Helper()
+	return api.As("").Do(http.MethodGet, strings.Replace(link, "https:", "http:", 1), nil).Want(http.StatusOK).Body
 }

@@ -13,15 +13,16 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/internal/streamed"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
-func streamedRoutesMatchOpenAPI(t *testing.T, api string) {
+func streamedRoutesMatchOpenAPI(t *testing.T, api kit.Client) {
 	var spec struct {
 		Paths map[string]map[string]struct {
 			Responses map[string]struct{ Content map[string]any }
 		}
 	}
-	call(t, http.MethodGet, api+"/openapi.json", "", http.StatusOK, &spec)
+	api.Get("/openapi.json", &spec)
 	for _, route := range streamed.Routes {
 		if _, exists := spec.Paths[route.Path][strings.ToLower(route.Method)]; !exists {
 			t.Errorf("the stack streams %v, which the API does not have", route)
@@ -49,21 +50,21 @@ func streamedRoutesMatchOpenAPI(t *testing.T, api string) {
 // reference finds what a page or a script makes a browser load.
 var reference = regexp.MustCompile(`(?:<script[^>]* src=|<link[^>]* href=|(?m:^import [^;]*?))["']([^"'#]+)["']`)
 
-func dashboardLoadsBelowTheStage(t *testing.T, api string) {
+func dashboardLoadsBelowTheStage(t *testing.T, api kit.Client) {
 	for _, start := range []string{"/ui", "/ui/"} {
-		pending, seen := []*url.URL{must(url.Parse(api + start))}, map[string]bool{}
+		pending, seen := []*url.URL{kit.Must(url.Parse(api.URL + start))}, map[string]bool{}
 		for ; len(pending) > 0; pending = pending[1:] {
 			response, err := http.Get(pending[0].String())
 			if err != nil {
 				t.Fatal(err)
 			}
-			content := must(io.ReadAll(response.Body))
+			content := kit.Must(io.ReadAll(response.Body))
 			response.Body.Close()
 			if response.StatusCode != http.StatusOK {
 				t.Fatalf("%s: %s", pending[0], response.Status)
 			}
 			for _, match := range reference.FindAllSubmatch(content, -1) {
-				next := must(response.Request.URL.Parse(string(match[1])))
+				next := kit.Must(response.Request.URL.Parse(string(match[1])))
 				if next.Scheme != "data" && !seen[next.String()] {
 					pending, seen[next.String()] = append(pending, next), true
 				}

@@ -5,12 +5,14 @@ package lambda
 import (
 	"bytes"
 	"encoding/json"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 )
 
 // sample invokes a function with a file of events/, and returns its reply. An
@@ -18,7 +20,7 @@ import (
 func (c *cloud) sample(function, file string) string {
 	c.t.Helper()
 	var reply json.RawMessage
-	c.invoke(function, string(must(os.ReadFile(filepath.Join(root, "events", file)))), &reply)
+	c.invoke(function, kit.Read("events/"+file), &reply)
 	var response struct {
 		StatusCode json.Number
 		Body       string
@@ -35,8 +37,8 @@ func (c *cloud) sample(function, file string) string {
 
 func TestEverySampleEventGivesItsAnswer(t *testing.T) {
 	t.Parallel()
-	c := samLocal(t, map[string]string{"LLM_URL": newProvider(t).url, "LLM_API_KEY": llmKey})
-	untried := must(filepath.Glob(filepath.Join(root, "events", "*")))
+	c := samLocal(t, map[string]string{"LLM_URL": fakeprovider.ForTest(t, answer).URL(), "LLM_API_KEY": llmKey})
+	untried := kit.Must(filepath.Glob(kit.Path("events/*")))
 	for _, step := range []struct{ function, file, pattern string }{
 		{"Api", "api-health.json", `^503 .*no dispatcher`},
 		{"Api", "api-submit.json", `^202 .*"state":"queued"`},

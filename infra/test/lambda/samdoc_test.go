@@ -3,21 +3,22 @@
 package lambda
 
 import (
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 // samPage gives the groups of each line of docs/sam.md that starts with pattern.
 func samPage(t *testing.T, pattern string) [][]string {
 	t.Helper()
-	page := string(must(os.ReadFile(filepath.Join(root, "docs", "sam.md"))))
+	page := kit.Read("docs/sam.md")
 	lines := regexp.MustCompile("(?m)^"+pattern).FindAllStringSubmatch(page, -1)
 	if len(lines) == 0 {
 		t.Fatalf("docs/sam.md has no line like %s", pattern)
@@ -61,7 +62,7 @@ func TestDocumentedInvokesFinishAJob(t *testing.T) {
 }
 
 // startAPI stands in for sam local start-api, which has no stage and buffers every reply.
-func (c *cloud) startAPI() string {
+func (c *cloud) startAPI() kit.Client {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		event := restEvent(r, "/{proxy+}", map[string]string{"proxy": r.URL.Path[1:]})
 		event.Path, event.StageVariables = r.URL.Path, nil
@@ -69,7 +70,7 @@ func (c *cloud) startAPI() string {
 		c.proxy(w, event, false)
 	}))
 	c.t.Cleanup(server.Close)
-	return server.URL
+	return kit.Client{T: c.t, URL: server.URL}
 }
 
 func TestDocumentedRequestFinishesOverHTTP(t *testing.T) {
@@ -77,28 +78,23 @@ func TestDocumentedRequestFinishesOverHTTP(t *testing.T) {
 	c := samLocal(t, nil)
 	api := c.startAPI()
 	curl := samPage(t, `curl localhost:3000(\S+) -H '([\w-]+): ([^']+)' --json '([^']+)'`)[0]
-	request := must(http.NewRequest(http.MethodPost, api+curl[1], strings.NewReader(curl[4])))
-	request.Header.Set(curl[2], curl[3])
-	request.Header.Set("Content-Type", "application/json")
-	var j job
-	if err := json.Unmarshal(send(t, request, http.StatusAccepted), &j); err != nil {
-		t.Fatal(err)
-	}
+	var j job.Job
+	api.Do(http.MethodPost, curl[1], curl[4], curl[2], curl[3]).Want(http.StatusAccepted).Into(&j)
 	for _, command := range samPage(t, samInvoke) {
 		if command[1] != "Api" {
 			c.sample(command[1], command[2])
 		}
 	}
-	if !strings.HasPrefix(j.EventsURL, api+"/v1/jobs/") {
+	if !strings.HasPrefix(j.EventsURL, api.URL+"/v1/jobs/") {
 		t.Fatalf("events_url is %s", j.EventsURL)
 	}
-	if events := string(follow(t, j.EventsURL)); !strings.Contains(events, `"done"`) {
+	if events := string(follow(api, j.EventsURL)); !strings.Contains(events, `"done"`) {
 		t.Errorf("the events are %s", events)
 	}
 }
 
 func TestSAMPageListsEverySampleEvent(t *testing.T) {
-	for _, path := range must(filepath.Glob(filepath.Join(root, "events", "*"))) {
+	for _, path := range kit.Must(filepath.Glob(kit.Path("events/*"))) {
 		samPage(t, `\| [^|]*`+regexp.QuoteMeta("`"+filepath.Base(path)+"`"))
 	}
 }

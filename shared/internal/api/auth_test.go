@@ -10,26 +10,26 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // startAPIAlone serves the API as its Lambda does, with no dispatcher beside it.
-func startAPIAlone(t *testing.T, adminKey string, keyErr error) apptest.Client {
+func startAPIAlone(t *testing.T, adminKey string, keyErr error) kit.Client {
 	t.Helper()
-	return startAPIOn(t, redistest.Any(t), adminKey, keyErr)
+	return startAPIOn(t, testapp.AnyRedis(t), adminKey, keyErr)
 }
 
-func startAPIOn(t *testing.T, redisURL, adminKey string, keyErr error) apptest.Client {
+func startAPIOn(t *testing.T, redisURL, adminKey string, keyErr error) kit.Client {
 	t.Helper()
-	service := &submit.Service{Settings: apptest.SettingsOn(t, redisURL)}
+	service := &submit.Service{Settings: testapp.SettingsOn(t, redisURL)}
 	service.Kinds, _ = submit.NewCatalog([]job.Definition{echo.Kind}, nil)
 	queues, _ := service.Kinds.Queues(config.File{})
 	store, err := queue.Open(queue.Options{URL: service.Settings.RedisURL, Namespace: "sluice", Lease: service.Settings.Lease, Queues: queues})
@@ -40,11 +40,11 @@ func startAPIOn(t *testing.T, redisURL, adminKey string, keyErr error) apptest.C
 	service.Queue, service.Blobs = store, blob.NewFolder(t.TempDir(), store.LinkSecret)
 	server := httptest.NewServer(api.New(service, api.Options{Deployed: true, AdminKey: func(context.Context) (string, error) { return adminKey, keyErr }}))
 	t.Cleanup(server.Close)
-	return apptest.Client{T: t, URL: server.URL, Key: adminKey}
+	return kit.Client{T: t, URL: server.URL, Key: adminKey}
 }
 
 // probeOperation calls an operation with made-up ids and no body.
-func probeOperation(client apptest.Client, pattern string) apptest.Reply {
+func probeOperation(client kit.Client, pattern string) kit.Reply {
 	client.T.Helper()
 	method, path, _ := strings.Cut(regexp.MustCompile(`\{.*?\}`).ReplaceAllString(pattern, "nothing"), " ")
 	return client.Do(method, path, nil)
@@ -71,7 +71,7 @@ func wantedRoles(pattern string) []string {
 func TestEachRoleMayCallExactlyItsRoutes(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, nil)
-	clients := map[string]apptest.Client{"tenant": keyFor(server.Client, "tenant", "acme")}
+	clients := map[string]kit.Client{"tenant": keyFor(server.Client, "tenant", "acme")}
 	for _, role := range []string{"service", "viewer", "admin"} {
 		clients[role] = keyFor(server.Client, role, "")
 	}
@@ -99,7 +99,7 @@ func TestKeyIsShownOnceStoredHashedAndRevokedAtOnce(t *testing.T) {
 	t.Parallel()
 	var settings config.Settings
 	server := startKeyed(t, func(s *config.Settings) { settings = *s })
-	other := apptest.Start(t, settings)
+	other := testapp.Start(t, settings)
 	var made, me struct{ ID, Key, Role, Tenant string }
 	server.Do(http.MethodPost, "/v1/keys", `{"tenant":"회사"}`).Want(http.StatusCreated).Into(&made)
 	if other.As(made.Key).Do(http.MethodGet, "/v1/me", nil).Want(http.StatusOK).Into(&me); me.ID != made.ID || me.Role != "tenant" || me.Tenant != "회사" {
@@ -115,8 +115,8 @@ func TestKeyIsShownOnceStoredHashedAndRevokedAtOnce(t *testing.T) {
 		}
 	}
 	server.Do(http.MethodDelete, "/v1/keys/"+made.ID, nil).Want(http.StatusNoContent)
-	wantProblem(t, other.As(made.Key).Do(http.MethodGet, "/v1/me", nil), http.StatusUnauthorized, "")
-	wantProblem(t, server.Do(http.MethodDelete, "/v1/keys/"+made.ID, nil), http.StatusNotFound, "")
+	other.As(made.Key).Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")
+	server.Do(http.MethodDelete, "/v1/keys/"+made.ID, nil).RefusedFor(http.StatusNotFound, "")
 }
 
 func TestKeysAreListedByPageAndBadOnesAreNotMade(t *testing.T) {
@@ -126,7 +126,7 @@ func TestKeysAreListedByPageAndBadOnesAreNotMade(t *testing.T) {
 		``: "tenant", `{"role":"root"}`: "role", `{"role":"service","tenant":"a"}`: "tenant", `{"role":"admin","kinds":["echo"]}`: "kinds",
 		`{"tenant":"a","kinds":[]}`: "kinds", `{"tenant":"a","kinds":["echo","ecko"]}`: "kinds[1]", `{"tenant":"` + strings.Repeat("a", 257) + `"}`: "tenant",
 	} {
-		wantProblem(t, server.Do(http.MethodPost, "/v1/keys", body), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodPost, "/v1/keys", body).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
 	for _, tenant := range []string{"a", "b", "b"} {
 		keyFor(server.Client, "tenant", tenant)
@@ -155,7 +155,7 @@ func TestKeyLimitedToKindsRunsNoOther(t *testing.T) {
 	for path, body := range map[string]any{
 		"/v1/jobs": puppetJob(puppetInput{}), "/v1/jobs/" + failed.ID + "/retry": nil, "/v1/queues/puppet/redrive": nil, "/llm/submit?model=m&prompt=p&user_id=u": nil,
 	} {
-		wantProblem(t, limited.Do(http.MethodPost, path, body), http.StatusForbidden, "kind")
+		limited.Do(http.MethodPost, path, body).RefusedFor(http.StatusForbidden, "kind")
 	}
 }
 
@@ -163,11 +163,11 @@ func TestDeployedAPIWithoutAKeyServesOnlyHealth(t *testing.T) {
 	t.Parallel()
 	patterns := documentedOperations(startAPIAlone(t, "key", nil))
 	patterns["GET /ui"], patterns["GET /blobs/a"], patterns["GET /v1/jobs/x/events?signature=0"] = documentedOperation{}, documentedOperation{}, documentedOperation{}
-	for want, client := range map[int]apptest.Client{401: startAPIAlone(t, "", nil), 503: startAPIAlone(t, "", errors.New("arn:private is denied"))} {
+	for want, client := range map[int]kit.Client{401: startAPIAlone(t, "", nil), 503: startAPIAlone(t, "", errors.New("arn:private is denied"))} {
 		for pattern := range patterns {
 			reply := probeOperation(client, pattern)
 			if pattern == "GET /healthz" {
-				if p := wantProblem(t, reply, 503, ""); p.Code != "no_dispatcher" {
+				if p := reply.RefusedFor(503, ""); p.Code != "no_dispatcher" {
 					t.Errorf("with no dispatcher, health is %+v", p)
 				}
 			} else if reply.Status != want || strings.Contains(string(reply.Body), "arn:private") {
@@ -222,7 +222,7 @@ func TestOnlyConfiguredOriginsMayReadReplies(t *testing.T) {
 		preflight := server.As("").Do(http.MethodOptions, "/v1/jobs/x", nil,
 			"Origin", origin, "Access-Control-Request-Method", "DELETE", "Access-Control-Request-Headers", "authorization").Want(http.StatusNoContent)
 		refusal := server.As("").Do(http.MethodGet, "/v1/jobs", nil, "Origin", origin).Want(http.StatusUnauthorized)
-		for _, reply := range []apptest.Reply{preflight, refusal} {
+		for _, reply := range []kit.Reply{preflight, refusal} {
 			if reply.Header.Get("Access-Control-Allow-Origin") != want || reply.Header.Get("Vary") != "Origin" {
 				t.Errorf("%s gets %v", origin, reply.Header)
 			}

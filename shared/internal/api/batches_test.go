@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 const batchLine = `{"kind":"echo","input":1,"delay":"1h"}`
 
-func batchOf(client apptest.Client, headers ...string) (id string) {
+func batchOf(client kit.Client, headers ...string) (id string) {
 	client.T.Helper()
 	var batch struct{ ID string }
 	client.Do(http.MethodPost, "/v1/batches", batchLine, headers...).Want(http.StatusAccepted).Into(&batch)
@@ -22,7 +22,7 @@ func init() {
 		isolate(pattern, func(t *testing.T, w world) {
 			id := batchOf(w.owner)
 			method, path, _ := strings.Cut(strings.Replace(pattern, "{id}", id, 1), " ")
-			wantProblem(t, w.stranger.Do(method, path, nil), http.StatusNotFound, "")
+			w.stranger.Do(method, path, nil).RefusedFor(http.StatusNotFound, "")
 			var batch struct{ State string }
 			if w.owner.Do(http.MethodGet, "/v1/batches/"+id, nil).Into(&batch); batch.State != "running" {
 				t.Errorf("the batch is %s", batch.State)
@@ -43,17 +43,17 @@ func init() {
 		batchOf(w.stranger, "Idempotency-Key", "k")
 		var file struct{ Source string }
 		w.owner.Do(http.MethodPost, "/v1/files", batchLine).Want(http.StatusCreated).Into(&file)
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source}), http.StatusUnprocessableEntity, "source")
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/batches?tenant="+w.ownerTenant, batchLine), http.StatusForbidden, "tenant")
+		w.stranger.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source}).RefusedFor(http.StatusUnprocessableEntity, "source")
+		w.stranger.Do(http.MethodPost, "/v1/batches?tenant="+w.ownerTenant, batchLine).RefusedFor(http.StatusForbidden, "tenant")
 		w.stranger.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","input":1,"tenant":"`+w.ownerTenant+`"}`).Want(http.StatusForbidden)
 		w.stranger.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","input":1,"after":["`+id+`"]}`).Want(http.StatusUnprocessableEntity)
 	})
 	isolate("POST /v1/graphs", func(t *testing.T, w world) {
 		graph := `{"jobs":[{"name":"a","kind":"echo","input":1,"after":["` + w.owner.Submit(heldJob()).ID + `"]}]}`
 		w.owner.Do(http.MethodPost, "/v1/graphs", graph, "Idempotency-Key", "k").Want(http.StatusAccepted)
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/graphs", graph, "Idempotency-Key", "k"), http.StatusUnprocessableEntity, "jobs[0].after")
+		w.stranger.Do(http.MethodPost, "/v1/graphs", graph, "Idempotency-Key", "k").RefusedFor(http.StatusUnprocessableEntity, "jobs[0].after")
 		asOwner := strings.Replace(graph, `"name"`, `"tenant":"`+w.ownerTenant+`","name"`, 1)
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/graphs", asOwner), http.StatusForbidden, "jobs[0].tenant")
+		w.stranger.Do(http.MethodPost, "/v1/graphs", asOwner).RefusedFor(http.StatusForbidden, "jobs[0].tenant")
 	})
 }
 
@@ -72,7 +72,7 @@ func TestAKeysKindsHoldInBatchesGraphsAndSchedules(t *testing.T) {
 		Error     struct{ Message string }
 	}
 	limited.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source}).Want(http.StatusAccepted).Into(&batch)
-	apptest.Eventually(t, "the file has been read", func() bool {
+	kit.Eventually(t, "the file has been read", func() bool {
 		limited.Do(http.MethodGet, "/v1/batches/"+batch.ID, nil).Into(&batch)
 		return batch.State != "loading"
 	})

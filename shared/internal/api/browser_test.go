@@ -10,8 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 )
 
 const uploadingPage = `<!doctype html><meta charset="utf-8"><script type="module">
@@ -35,10 +36,7 @@ fetch('/report', {method: 'POST', body: await run().catch(String)})
 </script>`
 
 func TestBrowserOnAnotherOriginUploadsFollowsAndDownloads(t *testing.T) {
-	browser, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("needs chromium: apt-get install chromium")
-	}
+	browser := kit.Browser(t)
 	// One browser at a time, since they share the page's server.
 	reports, turn := make(chan string, 2), make(chan struct{}, 1)
 	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -50,7 +48,7 @@ func TestBrowserOnAnotherOriginUploadsFollowsAndDownloads(t *testing.T) {
 	}))
 	t.Cleanup(page.Close)
 
-	onBothBlobStores(t, func(s *config.Settings) { s.File.CORSOrigins = []string{page.URL} }, func(t *testing.T, server *apptest.Server, _ config.Settings) {
+	onBothBlobStores(t, func(s *config.Settings) { s.File.CORSOrigins = []string{page.URL} }, func(t *testing.T, server *testapp.Server, _ config.Settings) {
 		turn <- struct{}{}
 		defer func() { <-turn }()
 		// Not t.TempDir: the browser's children may still be writing as it is removed.
@@ -74,7 +72,7 @@ func TestBrowserOnAnotherOriginUploadsFollowsAndDownloads(t *testing.T) {
 			if report != "done: 안녕, browser" {
 				t.Errorf("the page reports %q", report)
 			}
-		case <-time.After(apptest.Patience):
+		case <-time.After(kit.Patience):
 			t.Error("the page did not report")
 		}
 	})

@@ -8,8 +8,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -21,22 +23,22 @@ type celeryAnswer struct {
 	Error  job.Error
 }
 
-func celerySubmit(client apptest.Client, model, prompt, user string) (answer celeryAnswer) {
+func celerySubmit(client kit.Client, model, prompt, user string) (answer celeryAnswer) {
 	client.T.Helper()
 	query := url.Values{"model": {model}, "prompt": {prompt}, "user_id": {user}}
 	client.Do(http.MethodPost, "/llm/submit?"+query.Encode(), nil).Want(http.StatusOK).Into(&answer)
 	return answer
 }
 
-func celeryResult(client apptest.Client, jobKey string) (answer celeryAnswer) {
+func celeryResult(client kit.Client, jobKey string) (answer celeryAnswer) {
 	client.T.Helper()
 	client.Do(http.MethodGet, "/llm/result/"+jobKey, nil).Want(http.StatusOK).Into(&answer)
 	return answer
 }
 
-func startCelery(t *testing.T) (*apptest.Server, *fakeLLM) {
-	fake := newFakeLLM(t)
-	return startKeyed(t, func(s *config.Settings) { s.File.Providers["llm"] = config.Provider{URL: fake.url} }), fake
+func startCelery(t *testing.T) (*testapp.Server, *fakeprovider.Server) {
+	fake := fakeprovider.ForTest(t, greet)
+	return startKeyed(t, func(s *config.Settings) { s.File.Providers["llm"] = config.Provider{URL: fake.URL()} }), fake
 }
 
 // The hashes are Python 3.11's:
@@ -85,10 +87,10 @@ func TestFiftyRacingPromptsAreOneJobAndOneCall(t *testing.T) {
 
 	server.Do(http.MethodPatch, "/v1/queues/llm", `{"paused":false}`).Want(http.StatusOK)
 	done, again := server.Await(first.TaskID, job.Done), celerySubmit(server.Client, "m", "안녕", "kim")
-	if done.Tenant != "kim" || again.Status != "done" || again.TaskID != "" || fake.calls.Load() != 1 {
-		t.Errorf("tenant %q, then %+v, after %d calls", done.Tenant, again, fake.calls.Load())
+	if done.Tenant != "kim" || again.Status != "done" || again.TaskID != "" || fake.Count() != 1 {
+		t.Errorf("tenant %q, then %+v, after %d calls", done.Tenant, again, fake.Count())
 	}
-	if sent, _ := json.Marshal(fake.last.Load()); string(sent) != `{"messages":[{"content":"안녕","role":"user"}],"model":"m","temperature":0.2}` {
+	if sent, _ := json.Marshal(kit.Decode[any](t, fake.Calls()[0].Body)); string(sent) != `{"messages":[{"content":"안녕","role":"user"}],"model":"m","temperature":0.2}` {
 		t.Errorf("the provider got %s", sent)
 	}
 }
@@ -96,7 +98,7 @@ func TestFiftyRacingPromptsAreOneJobAndOneCall(t *testing.T) {
 func TestCeleryResultHasTheRecipesShape(t *testing.T) {
 	t.Parallel()
 	server, _ := startCelery(t)
-	for _, client := range []apptest.Client{server.Client, keyFor(server.Client, "tenant", "acme")} {
+	for _, client := range []kit.Client{server.Client, keyFor(server.Client, "tenant", "acme")} {
 		submitted := celerySubmit(client, "m", strings.Repeat("long ", 10_000), "kim")
 		client.Await(submitted.TaskID, job.Done)
 		answer := celeryResult(client, submitted.JobKey)
@@ -111,13 +113,13 @@ func TestCeleryResultHasTheRecipesShape(t *testing.T) {
 func TestFailedPromptSaysSoAndRunsAgainWhenSubmittedAgain(t *testing.T) {
 	t.Parallel()
 	server, fake := startCelery(t)
-	fake.refusing.Store(true)
+	fake.Behave(fakeprovider.Always(notToday))
 	first := celerySubmit(server.Client, "m", "p", "u")
 	server.Await(first.TaskID, job.Failed)
 	if answer := celeryResult(server.Client, first.JobKey); answer.Status != "failed" || !strings.Contains(answer.Error.Message, "not today") {
 		t.Errorf("the answer is %+v", answer)
 	}
-	fake.refusing.Store(false)
+	fake.Behave(greet)
 	server.Await(celerySubmit(server.Client, "m", "p", "u").TaskID, job.Done)
 	server.Do(http.MethodDelete, "/v1/jobs/"+first.TaskID, nil).Want(http.StatusNoContent)
 	if status := celeryResult(server.Client, first.JobKey).Status; status != "done" {
@@ -132,8 +134,8 @@ func TestBadPromptRequestNamesItsParameter(t *testing.T) {
 		"prompt=p&user_id=u": "model", "model=m&user_id=u": "prompt", "model=m&prompt=p": "user_id", "model=m&prompt=%ff&user_id=u": "prompt",
 		"model=m&prompt=p&user_id=" + strings.Repeat("u", 257): "user_id", "model=m&prompt=p&user_id=u&temperature=1": "temperature",
 	} {
-		wantProblem(t, server.Do(http.MethodPost, "/llm/submit?"+query, nil), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodPost, "/llm/submit?"+query, nil).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
-	wantProblem(t, server.Do(http.MethodPost, "/llm/submit?model=a", `{"model":"b","prompt":"p","user_id":"u"}`), http.StatusUnprocessableEntity, "model")
+	server.Do(http.MethodPost, "/llm/submit?model=a", `{"model":"b","prompt":"p","user_id":"u"}`).RefusedFor(http.StatusUnprocessableEntity, "model")
 	wantListed(t, server.Client, "")
 }

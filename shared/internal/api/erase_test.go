@@ -11,10 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -22,9 +21,7 @@ import (
 // dumpRedis gives every key's content as text.
 func dumpRedis(t *testing.T, url string) map[string]string {
 	t.Helper()
-	options, _ := redis.ParseURL(url)
-	client := redis.NewClient(options)
-	defer client.Close()
+	client := kit.Connect(t, url)
 	keys, err := client.Keys(t.Context(), "*").Result()
 	if err != nil {
 		t.Fatal(err)
@@ -43,7 +40,7 @@ func dumpRedis(t *testing.T, url string) map[string]string {
 }
 
 // useEveryFeature leaves a tenant with finished, waiting and running work of every sort.
-func useEveryFeature(t *testing.T, admin, tenant apptest.Client, name string) {
+func useEveryFeature(t *testing.T, admin, tenant kit.Client, name string) {
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	t.Cleanup(receiver.Close)
 	post := func(path string, body any, headers ...string) (made struct{ ID string }) {
@@ -82,11 +79,11 @@ func useEveryFeature(t *testing.T, admin, tenant apptest.Client, name string) {
 	inline := post("/v1/batches?callback_url="+receiver.URL, lines, "Content-Type", "application/x-ndjson", "Idempotency-Key", "batch").ID
 	post("/v1/batches?callback_url="+receiver.URL, `{"kind":"echo","input":"private"}`, "Content-Type", "application/x-ndjson")
 	post("/v1/jobs", `{"kind":"echo","input":"private","after":["`+inline+`"]}`)
-	apptest.Eventually(t, "the uploaded batch has loaded", func() bool {
+	kit.Eventually(t, "the uploaded batch has loaded", func() bool {
 		return strings.Contains(string(tenant.Do(http.MethodGet, "/v1/batches/"+loading, nil).Body), `"state":"running"`)
 	})
 
-	put := func(client apptest.Client, schedule, body string) {
+	put := func(client kit.Client, schedule, body string) {
 		t.Helper()
 		if reply := client.Do(http.MethodPut, "/v1/schedules/"+schedule, body); reply.Status >= 300 {
 			t.Fatalf("the schedule gives %d %s", reply.Status, reply.Body)
@@ -95,7 +92,7 @@ func useEveryFeature(t *testing.T, admin, tenant apptest.Client, name string) {
 	put(tenant, "ticking", `{"cron":"* * * * * *","job":{"kind":"echo","input":"private"}}`)
 	put(tenant, "yearly", `{"cron":"@yearly","batch":{"source":"`+uploaded.Source+`"}}`)
 	put(admin, "shared", `{"cron":"@yearly","job":{"kind":"echo","tenant":"`+name+`","input":"`+large+`"}}`)
-	apptest.Eventually(t, "the schedule has ticked", func() bool {
+	kit.Eventually(t, "the schedule has ticked", func() bool {
 		return strings.Contains(string(tenant.Do(http.MethodGet, "/v1/schedules/ticking", nil).Body), "last_id")
 	})
 }
@@ -106,7 +103,7 @@ var sharedRedisKeys = regexp.MustCompile(`^\{sluice\}:(stats:|samples:|workers$|
 func TestErasedTenantLeavesNothingInRedisOrTheBlobStore(t *testing.T) {
 	onBothBlobStores(t, func(s *config.Settings) {
 		s.File.TenantDailyTokens, s.File.Queues = 1e6, map[string]config.Limits{"paused": {}, "puppet": {TenantConcurrency: 5}}
-	}, func(t *testing.T, server *apptest.Server, settings config.Settings) {
+	}, func(t *testing.T, server *testapp.Server, settings config.Settings) {
 		const name = "vanishing 회사/1"
 		server.Do(http.MethodPatch, "/v1/queues/paused", `{"paused":true}`).Want(http.StatusOK)
 		staying := keyFor(server.Client, "tenant", "staying")
@@ -134,14 +131,14 @@ func TestErasedTenantLeavesNothingInRedisOrTheBlobStore(t *testing.T) {
 			return left
 		}
 		// Only a worker's inbox may still name a job, to have it stopped. Stopping must then write nothing.
-		apptest.Eventually(t, "the worker has stopped the running jobs", func() bool {
+		kit.Eventually(t, "the worker has stopped the running jobs", func() bool {
 			left := leftovers()
 			if slices.ContainsFunc(left, func(entry string) bool { return !strings.HasPrefix(entry, "{sluice}:inbox:") }) {
 				t.Fatalf("Redis has:\n%s", strings.Join(left, "\n"))
 			}
 			return left == nil
 		})
-		wantProblem(t, tenant.Do(http.MethodGet, "/v1/me", nil), http.StatusUnauthorized, "")
+		tenant.Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")
 		wantListed(t, server.Client, "", kept.ID)
 		staying.Do(http.MethodGet, "/v1/files/"+keptFile.ID, nil).Want(http.StatusOK)
 		server.Do(http.MethodDelete, "/v1/tenants/"+url.PathEscape(name), nil).Want(http.StatusNoContent)
@@ -167,13 +164,13 @@ func TestTenantsOwnKeyCanFinishAnErasureThatFailed(t *testing.T) {
 	server := startKeyed(t, func(s *config.Settings) { s.Bucket = bucket })
 	asking, other := keyFor(server.Client, "tenant", "acme"), keyFor(server.Client, "tenant", "acme")
 	wantUnavailable(t, asking.Do(http.MethodDelete, "/v1/tenants/acme", nil), "blob_store_unavailable")
-	wantProblem(t, other.Do(http.MethodGet, "/v1/me", nil), http.StatusUnauthorized, "")
+	other.Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")
 
 	if err := fakeBuckets.CreateBucket(bucket); err != nil {
 		t.Fatal(err)
 	}
 	asking.Submit(heldJob())
 	asking.Do(http.MethodDelete, "/v1/tenants/acme", nil).Want(http.StatusNoContent)
-	wantProblem(t, asking.Do(http.MethodGet, "/v1/me", nil), http.StatusUnauthorized, "")
+	asking.Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")
 	wantListed(t, server.Client, "")
 }

@@ -1,10 +1,7 @@
 package api_test
 
 import (
-	"bufio"
-	"context"
 	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"strconv"
@@ -12,62 +9,38 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // sseReader reads a job's events as an EventSource does, without a key.
-type sseReader struct {
-	t      *testing.T
-	body   io.ReadCloser
-	lines  *bufio.Reader
-	lastID string
-}
+type sseReader struct{ *kit.Stream }
 
-func sseOpen(t *testing.T, url, lastID string) *sseReader {
+func sseOpen(t *testing.T, url, lastID string) sseReader {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), apptest.Patience)
-	t.Cleanup(cancel)
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	request.Header.Set("Last-Event-ID", lastID)
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // The end of ctx closes it.
-	if err != nil || response.StatusCode != http.StatusOK || response.Header.Get("Content-Type") != "text/event-stream" {
-		t.Fatalf("got %+v, %v", response, err)
-	}
-	return &sseReader{t: t, body: response.Body, lines: bufio.NewReader(response.Body)}
+	return sseReader{kit.Client{T: t}.Follow(url, lastID)}
 }
 
 // next gives an event's name and data, a comment, or "end".
-func (r *sseReader) next() (event string) {
-	r.t.Helper()
-	for {
-		line, err := r.lines.ReadString('\n')
-		if errors.Is(err, io.EOF) {
-			return "end"
-		} else if err != nil {
-			r.t.Fatal(err)
-		}
-		switch name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ": "); {
-		case line == "\n":
-			return strings.TrimSpace(event)
-		case name == "id":
-			r.lastID = value
-		default:
-			event += " " + value
-		}
+func (r sseReader) next() string {
+	r.T.Helper()
+	if e, more := r.Next(); more {
+		return strings.TrimSpace(e.Comment + e.Name + " " + e.Data)
 	}
+	return "end"
 }
 
 // want reads the next events, but for keep-alives and states that are not final. Each must hold its text.
-func (r *sseReader) want(texts ...string) {
-	r.t.Helper()
+func (r sseReader) want(texts ...string) {
+	r.T.Helper()
 	for len(texts) > 0 {
 		switch event := r.next(); {
 		case strings.Contains(event, texts[0]):
 			texts = texts[1:]
 		case event != "keep-alive" && !strings.Contains(event, `"state":"queued"`) && !strings.Contains(event, `"state":"running"`):
-			r.t.Fatalf("got the event %s, want %s", event, texts[0])
+			r.T.Fatalf("got the event %s, want %s", event, texts[0])
 		}
 	}
 }
@@ -83,14 +56,14 @@ func TestDeltasReachEarlyLateAndResumingReaders(t *testing.T) {
 	live.say(t, "안녕", "two\n\nlines")
 	early.want(`"state":"running","attempt":1`, sseDelta("안녕"), sseDelta("two\n\nlines"))
 	leaving.want(sseDelta("안녕"))
-	leaving.body.Close()
+	leaving.Close()
 
 	live.pull(t, func(run job.Run) (bool, error) {
 		run.Progress(0.5)
 		return false, nil
 	})
 	early.want(`progress {"progress":0.5}`)
-	resumed := sseOpen(t, url, leaving.lastID)
+	resumed := sseOpen(t, url, leaving.LastID)
 	resumed.want(sseDelta("two\n\nlines"), "progress")
 	live.say(t, "last")
 	live.end(t, nil)
@@ -99,7 +72,7 @@ func TestDeltasReachEarlyLateAndResumingReaders(t *testing.T) {
 	resumed.want(ending...)
 	sseOpen(t, url, "").want(append([]string{sseDelta("안녕"), sseDelta("two\n\nlines")}, ending...)...)
 
-	server.As("").Do(http.MethodGet, strings.TrimPrefix(url, server.URL), nil, "Last-Event-ID", early.lastID).Want(http.StatusNoContent)
+	server.As("").Do(http.MethodGet, strings.TrimPrefix(url, server.URL), nil, "Last-Event-ID", early.LastID).Want(http.StatusNoContent)
 }
 
 func TestNewAttemptResetsPresentAndReturningReaders(t *testing.T) {
@@ -110,7 +83,7 @@ func TestNewAttemptResetsPresentAndReturningReaders(t *testing.T) {
 	present := sseOpen(t, submitted.EventsURL, "")
 	live.say(t, "first try")
 	present.want(sseDelta("first try"))
-	firstTry := present.lastID
+	firstTry := present.LastID
 
 	live.end(t, errors.New("it broke"))
 	live.say(t, "second try")
@@ -156,7 +129,7 @@ func TestQuietStreamIsKeptAliveAndEndsWithItsJob(t *testing.T) {
 
 	// Having seen it end does not hide what follows a retry.
 	server.Do(http.MethodPost, "/v1/jobs/"+cancelled.ID+"/retry", nil).Want(http.StatusOK)
-	sseOpen(t, cancelled.EventsURL, ofCancelled.lastID).want("state ")
+	sseOpen(t, cancelled.EventsURL, ofCancelled.LastID).want("state ")
 }
 
 func TestStreamsAreCappedAcrossProcesses(t *testing.T) {
@@ -166,19 +139,19 @@ func TestStreamsAreCappedAcrossProcesses(t *testing.T) {
 		s.File.MaxStreams, s.Lease = 1, 3*time.Second
 		settings = *s
 	})
-	other := apptest.Start(t, settings)
+	other := testapp.Start(t, settings)
 	held, ended := server.Submit(heldJob()), cancelledJobID(server.Client)
 	open := sseOpen(t, held.EventsURL, "")
 	open.want("keep-alive") // Several leases have passed.
 
 	refused := other.Do(http.MethodGet, "/v1/jobs/"+held.ID+"/events", nil)
-	if p := wantProblem(t, refused, http.StatusTooManyRequests, ""); p.Code != "max_streams" || refused.Header.Get("Retry-After") == "" {
+	if p := refused.RefusedFor(http.StatusTooManyRequests, ""); p.Code != "max_streams" || refused.Header.Get("Retry-After") == "" {
 		t.Errorf("refused with %+v and %v", p, refused.Header)
 	}
 	other.Do(http.MethodHead, "/v1/jobs/"+held.ID+"/events", nil).Want(http.StatusOK)
 	other.Do(http.MethodGet, "/v1/jobs/"+ended+"/events", nil).Want(http.StatusOK)
-	open.body.Close()
-	apptest.Eventually(t, "the place is free", func() bool {
+	open.Close()
+	kit.Eventually(t, "the place is free", func() bool {
 		response, err := http.Get(strings.Replace(held.EventsURL, server.URL, other.URL, 1))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
@@ -193,7 +166,7 @@ func TestEventsLinkOpensOnlyItsJobsEvents(t *testing.T) {
 		t.Errorf("the events show the input: %s", events)
 	}
 	for _, altered := range []string{strings.Replace(link, id, other, 1), strings.Replace(link, "expires=", "expires=9", 1), link + "0", link[:len(link)-64]} {
-		wantProblem(t, nobody.Do(http.MethodGet, altered, nil), http.StatusForbidden, "")
+		nobody.Do(http.MethodGet, altered, nil).RefusedFor(http.StatusForbidden, "")
 	}
-	wantProblem(t, nobody.Do(http.MethodGet, strings.Replace(link, "/events", "", 1), nil), http.StatusUnauthorized, "")
+	nobody.Do(http.MethodGet, strings.Replace(link, "/events", "", 1), nil).RefusedFor(http.StatusUnauthorized, "")
 }

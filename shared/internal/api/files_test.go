@@ -13,9 +13,10 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -24,7 +25,7 @@ var fakeBuckets = s3mem.New()
 func TestMain(m *testing.M) { fakeaws.Main(m, "S3", gofakes3.New(fakeBuckets).Server()) }
 
 // onBothBlobStores runs a test on the folder and on an S3-compatible server.
-func onBothBlobStores(t *testing.T, change func(*config.Settings), test func(*testing.T, *apptest.Server, config.Settings)) {
+func onBothBlobStores(t *testing.T, change func(*config.Settings), test func(*testing.T, *testapp.Server, config.Settings)) {
 	t.Parallel()
 	for _, store := range []string{"folder", "s3"} {
 		t.Run(store, func(t *testing.T) {
@@ -77,20 +78,20 @@ type storedFile struct {
 	ExpiresAt       time.Time `json:"expires_at"`
 }
 
-func storeFile(client apptest.Client, content string) (file storedFile) {
+func storeFile(client kit.Client, content string) (file storedFile) {
 	client.T.Helper()
 	client.Do(http.MethodPost, "/v1/files", content, "Content-Type", "text/csv").Want(http.StatusCreated).Into(&file)
 	return file
 }
 
 // followLink sends no key.
-func followLink(t *testing.T, method, link string, body any) apptest.Reply {
+func followLink(t *testing.T, method, link string, body any) kit.Reply {
 	t.Helper()
-	return apptest.Client{T: t}.Do(method, link, body)
+	return kit.Client{T: t}.Do(method, link, body)
 }
 
 // copyByJob has a job read a source and save it, and gives the link to the copy.
-func copyByJob(t *testing.T, client apptest.Client, source string) (id, link string) {
+func copyByJob(t *testing.T, client kit.Client, source string) (id, link string) {
 	t.Helper()
 	done := client.Await(client.Submit(puppetJob(puppetInput{Copy: source})).ID, job.Done)
 	var result job.File
@@ -101,7 +102,7 @@ func copyByJob(t *testing.T, client apptest.Client, source string) (id, link str
 }
 
 func TestFileGoesThroughAJobToASignedLinkAndIsErased(t *testing.T) {
-	onBothBlobStores(t, nil, func(t *testing.T, server *apptest.Server, settings config.Settings) {
+	onBothBlobStores(t, nil, func(t *testing.T, server *testapp.Server, settings config.Settings) {
 		const content = "도시,\xff\x00\r\n"
 		file := storeFile(server.Client, content)
 		if left := time.Until(file.ExpiresAt); left < 23*time.Hour || left > 24*time.Hour+time.Minute {
@@ -130,7 +131,7 @@ func TestFileGoesThroughAJobToASignedLinkAndIsErased(t *testing.T) {
 }
 
 func TestPresignedUploadTakesMoreThanARequestBody(t *testing.T) {
-	onBothBlobStores(t, nil, func(t *testing.T, server *apptest.Server, _ config.Settings) {
+	onBothBlobStores(t, nil, func(t *testing.T, server *testapp.Server, _ config.Settings) {
 		content := strings.Repeat("0123456789", 600_000)
 		var upload, before storedFile
 		server.Do(http.MethodPost, "/v1/uploads", map[string]int{"bytes": len(content)}).Want(http.StatusCreated).Into(&upload)
@@ -159,7 +160,7 @@ func TestDeletingAFileCancelsTheJobsThatNeedIt(t *testing.T) {
 	if j := server.Job(waiting.ID); j.State != job.Cancelled || j.Error.Code != "source_deleted" {
 		t.Errorf("the job is %s: %+v", j.State, j.Error)
 	}
-	wantProblem(t, server.Do(http.MethodPost, "/v1/jobs", request), http.StatusUnprocessableEntity, "input")
+	server.Do(http.MethodPost, "/v1/jobs", request).RefusedFor(http.StatusUnprocessableEntity, "input")
 }
 
 func TestFileExpiresOnceNoJobNeedsIt(t *testing.T) {
@@ -172,28 +173,28 @@ func TestFileExpiresOnceNoJobNeedsIt(t *testing.T) {
 	gone := func(file storedFile) func() bool {
 		return func() bool { return server.Do(http.MethodGet, "/v1/files/"+file.ID, nil).Status == http.StatusNotFound }
 	}
-	apptest.Eventually(t, "the unused file has expired", gone(unused))
+	kit.Eventually(t, "the unused file has expired", gone(unused))
 	if gone(needed)() {
 		t.Fatal("the needed file has expired")
 	}
 	server.Do(http.MethodDelete, "/v1/jobs/"+waiting.ID, nil).Want(http.StatusNoContent)
-	apptest.Eventually(t, "the other file has expired", gone(needed))
+	kit.Eventually(t, "the other file has expired", gone(needed))
 }
 
 func TestBadFileIsRefusedAndNotStored(t *testing.T) {
 	t.Parallel()
 	var settings config.Settings
 	server := startKeyed(t, func(s *config.Settings) { settings = *s })
-	post := func(path, body string, headers ...string) apptest.Reply {
+	post := func(path, body string, headers ...string) kit.Reply {
 		return server.Do(http.MethodPost, path, body, headers...)
 	}
-	wantProblem(t, post("/v1/files", ""), http.StatusBadRequest, "")
-	wantProblem(t, post("/v1/files", strings.Repeat("x", 4<<20+1)), http.StatusRequestEntityTooLarge, "")
-	wantProblem(t, post("/v1/files", "x", "Content-Type", "multipart/form-data; boundary=x"), http.StatusUnsupportedMediaType, "Content-Type")
-	wantProblem(t, post("/v1/files", "x", "Content-Type", "a b"), http.StatusUnprocessableEntity, "Content-Type")
-	wantProblem(t, post("/v1/files?keep=9000h", "x"), http.StatusUnprocessableEntity, "keep")
+	post("/v1/files", "").RefusedFor(http.StatusBadRequest, "")
+	post("/v1/files", strings.Repeat("x", 4<<20+1)).RefusedFor(http.StatusRequestEntityTooLarge, "")
+	post("/v1/files", "x", "Content-Type", "multipart/form-data; boundary=x").RefusedFor(http.StatusUnsupportedMediaType, "Content-Type")
+	post("/v1/files", "x", "Content-Type", "a b").RefusedFor(http.StatusUnprocessableEntity, "Content-Type")
+	post("/v1/files?keep=9000h", "x").RefusedFor(http.StatusUnprocessableEntity, "keep")
 	for _, body := range []string{`{}`, `{"bytes":0}`, `{"bytes":-1}`, `{"bytes":5368709121}`, `{"bytes":"1"}`} {
-		wantProblem(t, post("/v1/uploads", body), http.StatusUnprocessableEntity, "bytes")
+		post("/v1/uploads", body).RefusedFor(http.StatusUnprocessableEntity, "bytes")
 	}
 	for key := range dumpRedis(t, settings.RedisURL) {
 		if strings.Contains(key, "file") {
@@ -203,7 +204,7 @@ func TestBadFileIsRefusedAndNotStored(t *testing.T) {
 
 	var upload, sniffed storedFile
 	post("/v1/uploads", `{"bytes":3}`).Want(http.StatusCreated).Into(&upload)
-	wantProblem(t, followLink(t, http.MethodPut, upload.UploadURL, "four"), http.StatusForbidden, "")
+	followLink(t, http.MethodPut, upload.UploadURL, "four").RefusedFor(http.StatusForbidden, "")
 	if stored := dumpBlobs(t, settings); stored != nil {
 		t.Errorf("stored: %v", stored)
 	}

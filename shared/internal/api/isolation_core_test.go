@@ -5,17 +5,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // hiddenFromStranger makes a thing as the owner, and asks for it: first as the stranger, who must
 // get what a made-up id gets, then as the owner.
-func hiddenFromStranger(method, path string, create func(apptest.Client) string) func(*testing.T, world) {
+func hiddenFromStranger(method, path string, create func(kit.Client) string) func(*testing.T, world) {
 	return func(t *testing.T, w world) {
 		own := strings.Replace(path, "ID", create(w.owner), 1)
-		refusal := wantProblem(t, w.stranger.Do(method, own, nil), http.StatusNotFound, "")
-		if unknown := wantProblem(t, w.stranger.Do(method, strings.Replace(path, "ID", "nothing", 1), nil), http.StatusNotFound, ""); refusal != unknown {
+		refusal := w.stranger.Do(method, own, nil).RefusedFor(http.StatusNotFound, "")
+		if unknown := w.stranger.Do(method, strings.Replace(path, "ID", "nothing", 1), nil).RefusedFor(http.StatusNotFound, ""); refusal != unknown {
 			t.Errorf("another's id gives %+v, and an unknown one %+v", refusal, unknown)
 		}
 		if reply := w.owner.Do(method, own, nil); reply.Status >= 300 {
@@ -34,15 +34,15 @@ func namesNoTenant(path string) func(*testing.T, world) {
 	}
 }
 
-func queuedJobID(client apptest.Client) string { return client.Submit(heldJob()).ID }
+func queuedJobID(client kit.Client) string { return client.Submit(heldJob()).ID }
 
-func cancelledJobID(client apptest.Client) string {
+func cancelledJobID(client kit.Client) string {
 	id := queuedJobID(client)
 	client.Do(http.MethodPost, "/v1/jobs/"+id+"/cancel", nil).Want(http.StatusOK)
 	return id
 }
 
-func storedFileID(client apptest.Client) string { return storeFile(client, "private").ID }
+func storedFileID(client kit.Client) string { return storeFile(client, "private").ID }
 
 func init() {
 	isolate("GET /healthz", namesNoTenant("/healthz"))
@@ -54,7 +54,7 @@ func init() {
 	isolate("DELETE /v1/jobs/{id}", hiddenFromStranger("DELETE", "/v1/jobs/ID", queuedJobID))
 	isolate("GET /v1/files/{id}", hiddenFromStranger("GET", "/v1/files/ID", storedFileID))
 	isolate("DELETE /v1/files/{id}", hiddenFromStranger("DELETE", "/v1/files/ID", storedFileID))
-	isolate("GET /llm/result/{job_key}", hiddenFromStranger("GET", "/llm/result/ID", func(client apptest.Client) string {
+	isolate("GET /llm/result/{job_key}", hiddenFromStranger("GET", "/llm/result/ID", func(client kit.Client) string {
 		return celerySubmit(client, "m", "private", "u").JobKey
 	}))
 	isolate("PATCH /v1/queues/{name}", forbiddenToTenants("PATCH", "/v1/queues/echo"))
@@ -67,15 +67,15 @@ func init() {
 		own := w.owner.Submit(shared + `,"delay":"1h"}`)
 		// It is neither deduplicated against the owner's job nor ordered behind it.
 		w.stranger.Await(w.stranger.Submit(shared+"}").ID, job.Done)
-		submit := func(request string) apptest.Reply { return w.stranger.Do(http.MethodPost, "/v1/jobs", request) }
-		wantProblem(t, submit(`{"kind":"echo","input":1,"tenant":"`+w.ownerTenant+`"}`), http.StatusForbidden, "tenant")
-		wantProblem(t, submit(`{"kind":"echo","input":1,"after":["`+own.ID+`"]}`), http.StatusUnprocessableEntity, "after")
+		submit := func(request string) kit.Reply { return w.stranger.Do(http.MethodPost, "/v1/jobs", request) }
+		submit(`{"kind":"echo","input":1,"tenant":"`+w.ownerTenant+`"}`).RefusedFor(http.StatusForbidden, "tenant")
+		submit(`{"kind":"echo","input":1,"after":["`+own.ID+`"]}`).RefusedFor(http.StatusUnprocessableEntity, "after")
 		thumbnail := func(source string) string {
 			return `{"kind":"image.thumbnail","delay":"1h","input":{"width":9,"image":"` + source + `"}}`
 		}
-		wantProblem(t, submit(thumbnail("sluice://jobs/"+own.ID)), http.StatusUnprocessableEntity, "input.image")
+		submit(thumbnail("sluice://jobs/"+own.ID)).RefusedFor(http.StatusUnprocessableEntity, "input.image")
 		file := storeFile(w.owner, "private")
-		wantProblem(t, submit(thumbnail(file.Source)), http.StatusUnprocessableEntity, "input")
+		submit(thumbnail(file.Source)).RefusedFor(http.StatusUnprocessableEntity, "input")
 		w.owner.Submit(thumbnail(file.Source))
 	})
 	isolate("GET /v1/jobs", func(t *testing.T, w world) {
@@ -84,13 +84,13 @@ func init() {
 			wantListed(t, w.owner, query, failed.ID)
 			wantListed(t, w.stranger, query)
 		}
-		wantProblem(t, w.stranger.Do(http.MethodGet, "/v1/jobs?tenant="+w.ownerTenant, nil), http.StatusNotFound, "")
+		w.stranger.Do(http.MethodGet, "/v1/jobs?tenant="+w.ownerTenant, nil).RefusedFor(http.StatusNotFound, "")
 	})
 	isolate("POST /v1/queues/{name}/redrive", func(t *testing.T, w world) {
 		failed := w.owner.Await(w.owner.Submit(refusedChatJob).ID, job.Failed)
 		wantRedriven(t, w.stranger, "llm", "", 0)
 		wantRedriven(t, w.stranger, "llm", `{"code":"`+failed.Error.Code+`"}`, 0)
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/queues/llm/redrive", `{"tenant":"`+w.ownerTenant+`"}`), http.StatusNotFound, "")
+		w.stranger.Do(http.MethodPost, "/v1/queues/llm/redrive", `{"tenant":"`+w.ownerTenant+`"}`).RefusedFor(http.StatusNotFound, "")
 		wantRedriven(t, w.owner, "llm", "", 1)
 	})
 	for pattern, path := range map[string]string{"GET /v1/queues": "/v1/queues", "GET /v1/queues/{name}": "/v1/queues/llm"} {
@@ -100,18 +100,18 @@ func init() {
 			if !strings.Contains(own, `"failed":1`) || strings.Count(others, `"failed":0`) != strings.Count(others, `"failed":`) || strings.Contains(others, failed.Error.Code) {
 				t.Errorf("the owner sees %s and the stranger %s", own, others)
 			}
-			wantProblem(t, w.stranger.Do(http.MethodGet, path+"?tenant="+w.ownerTenant, nil), http.StatusNotFound, "")
+			w.stranger.Do(http.MethodGet, path+"?tenant="+w.ownerTenant, nil).RefusedFor(http.StatusNotFound, "")
 		})
 	}
 	isolate("POST /v1/files", func(t *testing.T, w world) {
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/files?tenant="+w.ownerTenant, "planted"), http.StatusForbidden, "tenant")
+		w.stranger.Do(http.MethodPost, "/v1/files?tenant="+w.ownerTenant, "planted").RefusedFor(http.StatusForbidden, "tenant")
 	})
 	isolate("POST /v1/uploads", func(t *testing.T, w world) {
-		wantProblem(t, w.stranger.Do(http.MethodPost, "/v1/uploads", `{"bytes":1,"tenant":"`+w.ownerTenant+`"}`), http.StatusForbidden, "tenant")
+		w.stranger.Do(http.MethodPost, "/v1/uploads", `{"bytes":1,"tenant":"`+w.ownerTenant+`"}`).RefusedFor(http.StatusForbidden, "tenant")
 	})
 	isolate("POST /llm/submit", func(t *testing.T, w world) {
 		// The same three values, in three scopes, are three jobs.
-		for _, client := range []apptest.Client{w.owner, w.stranger, w.admin} {
+		for _, client := range []kit.Client{w.owner, w.stranger, w.admin} {
 			if submitted := celerySubmit(client, "m", "p", w.ownerTenant); submitted.Status != "queued" {
 				t.Fatalf("joined another scope's job: %+v", submitted)
 			}
@@ -128,7 +128,7 @@ func init() {
 	})
 	isolate("GET /v1/webhook-secret", func(t *testing.T, w world) {
 		secrets := map[string]int{}
-		for _, client := range []apptest.Client{w.owner, w.owner, w.stranger, w.admin} {
+		for _, client := range []kit.Client{w.owner, w.owner, w.stranger, w.admin} {
 			secrets[string(client.Do(http.MethodGet, "/v1/webhook-secret", nil).Want(http.StatusOK).Body)]++
 		}
 		if len(secrets) != 3 {
@@ -137,7 +137,7 @@ func init() {
 	})
 	isolate("DELETE /v1/tenants/{tenant}", func(t *testing.T, w world) {
 		id := queuedJobID(w.owner)
-		wantProblem(t, w.stranger.Do(http.MethodDelete, "/v1/tenants/"+w.ownerTenant, nil), http.StatusNotFound, "")
+		w.stranger.Do(http.MethodDelete, "/v1/tenants/"+w.ownerTenant, nil).RefusedFor(http.StatusNotFound, "")
 		w.stranger.Do(http.MethodDelete, "/v1/tenants/"+w.strangerTenant, nil).Want(http.StatusNoContent)
 		w.owner.Job(id)
 	})

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 var isolationRows = map[string]func(*testing.T, world){}
@@ -22,7 +22,7 @@ func isolate(pattern string, row func(*testing.T, world)) {
 
 func forbiddenToTenants(method, path string) func(*testing.T, world) {
 	return func(t *testing.T, w world) {
-		wantProblem(t, w.stranger.Do(method, path, nil), http.StatusForbidden, "")
+		w.stranger.Do(method, path, nil).RefusedFor(http.StatusForbidden, "")
 	}
 }
 
@@ -31,7 +31,7 @@ type documentedOperation struct {
 }
 
 // documentedOperations reads /openapi.json, by pattern.
-func documentedOperations(client apptest.Client) map[string]documentedOperation {
+func documentedOperations(client kit.Client) map[string]documentedOperation {
 	var document struct {
 		Paths map[string]map[string]documentedOperation
 	}

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -24,7 +24,7 @@ type listedJob struct {
 }
 
 // allJobs follows the cursor to the end of a list.
-func allJobs(client apptest.Client, query string) (jobs []listedJob) {
+func allJobs(client kit.Client, query string) (jobs []listedJob) {
 	client.T.Helper()
 	for cursor, first := "", true; first || cursor != ""; first = false {
 		var page struct {
@@ -37,7 +37,7 @@ func allJobs(client apptest.Client, query string) (jobs []listedJob) {
 	return jobs
 }
 
-func wantListed(t *testing.T, client apptest.Client, query string, ids ...string) {
+func wantListed(t *testing.T, client kit.Client, query string, ids ...string) {
 	t.Helper()
 	var listed []string
 	for _, j := range allJobs(client, query) {
@@ -75,9 +75,9 @@ func TestIdempotencyKeyRepeatsTheJobOrConflicts(t *testing.T) {
 	if again.ID != first.ID {
 		t.Errorf("got job %s, want %s", again.ID, first.ID)
 	}
-	wantProblem(t, server.Do(http.MethodPost, "/v1/jobs", echoJob("3"), "Idempotency-Key", "k"), http.StatusConflict, "idempotency_key")
+	server.Do(http.MethodPost, "/v1/jobs", echoJob("3"), "Idempotency-Key", "k").RefusedFor(http.StatusConflict, "idempotency_key")
 	differing := server.Do(http.MethodPost, "/v1/jobs", `{"kind":"echo","input":1,"idempotency_key":"a"}`, "Idempotency-Key", "b")
-	wantProblem(t, differing, http.StatusUnprocessableEntity, "idempotency_key")
+	differing.RefusedFor(http.StatusUnprocessableEntity, "idempotency_key")
 	wantListed(t, server.Client, "", first.ID)
 }
 
@@ -93,7 +93,7 @@ func TestWaitAnswersWhenTheJobEndsOrTheTimeIsUp(t *testing.T) {
 	if server.Do(http.MethodGet, "/v1/jobs/"+soon.ID+"?wait=1h", nil).Want(http.StatusOK).Into(&j); j.State != job.Done {
 		t.Errorf("the wait ended with the job %s", j.State)
 	}
-	wantProblem(t, server.Do(http.MethodGet, "/v1/jobs/nothing?wait=1h", nil), http.StatusNotFound, "")
+	server.Do(http.MethodGet, "/v1/jobs/nothing?wait=1h", nil).RefusedFor(http.StatusNotFound, "")
 }
 
 func TestJobIsCancelledRetriedAndDeleted(t *testing.T) {
@@ -103,7 +103,7 @@ func TestJobIsCancelledRetriedAndDeleted(t *testing.T) {
 	id := server.Submit(puppetLiveJob).ID
 	path := "/v1/jobs/" + id
 	server.Await(id, job.Running)
-	wantProblem(t, server.Do(http.MethodPost, path+"/retry", nil), http.StatusConflict, "")
+	server.Do(http.MethodPost, path+"/retry", nil).RefusedFor(http.StatusConflict, "")
 
 	var j job.Job
 	for range 2 {
@@ -116,11 +116,11 @@ func TestJobIsCancelledRetriedAndDeleted(t *testing.T) {
 	}
 	server.Await(id, job.Running)
 	server.Do(http.MethodDelete, path, nil).Want(http.StatusNoContent)
-	wantProblem(t, server.Do(http.MethodGet, path, nil), http.StatusNotFound, "")
-	wantProblem(t, server.Do(http.MethodDelete, path, nil), http.StatusNotFound, "")
+	server.Do(http.MethodGet, path, nil).RefusedFor(http.StatusNotFound, "")
+	server.Do(http.MethodDelete, path, nil).RefusedFor(http.StatusNotFound, "")
 
 	done := server.Await(server.Submit(echoJob("1")).ID, job.Done)
-	if p := wantProblem(t, server.Do(http.MethodPost, "/v1/jobs/"+done.ID+"/cancel", nil), http.StatusConflict, ""); !strings.Contains(p.Detail, "done") {
+	if p := server.Do(http.MethodPost, "/v1/jobs/"+done.ID+"/cancel", nil).RefusedFor(http.StatusConflict, ""); !strings.Contains(p.Detail, "done") {
 		t.Errorf("the refusal says %q", p.Detail)
 	}
 }
@@ -168,7 +168,7 @@ func TestFullBacklogAnswers429WithRetryAfter(t *testing.T) {
 	server := startKeyed(t, func(s *config.Settings) { s.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 1}} })
 	server.Submit(heldJob())
 	reply := server.Do(http.MethodPost, "/v1/jobs", heldJob())
-	if p := wantProblem(t, reply, http.StatusTooManyRequests, ""); p.Code != "backlog" || reply.Header.Get("Retry-After") == "" {
+	if p := reply.RefusedFor(http.StatusTooManyRequests, ""); p.Code != "backlog" || reply.Header.Get("Retry-After") == "" {
 		t.Errorf("refused with %+v and %v", p, reply.Header)
 	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/openai/openai-go/v3/option"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -50,14 +50,14 @@ func TestOpenAISDKsOwnRetryJoinsTheJobOfItsLostTry(t *testing.T) {
 	}))
 	call := rig.next()
 	cut()
-	openAIWait(t, "the SDK's retry", retried)
+	kit.Receive(t, "the SDK's retry", retried)
 
 	// A job that another client left later is cancelled, so the first one's grace has passed too.
 	leaving, leave := context.WithCancel(t.Context())
 	rig.ask(leaving, option.WithJSONSet("seed", 1))
 	other := rig.next()
 	leave()
-	rig.Await(other.jobID, job.Cancelled)
+	rig.Await(other.JobID, job.Cancelled)
 
 	call.answer("paid once")
 	wantOpenAIAnswer(t, outcome, "paid once")
@@ -82,7 +82,7 @@ func TestOpenAIRetryOfARefusedRequestDoesNotTakeAnIdenticalOnesAnswer(t *testing
 	rig := newOpenAIRig(t, func(settings *config.Settings) { settings.File.MaxStreams = 1 })
 	first := rig.ask(t.Context())
 	call := rig.next()
-	wantOpenAIError(t, openAIWait(t, "the refusal", rig.ask(t.Context(), option.WithMaxRetries(0))).err, 429, "max_streams", "")
+	wantOpenAIError(t, kit.Receive(t, "the refusal", rig.ask(t.Context(), option.WithMaxRetries(0))).err, 429, "max_streams", "")
 	call.answer("one")
 	wantOpenAIAnswer(t, first, "one")
 
@@ -96,19 +96,19 @@ func TestOpenAIIdempotencyKeyJoinsUnlessTheJobFailedOrTheBodyDiffers(t *testing.
 	rig, key := newOpenAIRig(t, nil), option.WithHeader("Idempotency-Key", "order-7")
 	failing := rig.ask(t.Context(), key)
 	rig.next().reply(http.StatusBadRequest, `{"error":{"message":"no"}}`)
-	wantOpenAIError(t, openAIWait(t, "the failure", failing).err, http.StatusBadRequest, "bad_request", "")
+	wantOpenAIError(t, kit.Receive(t, "the failure", failing).err, http.StatusBadRequest, "bad_request", "")
 
 	first := rig.ask(t.Context(), key)
 	call := rig.next()
-	deadline := rig.Job(call.jobID).Deadline
+	deadline := rig.Job(call.JobID).Deadline
 	second := rig.ask(t.Context(), key)
-	apptest.Eventually(t, "the second request has moved the deadline", func() bool { return rig.Job(call.jobID).Deadline > deadline })
+	kit.Eventually(t, "the second request has moved the deadline", func() bool { return rig.Job(call.JobID).Deadline > deadline })
 	call.answer("shared")
 	wantOpenAIAnswer(t, first, "shared")
 	wantOpenAIAnswer(t, second, "shared")
 
 	differing := rig.ask(t.Context(), key, option.WithJSONSet("seed", 1))
-	wantOpenAIError(t, openAIWait(t, "the conflict", differing).err, http.StatusConflict, "key_conflict", "Idempotency-Key")
+	wantOpenAIError(t, kit.Receive(t, "the conflict", differing).err, http.StatusConflict, "key_conflict", "Idempotency-Key")
 	rig.wantCalls(2)
 }
 
@@ -130,8 +130,8 @@ func TestOpenAIClientThatLeavesStopsItsJob(t *testing.T) {
 			call := rig.next()
 			left := time.Now()
 			leave()
-			openAIWait(t, "the provider's call to be hung up", call.hungUp)
-			cancelled := rig.Await(call.jobID, job.Cancelled)
+			kit.Receive(t, "the provider's call to be hung up", call.hungUp)
+			cancelled := rig.Await(call.JobID, job.Cancelled)
 			if lasted := cancelled.FinishedAt.Sub(left); lasted > 9*time.Second != c.graced {
 				t.Errorf("the job was cancelled %s after its client left", lasted)
 			}

@@ -2,21 +2,19 @@ package api_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 )
 
 const (
@@ -27,41 +25,39 @@ const (
 
 // openAIRig is Sluice in front of a provider whose every call the test answers by hand.
 type openAIRig struct {
-	*apptest.Server
-	calls chan *openAICall
-	count atomic.Int64
+	*testapp.Server
+	calls    chan *openAICall
+	provider *fakeprovider.Server
 }
 
 type openAICall struct {
-	jobID, path string
-	body        map[string]any
-	w           http.ResponseWriter
-	hungUp      <-chan struct{}
-	steps       chan func()
+	fakeprovider.Call
+	w      http.ResponseWriter
+	hungUp <-chan struct{}
+	steps  chan func()
 }
 
 func newOpenAIRig(t *testing.T, change func(*config.Settings)) *openAIRig {
 	rig := &openAIRig{calls: make(chan *openAICall, 100)}
-	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		rig.count.Add(1)
-		call := &openAICall{jobID: r.Header.Get("Idempotency-Key"), path: r.URL.Path, w: w, hungUp: r.Context().Done(), steps: make(chan func(), 10)}
-		_ = json.NewDecoder(r.Body).Decode(&call.body)
-		rig.calls <- call
-		for {
-			select {
-			case step, more := <-call.steps:
-				if !more {
+	rig.provider = fakeprovider.ForTest(t, func(seen fakeprovider.Call) fakeprovider.Reply {
+		return fakeprovider.Reply{ByHand: func(w http.ResponseWriter, r *http.Request) {
+			call := &openAICall{Call: seen, w: w, hungUp: r.Context().Done(), steps: make(chan func(), 10)}
+			rig.calls <- call
+			for {
+				select {
+				case step, more := <-call.steps:
+					if !more {
+						return
+					}
+					step()
+				case <-call.hungUp:
 					return
 				}
-				step()
-			case <-call.hungUp:
-				return
 			}
-		}
-	}))
-	t.Cleanup(provider.Close)
+		}}
+	})
 	rig.Server = startKeyed(t, func(settings *config.Settings) {
-		settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL}}
+		settings.File.Providers = map[string]config.Provider{"llm": {URL: rig.provider.URL()}}
 		if change != nil {
 			change(settings)
 		}
@@ -77,24 +73,14 @@ func changeOpenAIProvider(change func(*config.Provider)) func(*config.Settings) 
 	}
 }
 
-func openAIWait[T any](t testing.TB, what string, from <-chan T) (value T) {
-	t.Helper()
-	select {
-	case value = <-from:
-	case <-time.After(apptest.Patience):
-		t.Fatalf("gave up waiting for %s", what)
-	}
-	return value
-}
-
 func (r *openAIRig) next() *openAICall {
 	r.T.Helper()
-	return openAIWait(r.T, "a call to the provider", r.calls)
+	return kit.Receive(r.T, "a call to the provider", r.calls)
 }
 
-func (r *openAIRig) wantCalls(want int64) {
+func (r *openAIRig) wantCalls(want int) {
 	r.T.Helper()
-	if got := r.count.Load(); got != want {
+	if got := r.provider.Count(); got != want {
 		r.T.Errorf("the provider got %d calls, want %d", got, want)
 	}
 }
@@ -136,7 +122,7 @@ func openAIText(text string) string     { return openAIDelta(`"content":"` + tex
 
 var openAIRole = openAIDelta(`"role":"assistant","content":""`)
 
-func openAIClient(client apptest.Client, options ...option.RequestOption) *openai.Client {
+func openAIClient(client kit.Client, options ...option.RequestOption) *openai.Client {
 	return new(openai.NewClient(append(options, option.WithBaseURL(client.URL+"/openai/v1"), option.WithAPIKey(client.Key))...))
 }
 
@@ -165,7 +151,7 @@ func (r *openAIRig) ask(ctx context.Context, options ...option.RequestOption) <-
 
 func wantOpenAIAnswer(t testing.TB, outcome <-chan openAIOutcome, text string) {
 	t.Helper()
-	if got := openAIWait(t, "the answer", outcome); got.err != nil || got.text != text {
+	if got := kit.Receive(t, "the answer", outcome); got.err != nil || got.text != text {
 		t.Fatalf("got %q and the error %v, want %q", got.text, got.err, text)
 	}
 }
@@ -196,7 +182,7 @@ func (r *openAIRig) stream(ctx context.Context, params openai.ChatCompletionNewP
 
 func (s *openAIStream) step() bool {
 	if s.stream == nil {
-		s.stream = openAIWait(s.t, "the stream's headers", s.opened)
+		s.stream = kit.Receive(s.t, "the stream's headers", s.opened)
 		s.t.Cleanup(func() { _ = s.stream.Close() })
 	}
 	if !s.stream.Next() {

@@ -10,8 +10,8 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -66,7 +66,7 @@ func TestOpenAIStreamEndsWithAnErrorWhenItsAnswerBreaksOff(t *testing.T) {
 			call.chunks(`"error":{"message":"overloaded"}`).end()
 		}, "provider_error", job.Failed},
 		"by a cancel": {6, func(rig *openAIRig, call *openAICall) {
-			rig.Do(http.MethodPost, "/v1/jobs/"+call.jobID+"/cancel", nil).Want(http.StatusOK)
+			rig.Do(http.MethodPost, "/v1/jobs/"+call.JobID+"/cancel", nil).Want(http.StatusOK)
 		}, "cancelled", job.Cancelled},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,7 +79,7 @@ func TestOpenAIStreamEndsWithAnErrorWhenItsAnswerBreaksOff(t *testing.T) {
 			if err := stream.readAll(); err == nil || !strings.Contains(err.Error(), c.code) || stream.text() != "Half an" {
 				t.Errorf("the stream ended at %q with the error %v, want %s", stream.text(), err, c.code)
 			}
-			rig.Await(call.jobID, c.state)
+			rig.Await(call.JobID, c.state)
 		})
 	}
 }
@@ -121,8 +121,8 @@ func TestOpenAIStreamThatIsStoppedStopsTheProvider(t *testing.T) {
 	call := rig.next().chunks(openAIRole, openAIText("Once upon"))
 	stream.readUntil("Once upon")
 	stop()
-	openAIWait(t, "the provider's call to be hung up", call.hungUp)
-	rig.Await(call.jobID, job.Cancelled)
+	kit.Receive(t, "the provider's call to be hung up", call.hungUp)
+	rig.Await(call.JobID, job.Cancelled)
 }
 
 func TestOpenAIStreamWithAKeyIsReplayedFromItsStart(t *testing.T) {
@@ -149,7 +149,7 @@ func TestOpenAIStreamIsKeptAliveWhileItsJobWaits(t *testing.T) {
 	rig := newOpenAIRig(t, nil)
 	stream := rig.stream(t.Context(), openAIParams())
 	call := rig.next()
-	apptest.Eventually(t, "the headers have come", func() bool { return len(stream.opened) > 0 })
+	kit.Eventually(t, "the headers have come", func() bool { return len(stream.opened) > 0 })
 	call.answer("Late, and not streamed")
 	if err := stream.readAll(); err != nil || stream.text() != "Late, and not streamed" {
 		t.Errorf("the stream gave %s and the error %v", stream.raw, err)

@@ -9,6 +9,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -45,9 +46,9 @@ func TestOpenAISDKGetsTheProvidersReplyThroughAJob(t *testing.T) {
 	wantOpenAIAnswer(t, outcome, "안녕")
 
 	done := rig.Job(response.Header.Get("X-Request-Id"))
-	if done.ID != call.jobID || call.body["model"] != "m-1" || done.Tenant != "zoë" || done.Priority != job.High ||
+	if done.ID != call.JobID || call.Model != "m-1" || done.Tenant != "zoë" || done.Priority != job.High ||
 		time.Duration(done.Deadline).Truncate(time.Minute) != 10*time.Minute {
-		t.Errorf("the provider got %v for the job %+v", call.body, done)
+		t.Errorf("the provider got %s for the job %+v", call.Body, done)
 	}
 	models, err := openAIClient(rig.Client).Models.List(t.Context())
 	if err != nil || len(models.Data) != 2 || models.Data[0].ID != "fast" || models.Data[1].ID != "m" {
@@ -59,10 +60,10 @@ func TestOpenAISDKGetsEmbeddings(t *testing.T) {
 	t.Parallel()
 	rig := newOpenAIRig(t, nil)
 	go func() {
-		if call := <-rig.calls; call.path == "/v1/embeddings" {
+		if call := <-rig.calls; call.Path == "/v1/embeddings" {
 			call.reply(http.StatusOK, `{"object":"list","data":[{"index":0,"embedding":[0.5,-1]}],"usage":{"prompt_tokens":1,"total_tokens":1}}`)
 		} else {
-			call.reply(http.StatusBadRequest, call.path)
+			call.reply(http.StatusBadRequest, call.Path)
 		}
 	}()
 	reply, err := openAIClient(rig.Client).Embeddings.New(t.Context(), openai.EmbeddingNewParams{
@@ -94,7 +95,7 @@ func TestOpenAIRefusalsHaveOpenAIsShapeAndMakeNoJob(t *testing.T) {
 		"an array":     {option.WithRequestBody("application/json", []byte(`[]`)), 400, "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			wantOpenAIError(t, openAIWait(t, "the refusal", rig.ask(t.Context(), c.option)).err, c.status, c.code, c.param)
+			wantOpenAIError(t, kit.Receive(t, "the refusal", rig.ask(t.Context(), c.option)).err, c.status, c.code, c.param)
 		})
 	}
 	var listed struct{ Jobs []job.Job }
@@ -106,7 +107,7 @@ func TestOpenAIRefusalsHaveOpenAIsShapeAndMakeNoJob(t *testing.T) {
 func TestOpenAIFailedJobHasItsCausesStatusAndIsNotRetriedByTheSDK(t *testing.T) {
 	t.Parallel()
 	rig := newOpenAIRig(t, changeOpenAIProvider(func(p *config.Provider) { p.MaxAttempts = 1 }))
-	calls := int64(0)
+	calls := int(0)
 	for _, c := range []struct {
 		said, want int
 		body, code string
@@ -118,7 +119,7 @@ func TestOpenAIFailedJobHasItsCausesStatusAndIsNotRetriedByTheSDK(t *testing.T) 
 	} {
 		outcome := rig.ask(t.Context())
 		rig.next().reply(c.said, c.body)
-		wantOpenAIError(t, openAIWait(t, "the failure", outcome).err, c.want, c.code, "")
+		wantOpenAIError(t, kit.Receive(t, "the failure", outcome).err, c.want, c.code, "")
 
 		stream := rig.stream(t.Context(), openAIParams())
 		rig.next().reply(c.said, c.body)

@@ -7,23 +7,20 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 )
 
-func wantUnavailable(t *testing.T, reply apptest.Reply, code string) {
+func wantUnavailable(t *testing.T, reply kit.Reply, code string) {
 	t.Helper()
-	if p := wantProblem(t, reply, http.StatusServiceUnavailable, ""); p.Code != code || reply.Header.Get("Retry-After") == "" || strings.Contains(p.Detail, "127.0.0.1") {
+	if p := reply.RefusedFor(http.StatusServiceUnavailable, ""); p.Code != code || reply.Header.Get("Retry-After") == "" || strings.Contains(p.Detail, "127.0.0.1") {
 		t.Errorf("refused with %+v and %v, want %s", p, reply.Header, code)
 	}
 }
 
 func TestStoppedRedisAnswers503(t *testing.T) {
 	t.Parallel()
-	stoppable := redistest.Real(t)
+	stoppable := kit.StartRedis(t)
 	server := startKeyed(t, func(s *config.Settings) { s.RedisURL = stoppable.URL() })
 	tenant := keyFor(server.Client, "tenant", "acme")
 	server.Do(http.MethodGet, "/healthz", nil).Want(http.StatusOK)
@@ -68,24 +65,23 @@ func TestSilentRedisCostsARequestOneTimeout(t *testing.T) {
 
 func TestFullRedisRefusesNewWorkAndStillLetsItBeDeleted(t *testing.T) {
 	t.Parallel()
-	small := redistest.Real(t, "--maxmemory", "16mb")
+	small := kit.StartRedis(t, "--maxmemory", "16mb")
 	server := startKeyed(t, func(s *config.Settings) { s.RedisURL = small.URL() })
 	id := queuedJobID(server.Client)
-	direct := redis.NewClient(&redis.Options{Addr: small.Addr})
-	defer direct.Close()
+	direct := kit.Connect(t, small.URL())
 	if err := direct.SetRange(t.Context(), "ballast", 15<<20, "x").Err(); err != nil {
 		t.Fatal(err)
 	}
 	health := func(status int) func() bool {
 		return func() bool { return server.Do(http.MethodGet, "/healthz", nil).Status == status }
 	}
-	apptest.Eventually(t, "health fails", health(http.StatusServiceUnavailable))
+	kit.Eventually(t, "health fails", health(http.StatusServiceUnavailable))
 	wantUnavailable(t, server.Do(http.MethodPost, "/v1/jobs", heldJob()), "redis_full")
 	wantUnavailable(t, server.Do(http.MethodPost, "/v1/files", "x"), "redis_full")
 	wantListed(t, server.Client, "", id)
 	server.Do(http.MethodDelete, "/v1/jobs/"+id, nil).Want(http.StatusNoContent)
 
 	direct.Del(t.Context(), "ballast")
-	apptest.Eventually(t, "health is back", health(http.StatusOK))
+	kit.Eventually(t, "health is back", health(http.StatusOK))
 	server.Submit(heldJob())
 }

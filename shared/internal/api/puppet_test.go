@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -82,7 +82,7 @@ func (p puppetStrings) pull(t *testing.T, step func(job.Run) (bool, error)) {
 	t.Helper()
 	select {
 	case p <- step:
-	case <-time.After(apptest.Patience):
+	case <-time.After(kit.Patience):
 		t.Fatal("the job is not running")
 	}
 }

@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -17,7 +17,7 @@ type queueLimits struct {
 	TokensPerMinute   int `json:"tokens_per_minute"`
 }
 
-func wantRedriven(t *testing.T, client apptest.Client, queue, filter string, want int) {
+func wantRedriven(t *testing.T, client kit.Client, queue, filter string, want int) {
 	t.Helper()
 	var answer struct{ Retried int }
 	if client.Do(http.MethodPost, "/v1/queues/"+queue+"/redrive", filter).Want(http.StatusOK).Into(&answer); answer.Retried != want {
@@ -48,9 +48,9 @@ func TestPatchOverridesLimitsAndNullRestoresThem(t *testing.T) {
 		`{"paused":true,"concurrency":0}`: "concurrency", `{"tokens_per_minute":-1}`: "tokens_per_minute", `{"concurrency":"4"}`: "concurrency",
 		`{"paused":1}`: "paused", `{"max_backlog":1}`: "max_backlog", `{"requests_per_minute":1000000001}`: "requests_per_minute",
 	} {
-		wantProblem(t, server.Do(http.MethodPatch, "/v1/queues/echo", patch), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodPatch, "/v1/queues/echo", patch).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
-	wantProblem(t, server.Do(http.MethodPatch, "/v1/queues/nowhere", `{"paused":true}`), http.StatusNotFound, "")
+	server.Do(http.MethodPatch, "/v1/queues/nowhere", `{"paused":true}`).RefusedFor(http.StatusNotFound, "")
 	server.Await(server.Submit(echoJob("1")).ID, job.Done)
 }
 
@@ -66,7 +66,7 @@ func TestPausedQueueCountsWhatItHoldsAndThenRunsIt(t *testing.T) {
 		Waiting job.Waiting
 		Circuit struct{ State string }
 	}
-	apptest.Eventually(t, "the queued job has an age", func() bool {
+	kit.Eventually(t, "the queued job has an age", func() bool {
 		server.Do(http.MethodGet, "/v1/queues/echo", nil).Want(http.StatusOK).Into(&queue)
 		return queue.Oldest > 0
 	})
@@ -95,6 +95,6 @@ func TestRedriveRetriesOnlyWhatItsFilterSelects(t *testing.T) {
 			t.Errorf("the filter %q left its job %s", step.filter, state)
 		}
 	}
-	wantProblem(t, server.Do(http.MethodPost, "/v1/queues/puppet/redrive", `{"cause":"x"}`), http.StatusUnprocessableEntity, "cause")
-	wantProblem(t, server.Do(http.MethodPost, "/v1/queues/nowhere/redrive", nil), http.StatusNotFound, "")
+	server.Do(http.MethodPost, "/v1/queues/puppet/redrive", `{"cause":"x"}`).RefusedFor(http.StatusUnprocessableEntity, "cause")
+	server.Do(http.MethodPost, "/v1/queues/nowhere/redrive", nil).RefusedFor(http.StatusNotFound, "")
 }

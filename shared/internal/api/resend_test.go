@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 )
 
 // replyLoser stands before Redis. Once armed, it lets one command run and hangs up in place of its reply.
@@ -97,7 +97,7 @@ func TestDeleteSucceedsThoughRedissReplyIsLost(t *testing.T) {
 		if loser.armed.Load() != nil {
 			t.Errorf("%s: no reply was lost", path)
 		}
-		wantProblem(t, server.Do(http.MethodDelete, path, nil), http.StatusNotFound, "")
+		server.Do(http.MethodDelete, path, nil).RefusedFor(http.StatusNotFound, "")
 	}
-	apptest.Eventually(t, "no blob is left", func() bool { return dumpBlobs(t, settings) == nil })
+	kit.Eventually(t, "no blob is left", func() bool { return dumpBlobs(t, settings) == nil })
 }

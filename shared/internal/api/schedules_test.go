@@ -6,7 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 )
 
 const schedulePath = "/v1/schedules/nightly"
@@ -15,7 +16,7 @@ func scheduleFor(tenant, input string) string {
 	return `{"cron":"0 0 29 2 *","job":{"kind":"echo","tenant":"` + tenant + `","input":"` + input + `"}}`
 }
 
-func scheduleShows(client apptest.Client, path, input string) bool {
+func scheduleShows(client kit.Client, path, input string) bool {
 	client.T.Helper()
 	return strings.Contains(string(client.Do(http.MethodGet, path, nil).Want(http.StatusOK).Body), `"input":"`+input+`"`)
 }
@@ -34,7 +35,7 @@ func init() {
 	isolate("PUT /v1/schedules/{name}", func(t *testing.T, w world) {
 		w.owner.Do(http.MethodPut, schedulePath, scheduleFor("", "own")).Want(http.StatusOK)
 		w.stranger.Do(http.MethodPut, schedulePath, scheduleFor("", "other")).Want(http.StatusOK)
-		wantProblem(t, w.stranger.Do(http.MethodPut, schedulePath, scheduleFor(w.ownerTenant, "other")), http.StatusForbidden, "job.tenant")
+		w.stranger.Do(http.MethodPut, schedulePath, scheduleFor(w.ownerTenant, "other")).RefusedFor(http.StatusForbidden, "job.tenant")
 		if !scheduleShows(w.owner, schedulePath, "own") {
 			t.Error("the stranger replaced the owner's schedule")
 		}
@@ -51,10 +52,10 @@ func init() {
 
 func TestDeletingAScheduleSucceedsThoughRedissReplyIsLost(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	loser := newReplyLoser(t, settings.RedisURL)
 	settings.RedisURL = loser.url
-	server := apptest.Start(t, settings)
+	server := testapp.Start(t, settings)
 	server.Do(http.MethodPut, schedulePath, scheduleFor("", "own")).Want(http.StatusOK)
 	loser.armed.Store(new(func(command []byte) bool { return bytes.Contains(command, []byte("\r\ndelete\r\n")) }))
 	server.Do(http.MethodDelete, schedulePath, nil).Want(http.StatusNoContent)

@@ -7,9 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -19,7 +18,7 @@ func init() {
 	}
 	isolate("GET /v1/tenants", func(t *testing.T, w world) {
 		w.owner.Submit(heldJob())
-		wantProblem(t, w.stranger.Do(http.MethodGet, "/v1/tenants?tenant="+w.ownerTenant, nil), http.StatusNotFound, "")
+		w.stranger.Do(http.MethodGet, "/v1/tenants?tenant="+w.ownerTenant, nil).RefusedFor(http.StatusNotFound, "")
 		for _, query := range []string{"", "?sort=tokens"} {
 			if loads, _ := tenantLoads(w.stranger, query); !slices.Equal(loads, []tenantLoad{{Tenant: w.strangerTenant}}) {
 				t.Errorf("the stranger sees %+v", loads)
@@ -34,7 +33,7 @@ type tenantLoad struct {
 	TokensToday int `json:"tokens_today"`
 }
 
-func tenantLoads(client apptest.Client, query string) (loads []tenantLoad, next string) {
+func tenantLoads(client kit.Client, query string) (loads []tenantLoad, next string) {
 	client.T.Helper()
 	var page struct {
 		Tenants    []tenantLoad
@@ -44,7 +43,7 @@ func tenantLoads(client apptest.Client, query string) (loads []tenantLoad, next 
 	return page.Tenants, page.NextCursor
 }
 
-func runChatAs(client apptest.Client, tenant, model string, state job.State) string {
+func runChatAs(client kit.Client, tenant, model string, state job.State) string {
 	client.T.Helper()
 	input := map[string]any{"model": model, "messages": []any{map[string]string{"role": "user", "content": "hi"}}}
 	return client.Await(client.Submit(map[string]any{"kind": "llm.chat", "tenant": tenant, "input": input}).ID, state).ID
@@ -109,7 +108,7 @@ func TestFailuresAreGroupedLargestFirstUntilRedriven(t *testing.T) {
 
 func TestStatusGivesTheSweepsAndWarnsOfEviction(t *testing.T) {
 	t.Parallel()
-	evicting := redistest.Real(t, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
+	evicting := kit.StartRedis(t, "--maxmemory", "64mb", "--maxmemory-policy", "allkeys-lru")
 	server := startKeyed(t, func(s *config.Settings) { s.RedisURL = evicting.URL() })
 	var status struct {
 		DispatcherLive bool      `json:"dispatcher_live"`
@@ -120,7 +119,7 @@ func TestStatusGivesTheSweepsAndWarnsOfEviction(t *testing.T) {
 		}
 		Warnings []string
 	}
-	apptest.Eventually(t, "both have swept", func() bool {
+	kit.Eventually(t, "both have swept", func() bool {
 		server.Do(http.MethodGet, "/v1/status", nil).Want(http.StatusOK).Into(&status)
 		return status.DispatcherLive && !status.ReaperAt.IsZero()
 	})
@@ -136,7 +135,7 @@ func TestBadQueryOfTheOverviewsRoutesNamesItsField(t *testing.T) {
 		"/v1/history?span=59s": "span", "/v1/history?span=25h": "span", "/v1/history?span=0": "span", "/v1/history?span=soon": "span",
 		"/v1/tenants?sort=name": "sort", "/v1/tenants?limit=101": "limit", "/v1/tenants?cursor=x": "cursor",
 	} {
-		wantProblem(t, server.Do(http.MethodGet, path, nil), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodGet, path, nil).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
 }
 
@@ -150,5 +149,5 @@ func TestDashboardsFilesNeedNoKeyAndAreCached(t *testing.T) {
 	tag := anyone.Do(http.MethodGet, "/ui/main.js", nil).Want(http.StatusOK).Header.Get("ETag")
 	anyone.Do(http.MethodGet, "/ui/main.js", nil, "If-None-Match", tag).Want(http.StatusNotModified)
 	anyone.Do(http.MethodGet, "/ui/api.js", nil, "If-None-Match", tag).Want(http.StatusOK)
-	wantProblem(t, anyone.Do(http.MethodGet, "/ui/missing.js", nil), http.StatusNotFound, "")
+	anyone.Do(http.MethodGet, "/ui/missing.js", nil).RefusedFor(http.StatusNotFound, "")
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func nestedArrays(levels int) string {
@@ -62,12 +62,12 @@ func TestBadSubmitNamesItsFieldAndStoresNothing(t *testing.T) {
 		{`{"kind":"image.thumbnail","input":{"image":"sluice://files/file_0","width":9}}`, 422, "input", "no file"},
 		{`{"kind":"echo","input":"` + strings.Repeat("x", 4<<20) + `"}`, 413, "", "4 MiB"},
 	} {
-		p := wantProblem(t, server.Do(http.MethodPost, "/v1/jobs", bad.body), bad.status, bad.field)
+		p := server.Do(http.MethodPost, "/v1/jobs", bad.body).RefusedFor(bad.status, bad.field)
 		if !strings.Contains(p.Detail, bad.says) {
 			t.Errorf("%.80s: the detail %q does not say %q", bad.body, p.Detail, bad.says)
 		}
 	}
-	wantProblem(t, server.Do(http.MethodPost, "/v1/jobs", echoJob("1"), "Content-Encoding", "gzip"), http.StatusUnsupportedMediaType, "Content-Encoding")
+	server.Do(http.MethodPost, "/v1/jobs", echoJob("1"), "Content-Encoding", "gzip").RefusedFor(http.StatusUnsupportedMediaType, "Content-Encoding")
 	wantListed(t, server.Client, "")
 }
 
@@ -108,14 +108,14 @@ func TestBadQueryOrPathIsRefusedByName(t *testing.T) {
 		"/v1/jobs?limit=101": "limit", "/v1/jobs?cursor=x": "cursor", "/v1/jobs?queue=nowhere": "queue", "/v1/jobs?tenant=%ff": "tenant",
 		"/v1/jobs/x?wait=20": "wait", "/v1/jobs/x?wait=-1s": "wait",
 	} {
-		wantProblem(t, server.Do(http.MethodGet, path, nil), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodGet, path, nil).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
-	wantProblem(t, server.Do(http.MethodGet, "/v1/jobs?tenant=%zz", nil), http.StatusBadRequest, "")
+	server.Do(http.MethodGet, "/v1/jobs?tenant=%zz", nil).RefusedFor(http.StatusBadRequest, "")
 	for _, path := range []string{"/v1/job", "/v1/jobs/%ff%00", "/v1/jobs/a%2Fb", "/v1/queues/a%20b", "/v1/files/x", "/llm/result/job:0"} {
-		wantProblem(t, server.Do(http.MethodGet, path, nil), http.StatusNotFound, "")
+		server.Do(http.MethodGet, path, nil).RefusedFor(http.StatusNotFound, "")
 	}
 	reply := server.Do(http.MethodPut, "/v1/jobs", nil)
-	if wantProblem(t, reply, http.StatusMethodNotAllowed, ""); reply.Header.Get("Allow") != "GET, POST" {
+	if reply.RefusedFor(http.StatusMethodNotAllowed, ""); reply.Header.Get("Allow") != "GET, POST" {
 		t.Errorf("Allow is %q", reply.Header.Get("Allow"))
 	}
 }
@@ -129,7 +129,7 @@ func TestDeclaredOversizeIsRefusedBeforeTheBodyIsSent(t *testing.T) {
 			t.Fatal(err)
 		}
 		t.Cleanup(func() { conn.Close() })
-		_ = conn.SetDeadline(time.Now().Add(apptest.Patience))
+		_ = conn.SetDeadline(time.Now().Add(kit.Patience))
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n", path, server.Key, 1<<30)
 		if status, err := bufio.NewReader(conn).ReadString('\n'); !strings.Contains(status, " 413 ") {
 			t.Errorf("%s gives %q, %v", path, status, err)

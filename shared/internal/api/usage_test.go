@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -30,7 +30,7 @@ func usageJob(tenant, model string) map[string]any {
 }
 
 // useModel costs 3 prompt and 2 completion tokens.
-func useModel(client apptest.Client, tenant, model string) {
+func useModel(client kit.Client, tenant, model string) {
 	client.T.Helper()
 	client.Await(client.Submit(usageJob(tenant, model)).ID, job.Done)
 }
@@ -42,7 +42,7 @@ type usageRead struct {
 }
 
 // readUsage reads every page of the last week, so that midnight does not matter to it.
-func readUsage(client apptest.Client, query string) (read usageRead) {
+func readUsage(client kit.Client, query string) (read usageRead) {
 	client.T.Helper()
 	path := "/v1/usage?from=" + time.Now().UTC().AddDate(0, 0, -7).Format(time.DateOnly) + query
 	for cursor := ""; read.pages == 0 || cursor != ""; read.pages++ {
@@ -63,7 +63,7 @@ func readUsage(client apptest.Client, query string) (read usageRead) {
 
 // usageDay gives today, and waits for tomorrow if that is about to begin.
 func usageDay(t *testing.T) string {
-	apptest.Eventually(t, "midnight has passed", func() bool { return time.Now().UTC().Format("15:04") != "23:59" })
+	kit.Eventually(t, "midnight has passed", func() bool { return time.Now().UTC().Format("15:04") != "23:59" })
 	return time.Now().UTC().Format(time.DateOnly)
 }
 
@@ -87,7 +87,7 @@ func TestUsageIsGivenByDayTenantAndModel(t *testing.T) {
 	for query, field := range map[string]string{
 		"from=yesterday": "from", "to=2026-02-30": "to", "from=2026-02-02&to=2026-02-01": "from", "limit=0": "limit", "cursor=x": "cursor", "cursor=2026-01-01_-1": "cursor",
 	} {
-		wantProblem(t, server.Do(http.MethodGet, "/v1/usage?"+query, nil), http.StatusUnprocessableEntity, field)
+		server.Do(http.MethodGet, "/v1/usage?"+query, nil).RefusedFor(http.StatusUnprocessableEntity, field)
 	}
 }
 
@@ -103,7 +103,7 @@ func TestDailyQuotaRefusesOnlyItsTenantUntilMidnight(t *testing.T) {
 	refused := server.Do(http.MethodPost, "/v1/jobs", usageJob("spent", "m"))
 	seconds, _ := strconv.Atoi(refused.Header.Get("Retry-After"))
 	retryAt, midnight := time.Now().Add(time.Duration(seconds)*time.Second), time.Now().Truncate(24*time.Hour).Add(24*time.Hour)
-	if p := wantProblem(t, refused, http.StatusTooManyRequests, ""); p.Code != "quota" || retryAt.Sub(midnight).Abs() > time.Minute {
+	if p := refused.RefusedFor(http.StatusTooManyRequests, ""); p.Code != "quota" || retryAt.Sub(midnight).Abs() > time.Minute {
 		t.Errorf("the refusal is %+v, until %s", p, retryAt)
 	}
 	_, err := openAIClient(keyFor(server.Client, "tenant", "spent")).Chat.Completions.New(t.Context(), openAIParams())

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -20,12 +20,12 @@ const (
 // dieInMidLoad is the child process: it works on the batch, and exits without
 // any cleanup as soon as it has loaded some more of it.
 func dieInMidLoad(t *testing.T, id string) {
-	settings := apptest.SettingsOn(t, os.Getenv("CRASH_REDIS"))
+	settings := testapp.SettingsOn(t, os.Getenv("CRASH_REDIS"))
 	settings.DataDir, settings.Lease = os.Getenv("CRASH_DATA"), crashLease
-	client, lines := redisOf(t, settings), "{sluice}:lines:"+id
+	client, lines := kit.Connect(t, settings.RedisURL), "{sluice}:lines:"+id
 	before := client.ZCard(t.Context(), lines).Val()
 	start(t, settings).setPaused("batch", false)
-	for giveUp := time.Now().Add(apptest.Patience); time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
+	for giveUp := time.Now().Add(kit.Patience); time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
 		if client.ZCard(t.Context(), lines).Val() > before {
 			os.Exit(crashStatus)
 		}
@@ -39,7 +39,7 @@ func TestCrashesInMidLoadNeitherLoseNorDoubleALine(t *testing.T) {
 	}
 	t.Parallel()
 	const lines = 6000
-	settings := apptest.SettingsOn(t, redistest.Real(t).URL())
+	settings := testapp.SettingsOn(t, kit.StartRedis(t).URL())
 	settings.Lease = crashLease
 	s := start(t, settings)
 	s.setPaused("batch", true)
@@ -54,11 +54,11 @@ func TestCrashesInMidLoadNeitherLoseNorDoubleALine(t *testing.T) {
 			t.Fatalf("the child did not crash:\n%s", output)
 		}
 	}
-	if loaded := redisOf(t, settings).ZCard(t.Context(), "{sluice}:lines:"+id).Val(); loaded == 0 || loaded == lines {
+	if loaded := kit.Connect(t, settings.RedisURL).ZCard(t.Context(), "{sluice}:lines:"+id).Val(); loaded == 0 || loaded == lines {
 		t.Fatalf("the last crash came at line %d, which is not in mid-load", loaded)
 	}
 
-	settings.Lease = apptest.SettingsOn(t, "").Lease
+	settings.Lease = testapp.SettingsOn(t, "").Lease
 	s = start(t, settings)
 	s.awaitCounts(id, queue.Counts{Queued: lines})
 	s.setPaused("echo", false)

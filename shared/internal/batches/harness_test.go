@@ -14,10 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -35,7 +35,7 @@ type batch struct {
 // sluice is a server with the kind "test", whose input says what it does: "hold"
 // waits for release, "flaky" fails until mended is set, and anything else succeeds.
 type sluice struct {
-	*apptest.Server
+	*testapp.Server
 	release func()
 	mended  atomic.Bool
 	runs    atomic.Int64
@@ -44,7 +44,7 @@ type sluice struct {
 func start(t testing.TB, settings config.Settings) *sluice {
 	released := make(chan struct{})
 	s := &sluice{release: sync.OnceFunc(func() { close(released) })}
-	s.Server = apptest.Start(t, settings, job.Kind[string, string]{Name: "test", Run: func(ctx context.Context, _ job.Run, in string) (string, error) {
+	s.Server = testapp.Start(t, settings, job.Kind[string, string]{Name: "test", Run: func(ctx context.Context, _ job.Run, in string) (string, error) {
 		s.runs.Add(1)
 		if in == "flaky" && !s.mended.Load() {
 			return "", job.Permanent(errors.New("not mended"))
@@ -76,7 +76,7 @@ func echoLines(count int) string {
 	return text.String()
 }
 
-func (s *sluice) post(query string, body any, headers ...string) apptest.Reply {
+func (s *sluice) post(query string, body any, headers ...string) kit.Reply {
 	s.T.Helper()
 	return s.Do(http.MethodPost, "/v1/batches"+query, body, headers...)
 }
@@ -110,7 +110,7 @@ func (s *sluice) awaitCounts(id string, want queue.Counts) (found batch) {
 	s.T.Helper()
 	for found = s.batch(id); found.Counts != want; {
 		before := found.Counts
-		apptest.Eventually(s.T, fmt.Sprintf("the counts go from %+v to %+v", before, want), func() bool { found = s.batch(id); return found.Counts != before })
+		kit.Eventually(s.T, fmt.Sprintf("the counts go from %+v to %+v", before, want), func() bool { found = s.batch(id); return found.Counts != before })
 		nap()
 	}
 	return found
@@ -120,7 +120,7 @@ func nap() { time.Sleep(10 * time.Millisecond) }
 
 func (s *sluice) awaitEnd(id string, state queue.BatchState, counts queue.Counts) (found batch) {
 	s.T.Helper()
-	apptest.Eventually(s.T, "the batch has ended", func() bool { found = s.batch(id); return found.FinishedAt != "" })
+	kit.Eventually(s.T, "the batch has ended", func() bool { found = s.batch(id); return found.FinishedAt != "" })
 	if found.State != state || found.Counts != counts {
 		s.T.Fatalf("the batch ended %s with %+v and %+v, want %s with %+v", found.State, found.Counts, found.Error, state, counts)
 	}
@@ -166,16 +166,6 @@ func (s *sluice) setPaused(queueName string, paused bool) {
 	s.Do(http.MethodPatch, "/v1/queues/"+queueName, map[string]bool{"paused": paused}).Want(http.StatusOK)
 }
 
-func redisOf(t testing.TB, settings config.Settings) *redis.Client {
-	options, err := redis.ParseURL(settings.RedisURL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	client := redis.NewClient(options)
-	t.Cleanup(func() { client.Close() })
-	return client
-}
-
 type callback struct {
 	Type string
 	Data struct {
@@ -194,7 +184,7 @@ func listen(t *testing.T) (query string, next func() callback) {
 	t.Cleanup(receiver.Close)
 	return "?callback_url=" + receiver.URL, func() (received callback) {
 		t.Helper()
-		apptest.Eventually(t, "a callback has come", func() bool { return len(bodies) > 0 })
+		kit.Eventually(t, "a callback has come", func() bool { return len(bodies) > 0 })
 		if err := json.Unmarshal(<-bodies, &received); err != nil {
 			t.Fatal(err)
 		}
@@ -202,14 +192,9 @@ func listen(t *testing.T) (query string, next func() callback) {
 	}
 }
 
-// withProvider configures a provider that answers each request with its path and body.
+// withProvider configures a provider that repeats each prompt.
 func withProvider(t testing.TB, settings config.Settings, limits config.Limits) config.Settings {
-	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"path":%q,"request":%s,"choices":[{"index":0,"message":{"role":"assistant","content":"ok"},"finish_reason":"stop"}],"data":[{"index":0,"embedding":[1]}]}`, r.URL.Path, body)
-	}))
-	t.Cleanup(provider.Close)
-	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL + "/v1", Limits: limits}}
+	provider := fakeprovider.ForTest(t, nil)
+	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL(), Limits: limits}}
 	return settings
 }

@@ -9,20 +9,21 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-func (s *sluice) act(id, action string) apptest.Reply {
+func (s *sluice) act(id, action string) kit.Reply {
 	s.T.Helper()
 	return s.Do(http.MethodPost, "/v1/batches/"+id+"/"+action, nil)
 }
 
 func TestCountsAreLiveAndTheEndCallsBackOnce(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	query, next := listen(t)
 	id := s.submit(query, testLines("ok", "hold", "flaky", "hold")+`{"kind":"echo","input":1,"delay":"1h"}`).ID
 	if found := s.awaitCounts(id, queue.Counts{Queued: 1, Running: 2, Done: 1, Failed: 1}); found.State != queue.BatchRunning || found.Total != 5 {
@@ -51,7 +52,7 @@ func TestCountsAreLiveAndTheEndCallsBackOnce(t *testing.T) {
 
 func TestABatchDoesNotEndWhileItsLoaderWaitsForRoom(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 150}}
 	s := start(t, settings)
 	query, next := listen(t)
@@ -70,13 +71,13 @@ func TestABatchDoesNotEndWhileItsLoaderWaitsForRoom(t *testing.T) {
 
 func TestCancelStopsEveryUnfinishedLineAndKeepsResults(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"test": {Concurrency: 2}}
 	s := start(t, settings)
 	query, next := listen(t)
 	id := s.submit(query, testLines("ok", "hold", "hold")+strings.Repeat(testLines("never"), 900)).ID
 	s.awaitCounts(id, queue.Counts{Done: 1, Running: 2, Queued: 900})
-	apptest.Eventually(t, "both held lines have begun", func() bool { return s.runs.Load() == 3 })
+	kit.Eventually(t, "both held lines have begun", func() bool { return s.runs.Load() == 3 })
 	var begun batch
 	if s.act(id, "cancel").Want(http.StatusOK).Into(&begun); begun.State != queue.BatchCancelled || begun.Counts.Queued < 500 {
 		t.Errorf("one script should cancel only a piece, and left %+v", begun)
@@ -95,7 +96,7 @@ func TestCancelStopsEveryUnfinishedLineAndKeepsResults(t *testing.T) {
 
 func TestCancelStopsALoad(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 10}}
 	s := start(t, settings)
 	s.setPaused("echo", true)
@@ -108,7 +109,7 @@ func TestCancelStopsALoad(t *testing.T) {
 
 func TestRetryRunsOnlyTheFailedLines(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	query, next := listen(t)
 	id := s.submit(query, strings.Repeat(testLines("ok", "flaky"), 200)).ID
 	s.awaitEnd(id, queue.BatchDone, queue.Counts{Done: 200, Failed: 200})
@@ -129,7 +130,7 @@ func TestRetryRunsOnlyTheFailedLines(t *testing.T) {
 
 func TestLargeResultsComeInInputOrderWholeOrInParts(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	input := func(n int) string { return fmt.Sprintf(`"%d%s"`, n, strings.Repeat("한", n%3*20_000)) }
 	var text strings.Builder
 	for n := range 130 {
@@ -157,13 +158,13 @@ func TestLargeResultsComeInInputOrderWholeOrInParts(t *testing.T) {
 
 func TestResultsAreKeptFromTheBatchsEndAndThenLeaveNothing(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	s := start(t, settings)
 	large := `{"kind":"echo","input":"` + strings.Repeat("x", 50_000) + "\"}\n"
 	id := s.submit("?keep=500ms", echoLines(200)+large+testLines("flaky", "hold"), "Idempotency-Key", "k").ID
 	s.awaitCounts(id, queue.Counts{Done: 201, Failed: 1, Running: 1})
 	later := s.Submit(map[string]any{"kind": "echo", "input": 1, "keep": "500ms"})
-	apptest.Eventually(t, "a job that finished later has expired", func() bool {
+	kit.Eventually(t, "a job that finished later has expired", func() bool {
 		return s.Do(http.MethodGet, "/v1/jobs/"+later.ID, nil).Status == http.StatusNotFound
 	})
 	if results := s.results(id, ""); string(results[0].Result) != "1" || len(results[200].Result) != 50_002 || results[201].State != job.Failed {
@@ -171,12 +172,12 @@ func TestResultsAreKeptFromTheBatchsEndAndThenLeaveNothing(t *testing.T) {
 	}
 	released := time.Now()
 	s.release()
-	apptest.Eventually(t, "the batch has expired", func() bool { return s.Do(http.MethodGet, "/v1/batches/"+id, nil).Status == http.StatusNotFound })
+	kit.Eventually(t, "the batch has expired", func() bool { return s.Do(http.MethodGet, "/v1/batches/"+id, nil).Status == http.StatusNotFound })
 	if kept := time.Since(released); kept < 490*time.Millisecond {
 		t.Errorf("it was kept for only %s", kept)
 	}
-	client := redisOf(t, settings)
-	apptest.Eventually(t, "no key or blob of it is left", func() bool {
+	client := kit.Connect(t, settings.RedisURL)
+	kit.Eventually(t, "no key or blob of it is left", func() bool {
 		keys, err := client.Keys(t.Context(), "*").Result()
 		blobs, _ := filepath.Glob(filepath.Join(settings.DataDir, "*", "*", "*", "*"))
 		return err == nil && len(blobs) == 0 && !slices.ContainsFunc(keys, func(key string) bool {
@@ -187,7 +188,7 @@ func TestResultsAreKeptFromTheBatchsEndAndThenLeaveNothing(t *testing.T) {
 
 func TestARejectedBatchsKeyIsFreeOnceItHasExpired(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.ResultTTLSec = 1
 	s := start(t, settings)
 	query, next := listen(t)
@@ -195,13 +196,13 @@ func TestARejectedBatchsKeyIsFreeOnceItHasExpired(t *testing.T) {
 	if got := next(); got.Type != "batch.rejected" {
 		t.Errorf("the callback is %+v", got)
 	}
-	apptest.Eventually(t, "the batch has expired", func() bool { return s.Do(http.MethodGet, "/v1/batches/"+id, nil).Status == http.StatusNotFound })
+	kit.Eventually(t, "the batch has expired", func() bool { return s.Do(http.MethodGet, "/v1/batches/"+id, nil).Status == http.StatusNotFound })
 	s.submit("", echoLines(1), "Idempotency-Key", "k")
 }
 
 func TestAJobWaitsForABatchAndMergesItsResults(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	id := s.submit("", testLines("hold", "flaky", "last")).ID
 	plain := s.Submit(map[string]any{"kind": "echo", "input": 1, "after": []string{id}})
 	merge := s.Submit(map[string]any{"kind": "echo", "after": []string{id}, "input": map[string]any{"$join": []any{map[string]string{"$result": id}}, "with": "+"}})
@@ -223,7 +224,7 @@ func TestAJobWaitsForABatchAndMergesItsResults(t *testing.T) {
 
 func TestACancelledOrRejectedBatchEndsItsDependants(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	s.setPaused("batch", true)
 	cancelled, rejected := s.submit("", testLines("hold")).ID, s.submit("", s.upload("oops")).ID
 	first := s.Submit(map[string]any{"kind": "echo", "input": 1, "after": []string{cancelled}})
@@ -240,7 +241,7 @@ func TestACancelledOrRejectedBatchEndsItsDependants(t *testing.T) {
 
 func TestAParentOfManyLinesEndsRevivesAndReleasesThemAll(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	s.setPaused("test", true)
 	parent := s.Submit(map[string]any{"kind": "test", "input": "flaky"})
 	id := s.submit("", strings.Repeat(`{"kind":"echo","input":1,"after":["`+parent.ID+"\"]}\n", 700)).ID

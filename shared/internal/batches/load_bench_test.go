@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/batches"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -40,8 +40,8 @@ func chatLines(count int) string {
 func startAlone(b *testing.B) (s *sluice, settings config.Settings, stop func()) {
 	logger := slog.Default()
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	redis := redistest.Real(b)
-	settings = withProvider(b, apptest.SettingsOn(b, redis.URL()), config.Limits{})
+	redis := kit.StartRedis(b)
+	settings = withProvider(b, testapp.SettingsOn(b, redis.URL()), config.Limits{})
 	s = start(b, settings)
 	s.setPaused("llm", true)
 	return s, settings, func() { s.Stop(); redis.Stop(); slog.SetDefault(logger) }

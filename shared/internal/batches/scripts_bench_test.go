@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
@@ -50,7 +51,7 @@ func benchmarkScripts(b *testing.B, scenario func(s *sluice, log *slowlog)) {
 	steps := map[string][]time.Duration{}
 	for b.Loop() {
 		s, settings, stop := startAlone(b)
-		scenario(s, &slowlog{b, redisOf(b, settings), steps})
+		scenario(s, &slowlog{b, kit.Connect(b, settings.RedisURL), steps})
 		stop()
 	}
 	b.ReportMetric(0, "ns/op")

@@ -3,14 +3,14 @@ package batches_test
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -21,7 +21,7 @@ type problem struct {
 
 func TestABadLineIsNamedAndNothingRuns(t *testing.T) {
 	t.Parallel()
-	s := start(t, withProvider(t, apptest.Settings(t), config.Limits{TokensPerMinute: 5000}))
+	s := start(t, withProvider(t, testapp.Settings(t), config.Limits{TokensPerMinute: 5000}))
 	const chat = `{"url":"/v1/chat/completions","body":{"model":"m","messages":[{"role":"user","content":"hi"}],"max_tokens":%d}}`
 	// More than one call's worth of good lines comes first, and a blank one that counts.
 	good := strings.Repeat(testLines("ok"), 249) + fmt.Sprintf(chat, 10) + "\n\n"
@@ -65,7 +65,7 @@ func TestABadLineIsNamedAndNothingRuns(t *testing.T) {
 
 func TestARefusedRequestStoresNothing(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	for _, c := range []struct{ query, body, field string }{
 		{"", "", ""},
 		{"", " \r\n\n", ""},
@@ -91,7 +91,7 @@ func TestARefusedRequestStoresNothing(t *testing.T) {
 
 func TestFilesWorkAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	plain := echoLines(3)
 	for _, text := range []string{
 		"\uFEFF" + plain,
@@ -113,16 +113,13 @@ func TestFilesWorkAsPeopleSaveThem(t *testing.T) {
 
 func TestTheDocumentedLinesRunAndOpenAIsBecomeLLMJobs(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../docs/batches.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	lines := regexp.MustCompile("(?s)```jsonl\n(.*?)```").FindStringSubmatch(string(page))[1]
-	s := start(t, withProvider(t, apptest.Settings(t), config.Limits{}))
+	page := kit.Read("docs/batches.md")
+	lines := regexp.MustCompile("(?s)```jsonl\n(.*?)```").FindStringSubmatch(page)[1]
+	s := start(t, withProvider(t, testapp.Settings(t), config.Limits{}))
 	id := s.submit("", lines+`{"custom_id":"d","method":"POST","url":"/v1/embeddings","body":{"model":"e","input":"text"}}`).ID
 	s.awaitEnd(id, queue.BatchDone, queue.Counts{Done: 4})
 	results := s.results(id, "")
-	for i, want := range []string{`"first"`, `"Hello"`, `"안녕"`, `"path":"/v1/embeddings"`} {
+	for i, want := range []string{`"first"`, `"Hello"`, `"안녕"`, `"embedding":[`} {
 		if results[i].CustomID != "abcd"[i:i+1] || !strings.Contains(string(results[i].Result), want) {
 			t.Errorf("result %d is %s %s, want %s in it", i, results[i].CustomID, results[i].Result, want)
 		}
@@ -131,10 +128,10 @@ func TestTheDocumentedLinesRunAndOpenAIsBecomeLLMJobs(t *testing.T) {
 
 func TestRacingRepeatsOfARequestMakeOneBatch(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	for key, body := range map[string]any{"inline": strings.Repeat(testLines("ok"), 300), "file": s.upload(strings.Repeat(testLines("ok"), 300))} {
 		s.runs.Store(0)
-		replies := make([]apptest.Reply, 6)
+		replies := make([]kit.Reply, 6)
 		var racing sync.WaitGroup
 		for i := range replies {
 			racing.Go(func() { replies[i] = s.post("", body, "Idempotency-Key", key) })
@@ -157,7 +154,7 @@ func TestRacingRepeatsOfARequestMakeOneBatch(t *testing.T) {
 
 func TestABatchsParametersAreItsLinesDefaults(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	accepted := s.submit("?tenant=acme&priority=low&deadline=72h&keep=2h", `{"kind":"echo","input":1}`+"\n"+`{"kind":"echo","input":2,"tenant":"acme","priority":"high","deadline":"1h"}`)
 	for line, want := range map[int]string{1: "acme low 72h 2h", 2: "acme high 1h 2h"} {
 		j := s.Job(queue.LineID(accepted.ID, line))
@@ -169,7 +166,7 @@ func TestABatchsParametersAreItsLinesDefaults(t *testing.T) {
 
 func TestBatchesAreListedNewestFirstInPages(t *testing.T) {
 	t.Parallel()
-	s := start(t, apptest.Settings(t))
+	s := start(t, testapp.Settings(t))
 	var want, got string
 	for range 5 {
 		want = s.submit("", echoLines(1)).ID + want

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -44,7 +44,7 @@ func TestDocumentedExampleGoesFromSubmitToResult(t *testing.T) {
 	t.Setenv("SLACK_WEBHOOK_URL", serve(t, http.NotFound))
 	t.Setenv("OPENAI_API_KEY", "provider-key")
 	for kind, example := range examples {
-		t.Run(kind, func(t *testing.T) { example.test(t, kindtest.Request(t, example.page, kind)) })
+		t.Run(kind, func(t *testing.T) { example.test(t, kit.ExampleRequest(t, example.page, kind)) })
 	}
 }
 
@@ -64,7 +64,7 @@ func TestBadSourceFailsItsJobOnceWithTheCause(t *testing.T) {
 		serveFile(t, whole[:len(whole)/2]):             "invalid_image",
 		upload(server, "image/png", "<html>Hi</html>"): "unsupported_image",
 	} {
-		request := replace(t, kindtest.Request(t, "kinds-media.md", "image.thumbnail"), "https://example.com/photo.jpg", source)
+		request := replace(t, kit.ExampleRequest(t, "kinds-media.md", "image.thumbnail"), "https://example.com/photo.jpg", source)
 		if failed := server.Await(server.Submit(request).ID, job.Failed); failed.Error.Code != code || len(failed.Attempts) != 1 {
 			t.Errorf("got %+v after %d attempts, want %s after one", failed.Error, len(failed.Attempts), code)
 		}
@@ -118,7 +118,7 @@ func posterIsDrawn(t *testing.T, request string) {
 }
 
 func clipIsTranscoded(t *testing.T, request string) {
-	ffmpeg, path := need(t, "ffmpeg"), filepath.Join(t.TempDir(), "clip.mov")
+	ffmpeg, path := kit.Needs(t, "ffmpeg", "ffmpeg"), filepath.Join(t.TempDir(), "clip.mov")
 	if log, err := exec.Command(ffmpeg, "-f", "lavfi", "-i", "testsrc=s=1920x1080:r=2:d=1", "-preset", "ultrafast", path).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, log)
 	}
@@ -140,7 +140,7 @@ func clipIsTranscoded(t *testing.T, request string) {
 // askProvider runs a request at the provider of docs/limits.md, which answers with reply.
 func askProvider(t *testing.T, request, path, reply string) {
 	provider, calls := record(t, reply)
-	server := start(t, readConfig(t, replace(t, kindtest.Blocks(t, "limits.md", "yaml")[0], "https://api.openai.com", provider)))
+	server := start(t, readConfig(t, replace(t, kit.Blocks(kit.Read("docs/limits.md"), "yaml")[0], "https://api.openai.com", provider)))
 	var result struct {
 		Provider string
 		Output   json.RawMessage
@@ -166,9 +166,9 @@ func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "provider-key")
 	local := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusPaymentRequired) })
 	paid, calls := record(t, `{"choices":[{"message":{"content":"Hills."},"finish_reason":"stop"}]}`)
-	text := replace(t, replace(t, kindtest.Blocks(t, "llm.md", "yaml")[0], "http://vllm.internal:8000", local), "https://api.openai.com", paid)
+	text := replace(t, replace(t, kit.Blocks(kit.Read("docs/llm.md"), "yaml")[0], "http://vllm.internal:8000", local), "https://api.openai.com", paid)
 	var result struct{ Provider, Model string }
-	finish(start(t, readConfig(t, text)), replace(t, kindtest.Request(t, "llm.md", "llm.chat"), "gpt-4.1-mini", "smart"), &result)
+	finish(start(t, readConfig(t, text)), replace(t, kit.ExampleRequest(t, "llm.md", "llm.chat"), "gpt-4.1-mini", "smart"), &result)
 	if got := <-calls; result.Provider != "openai" || result.Model != "gpt-4.1-mini" || got.header.Get("Authorization") != "Bearer provider-key" {
 		t.Errorf("the result is %+v, of the call %+v", result, got)
 	}
@@ -176,7 +176,7 @@ func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {
 
 // messagingConfig is a YAML block of docs/kinds-messaging.md, by its first key.
 func messagingConfig(t *testing.T, key string) string {
-	for _, block := range kindtest.Blocks(t, "kinds-messaging.md", "yaml") {
+	for _, block := range kit.Blocks(kit.Read("docs/kinds-messaging.md"), "yaml") {
 		if strings.HasPrefix(block, key+":") {
 			return block
 		}
@@ -215,8 +215,8 @@ func mailArrivesWithItsAttachment(t *testing.T, request string) {
 }
 
 func uploadBecomesAReport(t *testing.T, request string) {
-	python := need(t, "python3")
-	program := kindtest.Blocks(t, "kinds-messaging.md", "python")[0] + `
+	python := kit.Needs(t, "python3", "python3")
+	program := kit.Blocks(kit.Read("docs/kinds-messaging.md"), "python")[0] + `
 import json, sys
 try:
     json.dump(handler(json.load(sys.stdin), None), sys.stdout)
@@ -234,7 +234,7 @@ except Exception as error:
 		_, _ = w.Write(reply)
 	})
 	server := start(t, readConfig(t, messagingConfig(t, "functions")))
-	request = replace(t, request, documentedUpload, upload(server, "text/csv", kindtest.Blocks(t, "kinds-messaging.md", "csv")[0]))
+	request = replace(t, request, documentedUpload, upload(server, "text/csv", kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[0]))
 
 	var result struct {
 		job.File
@@ -242,7 +242,7 @@ except Exception as error:
 	}
 	finish(server, request, &result)
 	report := strings.ReplaceAll(string(download(t, result.File, "text/csv")), "\r\n", "\n")
-	if report != kindtest.Blocks(t, "kinds-messaging.md", "csv")[1] || result.Output.Groups != 2 || result.Bytes != 19 {
+	if report != kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[1] || result.Output.Groups != 2 || result.Bytes != 19 {
 		t.Errorf("the result is %+v, and its file %q", result, report)
 	}
 	failed := server.Await(server.Submit(replace(t, request, `"city"`, `"town"`)).ID, job.Failed)
@@ -251,8 +251,8 @@ except Exception as error:
 	}
 }
 
-func start(t *testing.T, file config.File) apptest.Client {
-	settings := apptest.Settings(t)
+func start(t *testing.T, file config.File) kit.Client {
+	settings := testapp.Settings(t)
 	settings.File = file
-	return apptest.Start(t, settings).Client
+	return testapp.Start(t, settings).Client
 }

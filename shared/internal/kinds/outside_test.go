@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -16,9 +15,9 @@ import (
 
 	"github.com/emersion/go-smtp"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/typeset"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -40,14 +39,6 @@ func deployFunction(t *testing.T, name string, handler http.HandlerFunc) {
 	path := "/2015-03-31/functions/" + name + "/invocations"
 	functions.Store(path, handler)
 	t.Cleanup(func() { functions.Delete(path) })
-}
-
-func need(t *testing.T, program string) string {
-	path, err := exec.LookPath(program)
-	if err != nil {
-		t.Skipf("needs %s: apt-get install %[1]s", program)
-	}
-	return path
 }
 
 func hasSystemFont(name string) (found bool) {
@@ -84,7 +75,7 @@ func readConfig(t *testing.T, text string) config.File {
 	return file
 }
 
-func upload(client apptest.Client, contentType, content string) string {
+func upload(client kit.Client, contentType, content string) string {
 	client.T.Helper()
 	var file struct{ Source string }
 	client.Do(http.MethodPost, "/v1/files", content, "Content-Type", contentType).Want(http.StatusCreated).Into(&file)
@@ -92,7 +83,7 @@ func upload(client apptest.Client, contentType, content string) string {
 }
 
 // finish runs a job to its result, and gives its id.
-func finish(client apptest.Client, request string, result any) string {
+func finish(client kit.Client, request string, result any) string {
 	client.T.Helper()
 	done := client.Await(client.Submit(request).ID, job.Done)
 	if err := json.Unmarshal(done.Result, result); err != nil {
@@ -104,7 +95,7 @@ func finish(client apptest.Client, request string, result any) string {
 // download fetches a result's url, whose file must be as the result describes it.
 func download(t *testing.T, file job.File, contentType string) []byte {
 	t.Helper()
-	got := apptest.Client{T: t}.Do(http.MethodGet, file.URL, nil).Want(http.StatusOK)
+	got := kit.Client{T: t}.Do(http.MethodGet, file.URL, nil).Want(http.StatusOK)
 	if file.ContentType != contentType || got.Header.Get("Content-Type") != contentType || int64(len(got.Body)) != file.Bytes {
 		t.Errorf("%+v gave %d bytes of %s, want %s", file, len(got.Body), got.Header.Get("Content-Type"), contentType)
 	}

@@ -3,17 +3,15 @@ package metrics_test
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/metrics"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -38,20 +36,13 @@ func newRig(t *testing.T, url string) rig {
 	return rig{t, store}
 }
 
-func (r rig) check(errs ...error) {
-	r.t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		r.t.Fatal(err)
-	}
-}
-
 func (r rig) submit(name string) string {
 	r.t.Helper()
 	submitted, err := r.store.Submit(r.t.Context(), queue.NewJob{
 		ID: queue.NewID(), Kind: "echo", Queue: name, Tenant: "private-tenant", Input: []byte("1"),
 		Timeout: time.Minute, Deadline: time.Hour, Keep: time.Hour, MaxAttempts: 2,
 	}, false)
-	r.check(err)
+	kit.Check(r.t, err)
 	return submitted.ID
 }
 
@@ -60,19 +51,19 @@ func (r rig) run(name string, outcome queue.Outcome) {
 	r.t.Helper()
 	ctx := r.t.Context()
 	_, err := r.store.Sweep(ctx, queue.NewID())
-	r.check(err)
+	kit.Check(r.t, err)
 	r.submit(name)
 	_, booked, err := r.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: 1, CPUSlots: 1})
-	r.check(err)
+	kit.Check(r.t, err)
 	worker, err := r.store.Join(ctx, booked[0].Worker, "nonce", "", time.Hour)
-	r.check(err)
+	kit.Check(r.t, err)
 	mail, err := worker.Receive(ctx, "")
-	r.check(err)
+	kit.Check(r.t, err)
 	_, err = worker.Start(ctx, mail.Cursor, mail.Run)
-	r.check(err)
+	kit.Check(r.t, err)
 	outcome.Ticket = mail.Run[0]
 	_, err = worker.Finish(ctx, queue.Closed, []queue.Outcome{outcome})
-	r.check(err, worker.Leave(ctx, mail.Cursor))
+	kit.Check(r.t, err, worker.Leave(ctx, mail.Cursor))
 }
 
 // work leaves a with 2 done and 1 failed, and b with 1 done, 1 cancelled, 1 to be retried and an open circuit.
@@ -85,14 +76,14 @@ func (r rig) work() {
 	r.run("b", done)
 	r.run("b", queue.Outcome{Failure: &queue.Failure{Error: job.Error{Code: "provider_auth"}, Trouble: "misconfigured"}})
 	_, err := r.store.Cancel(r.t.Context(), queue.AnyTenant, r.submit("b"))
-	r.check(err)
+	kit.Check(r.t, err)
 }
 
 // report reads WriteEMF's lines as CloudWatch does, and gives the metrics by their dimensions' values.
 func (r rig) report() map[string]map[string]float64 {
 	r.t.Helper()
 	var output bytes.Buffer
-	r.check(metrics.WriteEMF(r.t.Context(), &output, r.store, "prod"))
+	kit.Check(r.t, metrics.WriteEMF(r.t.Context(), &output, r.store, "prod"))
 	series := map[string]map[string]float64{}
 	for line := range bytes.Lines(output.Bytes()) {
 		var members map[string]any
@@ -106,7 +97,7 @@ func (r rig) report() map[string]map[string]float64 {
 				}
 			} `json:"_aws"`
 		}
-		r.check(json.Unmarshal(line, &members), json.Unmarshal(line, &event))
+		kit.Check(r.t, json.Unmarshal(line, &members), json.Unmarshal(line, &event))
 		directive := event.AWS.CloudWatchMetrics[0]
 		if directive.Namespace != "Sluice" || len(directive.Dimensions) != 1 || time.Since(time.UnixMilli(event.AWS.Timestamp)).Abs() > time.Hour {
 			r.t.Fatalf("wrong metadata in %s", line)
@@ -141,7 +132,7 @@ func wantValues(t *testing.T, got, want map[string]float64) {
 
 func TestEMFGivesEachQueueAndTheirSum(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Any(t))
+	r := newRig(t, testapp.AnyRedis(t))
 	r.work()
 	series := r.report()
 	wantValues(t, series[queueA], map[string]float64{"Done": 2, "Failed": 1, "Tokens": 84, "Backlog": 0, "CircuitOpen": 0})
@@ -157,7 +148,7 @@ func TestEMFGivesEachQueueAndTheirSum(t *testing.T) {
 
 func TestEMFCountsEachEventOnceAcrossProcesses(t *testing.T) {
 	t.Parallel()
-	url := redistest.Any(t)
+	url := testapp.AnyRedis(t)
 	first, second := newRig(t, url), newRig(t, url)
 	first.work()
 	first.report()
@@ -171,7 +162,7 @@ func TestEMFCountsEachEventOnceAcrossProcesses(t *testing.T) {
 
 func TestDispatcherThatNeverRanCountsAsOld(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Any(t))
+	r := newRig(t, testapp.AnyRedis(t))
 	wantValues(t, r.report()[deployment], map[string]float64{"DispatcherAgeSeconds": 86400})
 	r.work()
 	if age := r.report()[deployment]["DispatcherAgeSeconds"]; age > 600 {
@@ -181,12 +172,11 @@ func TestDispatcherThatNeverRanCountsAsOld(t *testing.T) {
 
 func TestEMFIsStillWrittenWhenRedisIsFull(t *testing.T) {
 	t.Parallel()
-	server := redistest.Real(t, "--maxmemory-policy", "noeviction")
+	server := kit.StartRedis(t, "--maxmemory-policy", "noeviction")
 	r := newRig(t, server.URL())
 	r.work()
-	client := redis.NewClient(&redis.Options{Addr: server.Addr})
-	defer client.Close()
-	r.check(client.ConfigSet(t.Context(), "maxmemory", "200kb").Err())
+	client := kit.Connect(t, server.URL())
+	kit.Check(r.t, client.ConfigSet(t.Context(), "maxmemory", "200kb").Err())
 	if got := r.report()[deployment]; got["RedisMemoryPercent"] < 100 || got["Failed"] != 1 {
 		t.Errorf("got %v, want over 100%% of memory and the failure", got)
 	}

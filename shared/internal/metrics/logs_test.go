@@ -16,8 +16,9 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -60,7 +61,7 @@ func (l *logs) lines() [][]byte {
 
 func (l *logs) await(t *testing.T, want logLine) {
 	t.Helper()
-	apptest.Eventually(t, fmt.Sprintf("the log has %+v", want), func() bool {
+	kit.Eventually(t, fmt.Sprintf("the log has %+v", want), func() bool {
 		return slices.ContainsFunc(l.lines(), func(text []byte) bool {
 			var line logLine
 			return json.Unmarshal(text, &line) == nil && line == want
@@ -70,7 +71,7 @@ func (l *logs) await(t *testing.T, want logLine) {
 
 // startWithParrot has a provider that quotes each request: in its answer, or in its error for the model "refused".
 // Its address also takes callbacks. traces gets each path's traceparent.
-func startWithParrot(t *testing.T, kinds ...job.Definition) (server *apptest.Server, parrotURL string, traces *sync.Map) {
+func startWithParrot(t *testing.T, kinds ...job.Definition) (server *testapp.Server, parrotURL string, traces *sync.Map) {
 	traces = &sync.Map{}
 	parrot := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		traces.Store(r.URL.Path, r.Header.Get("Traceparent"))
@@ -86,10 +87,10 @@ func startWithParrot(t *testing.T, kinds ...job.Definition) (server *apptest.Ser
 	}))
 	t.Cleanup(parrot.Close)
 	t.Setenv("PARROT_KEY", "provider-key-"+private)
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.AdminKey = "the-admin-key-" + private
 	settings.File.Providers = map[string]config.Provider{"llm": {URL: parrot.URL + "/v1", APIKeyEnv: "PARROT_KEY"}}
-	return apptest.Start(t, settings, kinds...), parrot.URL, traces
+	return testapp.Start(t, settings, kinds...), parrot.URL, traces
 }
 
 func chat(model string) map[string]any {

@@ -2,7 +2,6 @@ package metrics_test
 
 import (
 	"bytes"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -10,22 +9,23 @@ import (
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/metrics"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 )
 
 // scrape reads the metrics with Prometheus's own parser.
 func (r rig) scrape() (values map[string]float64, names []string) {
 	r.t.Helper()
 	text, err := metrics.Prometheus(r.t.Context(), r.store)
-	r.check(err)
+	kit.Check(r.t, err)
 	parser := expfmt.NewTextParser(model.LegacyValidation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
-	r.check(err)
+	kit.Check(r.t, err)
 	values = map[string]float64{}
 	for name, family := range families {
 		samples, err := expfmt.ExtractSamples(&expfmt.DecodeOptions{}, family)
-		r.check(err)
+		kit.Check(r.t, err)
 		if names = append(names, name); family.GetHelp() == "" {
 			r.t.Errorf("%s has no help", name)
 		}
@@ -46,9 +46,9 @@ func (r rig) scrape() (values map[string]float64, names []string) {
 
 func TestPrometheusReadsWhatTheQueuesDid(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Any(t))
+	r := newRig(t, testapp.AnyRedis(t))
 	r.work()
-	r.check(r.store.Override(t.Context(), "a", new(true), map[string]*int{"concurrency": new(7)}))
+	kit.Check(r.t, r.store.Override(t.Context(), "a", new(true), map[string]*int{"concurrency": new(7)}))
 	values, _ := r.scrape()
 	wantValues(t, values, map[string]float64{
 		`sluice_jobs{queue="a", state="done"}`:                     2,
@@ -71,10 +71,10 @@ func TestPrometheusReadsWhatTheQueuesDid(t *testing.T) {
 
 func TestHistoryCountsWhatTheQueuesDid(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Any(t))
+	r := newRig(t, testapp.AnyRedis(t))
 	r.work()
 	history, err := metrics.ReadHistory(t.Context(), r.store, time.Hour)
-	r.check(err)
+	kit.Check(r.t, err)
 	a, b := history.Queues[0], history.Queues[1]
 	if sum(a.Done) != 2 || sum(a.Failed) != 1 || sum(b.Done) != 1 || b.Queued[59] != 1 || history.StepSeconds != 60 {
 		t.Errorf("got %+v", history)
@@ -90,16 +90,15 @@ func sum(values []int64) (total int64) {
 
 func TestEveryMetricIsInTheManual(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, redistest.Real(t, "--maxmemory", "100mb").URL())
+	r := newRig(t, kit.StartRedis(t, "--maxmemory", "100mb").URL())
 	r.work()
-	manual, err := os.ReadFile("../../../docs/monitoring.md")
-	r.check(err)
+	manual := kit.Read("docs/monitoring.md")
 	_, names := r.scrape()
 	for name := range r.report()[deployment] {
 		names = append(names, name)
 	}
 	for _, name := range names {
-		if !strings.Contains(string(manual), "`"+name+"`") {
+		if !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/monitoring.md does not describe %s", name)
 		}
 	}

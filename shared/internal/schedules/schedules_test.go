@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 	"sync"
@@ -13,8 +12,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/reap"
@@ -38,19 +38,19 @@ type schedule struct {
 	LastError      string    `json:"last_error"`
 }
 
-func put(c apptest.Client, name, fields string) (stored schedule) {
+func put(c kit.Client, name, fields string) (stored schedule) {
 	c.T.Helper()
 	c.Do(http.MethodPut, "/v1/schedules/"+name, "{"+fields+"}").Want(http.StatusOK).Into(&stored)
 	return stored
 }
 
-func get(c apptest.Client, name string) (found schedule) {
+func get(c kit.Client, name string) (found schedule) {
 	c.T.Helper()
 	c.Do(http.MethodGet, "/v1/schedules/"+name, nil).Want(http.StatusOK).Into(&found)
 	return found
 }
 
-func echoes(c apptest.Client) []job.Job {
+func echoes(c kit.Client) []job.Job {
 	c.T.Helper()
 	var page struct{ Jobs []job.Job }
 	c.Do(http.MethodGet, "/v1/jobs?queue=echo", nil).Want(http.StatusOK).Into(&page)
@@ -60,32 +60,30 @@ func echoes(c apptest.Client) []job.Job {
 // makeDue stands in for the passing of time: the schedule's next tick has been due since then.
 func makeDue(t *testing.T, settings config.Settings, name string, since time.Time) {
 	t.Helper()
-	options, _ := redis.ParseURL(settings.RedisURL)
-	client := redis.NewClient(options)
-	defer client.Close()
+	client := kit.Connect(t, settings.RedisURL)
 	due := redis.Z{Score: float64(since.UnixMilli()), Member: schedules.Key(queue.AnyTenant, name)}
 	if err := client.ZAddXX(t.Context(), "{sluice}:schedules", due).Err(); err != nil {
 		t.Fatal(err)
 	}
 }
 
-func tick(t *testing.T, settings config.Settings, c apptest.Client, name string) schedule {
+func tick(t *testing.T, settings config.Settings, c kit.Client, name string) schedule {
 	t.Helper()
 	makeDue(t, settings, name, time.Now())
 	return awaitTick(c, name)
 }
 
-func awaitTick(c apptest.Client, name string) (found schedule) {
+func awaitTick(c kit.Client, name string) (found schedule) {
 	c.T.Helper()
-	apptest.Eventually(c.T, "the schedule has moved on", func() bool { found = get(c, name); return found.NextAt.After(time.Now()) })
+	kit.Eventually(c.T, "the schedule has moved on", func() bool { found = get(c, name); return found.NextAt.After(time.Now()) })
 	return found
 }
 
 // startRivals runs three dispatchers, and three reapers that never rest.
-func startRivals(t *testing.T, settings config.Settings) apptest.Client {
-	apptest.Start(t, settings)
-	apptest.Start(t, settings)
-	server := apptest.Start(t, settings)
+func startRivals(t *testing.T, settings config.Settings) kit.Client {
+	testapp.Start(t, settings)
+	testapp.Start(t, settings)
+	server := testapp.Start(t, settings)
 	kinds, _ := submit.NewCatalog([]job.Definition{echo.Kind}, nil)
 	queues, _ := kinds.Queues(settings.File)
 	store, err := queue.Open(queue.Options{URL: settings.RedisURL, Namespace: settings.Namespace, Lease: settings.Lease, Queues: queues})
@@ -109,7 +107,7 @@ func startRivals(t *testing.T, settings config.Settings) apptest.Client {
 
 func TestThreeDispatchersAndReapersMakeTenJobsOfTenTicks(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	c := startRivals(t, settings)
 	put(c, "ten", rarely+","+echoJob)
 	for range 10 {
@@ -122,9 +120,9 @@ func TestThreeDispatchersAndReapersMakeTenJobsOfTenTicks(t *testing.T) {
 
 func TestByTheRealClockThereAreNeverMoreJobsThanTicks(t *testing.T) {
 	t.Parallel()
-	c := startRivals(t, apptest.Settings(t))
+	c := startRivals(t, testapp.Settings(t))
 	first := put(c, "each-second", `"cron":"* * * * * *",`+echoJob).NextAt
-	apptest.Eventually(t, "four ticks have passed", func() bool { return len(echoes(c)) >= 4 })
+	kit.Eventually(t, "four ticks have passed", func() bool { return len(echoes(c)) >= 4 })
 	c.Do(http.MethodDelete, "/v1/schedules/each-second", nil).Want(http.StatusNoContent)
 	made := echoes(c)
 	for i, j := range made {
@@ -138,13 +136,13 @@ func TestByTheRealClockThereAreNeverMoreJobsThanTicks(t *testing.T) {
 
 func TestAfterDowntimeAScheduleFiresOnce(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
-	server := apptest.Start(t, settings)
+	settings := testapp.Settings(t)
+	server := testapp.Start(t, settings)
 	daily := fmt.Sprintf(`"cron":"0 %d * * *",`, time.Now().UTC().Add(12*time.Hour).Hour())
 	next := put(server.Client, "daily", daily+echoJob).NextAt
 	server.Stop()
 	makeDue(t, settings, "daily", next.AddDate(0, 0, -30))
-	server = apptest.Start(t, settings)
+	server = testapp.Start(t, settings)
 	found := awaitTick(server.Client, "daily")
 	if made := echoes(server.Client); len(made) != 1 || made[0].ID != found.LastID || !found.NextAt.Equal(next) {
 		t.Errorf("%d jobs, and the schedule is %+v", len(made), found)
@@ -156,8 +154,8 @@ func TestAfterDowntimeAScheduleFiresOnce(t *testing.T) {
 
 func TestAScheduleSubmitsABatchFromLinesOrAFile(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
-	c := apptest.Start(t, settings).Client
+	settings := testapp.Settings(t)
+	c := testapp.Start(t, settings).Client
 	large := `"` + strings.Repeat("x", 20_000) + `"`
 	var file struct{ ID, Source string }
 	c.Do(http.MethodPost, "/v1/files", `{"kind":"echo","input":1}`+"\n"+`{"kind":"echo","input":`+large+`}`).Want(http.StatusCreated).Into(&file)
@@ -165,7 +163,7 @@ func TestAScheduleSubmitsABatchFromLinesOrAFile(t *testing.T) {
 	put(c, "lines", rarely+`,"batch":{"tenant":"acme","lines":[{"kind":"echo",`+"\n"+`"input":1},{"kind":"echo","input":`+large+`}]}`)
 	for _, name := range []string{"file", "lines", "file"} {
 		id := tick(t, settings, c, name).LastID
-		apptest.Eventually(t, "the batch is done", func() bool {
+		kit.Eventually(t, "the batch is done", func() bool {
 			var batch struct{ State string }
 			c.Do(http.MethodGet, "/v1/batches/"+id, nil).Want(http.StatusOK).Into(&batch)
 			return batch.State == "done"
@@ -182,9 +180,9 @@ func TestAScheduleSubmitsABatchFromLinesOrAFile(t *testing.T) {
 
 func TestARefusedTickIsNotedAndTheNextTriesAgain(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 1}}
-	c := apptest.Start(t, settings).Client
+	c := testapp.Start(t, settings).Client
 	put(c, "s", rarely+`,"job":{"kind":"echo","input":1,"delay":"1h"}`)
 	first := tick(t, settings, c, "s").LastID
 	if found := tick(t, settings, c, "s"); found.LastID != "" || !strings.Contains(found.LastError, "max_backlog") {
@@ -198,7 +196,7 @@ func TestARefusedTickIsNotedAndTheNextTriesAgain(t *testing.T) {
 
 func TestABadScheduleNamesItsFieldAndIsNotStored(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	for fields, field := range map[string]string{
 		echoJob:                                            "cron",
 		`"cron":"61 * * * *",` + echoJob:                   "cron",
@@ -236,7 +234,7 @@ func TestABadScheduleNamesItsFieldAndIsNotStored(t *testing.T) {
 
 func TestATenantsSchedulesAreLimitedAndListedInPages(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	for n := range queue.MaxSchedules {
 		put(c, fmt.Sprint("s", n), rarely+","+echoJob)
 	}
@@ -264,14 +262,11 @@ func TestATenantsSchedulesAreLimitedAndListedInPages(t *testing.T) {
 
 func TestTheDocumentedScheduleIsDueAtItsLocalTime(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../docs/schedules.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	page := kit.Read("docs/schedules.md")
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	// Should the test run at that very time, the job must not call out.
 	c.Do(http.MethodPatch, "/v1/queues/http", `{"paused":true}`).Want(http.StatusOK)
-	stored := put(c, "nightly-report", regexp.MustCompile("(?s)```json\n{(.*?)}\n```").FindStringSubmatch(string(page))[1])
+	stored := put(c, "nightly-report", regexp.MustCompile("(?s)```json\n{(.*?)}\n```").FindStringSubmatch(page)[1])
 	if stored.NextAt.UTC().Format(time.TimeOnly) != "17:30:00" || time.Until(stored.NextAt) > 24*time.Hour {
 		t.Errorf("it is due at %s", stored.NextAt)
 	}
@@ -279,13 +274,13 @@ func TestTheDocumentedScheduleIsDueAtItsLocalTime(t *testing.T) {
 
 func TestAJobDelayedByWeeksWaitsWithItsDependant(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
-	server := apptest.Start(t, settings)
+	settings := testapp.Settings(t)
+	server := testapp.Start(t, settings)
 	const sixWeeks = 42 * 24 * time.Hour
 	parent := server.Submit(map[string]any{"kind": "echo", "input": 1, "delay": sixWeeks.String(), "deadline": "1ms", "keep": "1ms"})
 	dependant := server.Submit(map[string]any{"kind": "echo", "input": 1, "after": []string{parent.ID}, "deadline": "1ms"})
 	server.Stop()
-	server = apptest.Start(t, settings)
+	server = testapp.Start(t, settings)
 	server.Await(server.Submit(map[string]any{"kind": "echo", "input": 1, "delay": "300ms"}).ID, job.Done)
 	if waiting := server.Job(parent.ID).Waiting; waiting == nil || waiting.Reason != job.ReasonScheduled || waiting.Until.Sub(parent.CreatedAt) != sixWeeks {
 		t.Errorf("the job waits for %+v", waiting)

@@ -12,21 +12,21 @@ import (
 	"mime/multipart"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/mail"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/emersion/go-smtp"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-func postGraph(c apptest.Client, status int, body string, headers ...string) map[string]string {
+func postGraph(c kit.Client, status int, body string, headers ...string) map[string]string {
 	c.T.Helper()
 	var graph struct{ Jobs map[string]string }
 	c.Do(http.MethodPost, "/v1/graphs", body, headers...).Want(status).Into(&graph)
@@ -45,25 +45,18 @@ func graphOf(nodes ...string) string {
 }
 
 func documentedGraph(t *testing.T, heading string) string {
-	page, err := os.ReadFile("../../../docs/dependencies.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return regexp.MustCompile("(?s)### " + heading + ".*?```json\n(.*?)```").FindStringSubmatch(string(page))[1]
+	page := kit.Read("docs/dependencies.md")
+	return regexp.MustCompile("(?s)### " + heading + ".*?```json\n(.*?)```").FindStringSubmatch(page)[1]
 }
 
 func TestTheDocumentedGraphSummarisesChunksThenMerges(t *testing.T) {
 	t.Parallel()
-	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var request struct{ Messages []struct{ Content string } }
-		_ = json.NewDecoder(r.Body).Decode(&request)
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"choices":[{"index":0,"message":{"role":"assistant","content":%q},"finish_reason":"stop"}]}`, "<"+request.Messages[0].Content+">")
-	}))
-	defer provider.Close()
-	settings := apptest.Settings(t)
-	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL + "/v1"}}
-	c := apptest.Start(t, settings).Client
+	provider := fakeprovider.ForTest(t, func(call fakeprovider.Call) fakeprovider.Reply {
+		return fakeprovider.Reply{Text: "<" + call.Prompt + ">"}
+	})
+	settings := testapp.Settings(t)
+	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL()}}
+	c := testapp.Start(t, settings).Client
 
 	ids := postGraph(c, http.StatusAccepted, documentedGraph(t, "Summarise chunks, then merge"))
 	const want = `"<Merge these summaries:\n\n<Summarise: The harbour reopened in March.>\n\n<Summarise: Freight doubled by June.>>"`
@@ -96,11 +89,11 @@ func TestTheDocumentedGraphComposesAPosterThenMailsIt(t *testing.T) {
 	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return inbox, nil }))
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Email = config.Email{
 		Senders: []string{"@example.com"}, SMTP: config.SMTP{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port, TLS: "none"},
 	}
-	c := apptest.Start(t, settings).Client
+	c := testapp.Start(t, settings).Client
 
 	c.Await(postGraph(c, http.StatusAccepted, documentedGraph(t, "Compose a poster, then mail it"))["mail"], job.Done)
 	message, err := mail.ReadMessage(bytes.NewReader(<-inbox))
@@ -125,7 +118,7 @@ func TestTheDocumentedGraphComposesAPosterThenMailsIt(t *testing.T) {
 
 func TestAGraphInAnyOrderRunsParentsFirstAndOnlyOnce(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	earlier := c.Submit(map[string]any{"kind": "echo", "input": 1, "delay": "200ms"})
 	graph := graphOf("end left right", "left top", "right top", "top "+earlier.ID)
 	ids := postGraph(c, http.StatusAccepted, graph, "Idempotency-Key", "k")
@@ -146,7 +139,7 @@ func TestAGraphInAnyOrderRunsParentsFirstAndOnlyOnce(t *testing.T) {
 	postGraph(c, http.StatusConflict, graphOf("other"), "Idempotency-Key", "k")
 }
 
-func countJobs(c apptest.Client) int {
+func countJobs(c kit.Client) int {
 	c.T.Helper()
 	var page struct{ Jobs []job.Job }
 	c.Do(http.MethodGet, "/v1/jobs", nil).Want(http.StatusOK).Into(&page)
@@ -155,9 +148,9 @@ func countJobs(c apptest.Client) int {
 
 func TestAFaultyGraphIsRefusedWhole(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 4}}
-	c := apptest.Start(t, settings).Client
+	c := testapp.Start(t, settings).Client
 	var dense []string
 	for n, names := 0, ""; n < 50; n++ {
 		names = fmt.Sprint("n", n, " ", names)

@@ -7,21 +7,22 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-func echoAfter(c apptest.Client, input any, parents ...string) string {
+func echoAfter(c kit.Client, input any, parents ...string) string {
 	c.T.Helper()
 	return c.Submit(map[string]any{"kind": "echo", "input": input, "after": parents}).ID
 }
 
-func actOnJob(c apptest.Client, id, action string) apptest.Reply {
+func actOnJob(c kit.Client, id, action string) kit.Reply {
 	c.T.Helper()
 	return c.Do(http.MethodPost, "/v1/jobs/"+id+"/"+action, nil)
 }
 
-func wantEnded(c apptest.Client, id string, state job.State, code, message string) {
+func wantEnded(c kit.Client, id string, state job.State, code, message string) {
 	c.T.Helper()
 	if e := c.Await(id, state).Error; e.Code != code || !strings.Contains(e.Message, message) {
 		c.T.Errorf("got %+v, want %s with %q", e, code, message)
@@ -31,7 +32,7 @@ func wantEnded(c apptest.Client, id string, state job.State, code, message strin
 func TestAFailureEndsTheDependantsAndARetryRevivesThem(t *testing.T) {
 	t.Parallel()
 	var mended atomic.Bool
-	c := apptest.Start(t, apptest.Settings(t), job.Kind[int, string]{Name: "flaky", Run: func(context.Context, job.Run, int) (string, error) {
+	c := testapp.Start(t, testapp.Settings(t), job.Kind[int, string]{Name: "flaky", Run: func(context.Context, job.Run, int) (string, error) {
 		if !mended.Load() {
 			return "", job.Permanent(job.Errorf("broken", "not mended"))
 		}
@@ -67,7 +68,7 @@ func TestAFailureEndsTheDependantsAndARetryRevivesThem(t *testing.T) {
 
 func TestACancelledOrDeletedParentCancelsItsDependants(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	parent := c.Submit(map[string]any{"kind": "echo", "input": 1, "delay": "1h"}).ID
 	child := echoAfter(c, 1, parent)
 	actOnJob(c, parent, "cancel").Want(http.StatusOK)
@@ -82,7 +83,7 @@ func TestACancelledOrDeletedParentCancelsItsDependants(t *testing.T) {
 
 func TestAParentIsKeptUntilItsDependantIsDone(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t)).Client
+	c := testapp.Start(t, testapp.Settings(t)).Client
 	large := `"` + strings.Repeat("x", 50_000) + `"`
 	ids := postGraph(c, http.StatusAccepted, `{"jobs":[
 		{"name":"parent","kind":"echo","keep":"1ms","input":`+large+`},
@@ -90,14 +91,14 @@ func TestAParentIsKeptUntilItsDependantIsDone(t *testing.T) {
 	if result := c.Await(ids["child"], job.Done).Result; string(result) != large {
 		t.Errorf("the child got %.20s", result)
 	}
-	apptest.Eventually(t, "the parent has expired", func() bool {
+	kit.Eventually(t, "the parent has expired", func() bool {
 		return c.Do(http.MethodGet, "/v1/jobs/"+ids["parent"], nil).Status == http.StatusNotFound
 	})
 }
 
 func TestAReferenceIsCheckedAgainWithTheRealResult(t *testing.T) {
 	t.Parallel()
-	c := apptest.Start(t, apptest.Settings(t), job.Kind[struct{ N int }, int]{
+	c := testapp.Start(t, testapp.Settings(t), job.Kind[struct{ N int }, int]{
 		Name: "double", Run: func(_ context.Context, _ job.Run, in struct{ N int }) (int, error) { return 2 * in.N, nil },
 	}).Client
 	parent := echoAfter(c, map[string]any{"number": 21, "text": "x"})

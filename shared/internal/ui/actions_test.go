@@ -10,7 +10,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -18,7 +18,7 @@ const heldJob = `{"kind":"echo","input":1,"delay":"1h"}`
 
 func TestOperatorPausesLimitsAndResumesAQueue(t *testing.T) {
 	t.Parallel()
-	server := apptest.Start(t, apptest.Settings(t))
+	server := testapp.Start(t, testapp.Settings(t))
 	b := openTab(t, server.Client)
 	type settings struct {
 		Paused      bool
@@ -72,7 +72,7 @@ func TestRedriveRunsOneGroupAndRetryOneJob(t *testing.T) {
 		}
 		return "fine", nil
 	}}
-	server := apptest.Start(t, apptest.Settings(t), fragile)
+	server := testapp.Start(t, testapp.Settings(t), fragile)
 	var ids []string
 	for _, code := range []string{"no_disk", "no_disk", "no_paper"} {
 		ids = append(ids, server.Await(server.Submit(map[string]string{"kind": "fragile", "input": code}).ID, job.Failed).ID)
@@ -98,7 +98,7 @@ func TestRedriveRunsOneGroupAndRetryOneJob(t *testing.T) {
 
 func TestJobAndBatchAreFoundByIDAndCancelled(t *testing.T) {
 	t.Parallel()
-	server := apptest.Start(t, apptest.Settings(t))
+	server := testapp.Start(t, testapp.Settings(t))
 	held := server.Submit(heldJob)
 	var batch struct{ ID string }
 	lines := strings.Repeat(`{"kind":"echo","input":1}`+"\n", 3) + heldJob
@@ -123,9 +123,9 @@ func TestJobAndBatchAreFoundByIDAndCancelled(t *testing.T) {
 
 func TestEachRoleIsOfferedOnlyWhatItMayDo(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.AdminKey = "the-first-admin-key"
-	server := apptest.Start(t, settings)
+	server := testapp.Start(t, settings)
 	var viewer, tenant struct{ ID, Key string }
 	server.Do(http.MethodPost, "/v1/keys", `{"role":"viewer"}`).Want(http.StatusCreated).Into(&viewer)
 	server.Do(http.MethodPost, "/v1/keys", `{"tenant":"acme"}`).Want(http.StatusCreated).Into(&tenant)

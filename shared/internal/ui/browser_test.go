@@ -11,7 +11,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -22,7 +21,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 var screenshots = flag.String("screenshots", "", "a folder to save pictures of the pages in")
@@ -40,30 +39,19 @@ type tab struct {
 	outage atomic.Bool
 }
 
-func chromium(t *testing.T) string {
-	t.Helper()
-	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	t.Skip("needs chromium: apt-get install chromium")
-	return ""
-}
-
 // openTab loads /ui, and signs in if the client has a key.
-func openTab(t *testing.T, client apptest.Client) *tab {
+func openTab(t *testing.T, client kit.Client) *tab {
 	t.Helper()
 	b := &tab{t: t}
 	gateway := httptest.NewServer(b.gatewayTo(client.URL))
 	t.Cleanup(gateway.Close)
 	b.base = gateway.URL + stage
 
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(chromium(t)), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(kit.Browser(t)), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(apptest.Patience))
-	ctx, cancel := context.WithTimeout(context.Background(), 10*apptest.Patience)
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(kit.Patience))
+	ctx, cancel := context.WithTimeout(context.Background(), 10*kit.Patience)
 	ctx, stopBrowser := chromedp.NewExecAllocator(ctx, options...)
 	b.ctx, _ = chromedp.NewContext(ctx)
 	b.resize(1440, 900)
@@ -144,7 +132,7 @@ func (b *tab) eval(expression string) string {
 
 func (b *tab) until(expression string) {
 	b.t.Helper()
-	for giveUp := time.Now().Add(apptest.Patience); b.eval("Boolean("+expression+")") != "true"; time.Sleep(40 * time.Millisecond) {
+	for giveUp := time.Now().Add(kit.Patience); b.eval("Boolean("+expression+")") != "true"; time.Sleep(40 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			b.t.Fatalf("gave up waiting until %s. The page says:\n%.3000s", expression, b.eval("document.body.innerText"))
 		}

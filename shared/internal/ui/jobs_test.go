@@ -10,20 +10,22 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
 	t.Parallel()
-	chromium(t)
-	settings := apptest.Settings(t)
+	kit.Browser(t)
+	settings := testapp.Settings(t)
 	seed := newSeeder(t, settings, "echo")
 	oldest := seed.run("echo", "echo", 30, failure("no_disk", "the disk is full"), "a & b")
 	seed.run("echo", "echo", 3, failure("no_disk", "the disk is full"), "other")
 	seed.run("echo", "echo", 3, success(0), "a & b")
-	server := apptest.Start(t, settings)
+	server := testapp.Start(t, settings)
 	b := openTab(t, server.Client)
 	rows := func(count int) {
 		t.Helper()
@@ -58,20 +60,10 @@ func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
 func TestTrialJobsShowStreamingTextAndPictures(t *testing.T) {
 	t.Parallel()
 	goOn := make(chan struct{})
-	settings := apptest.Settings(t)
-	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider(t, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		for _, text := range []string{"A sluice is", " a gate", " for water."} {
-			fmt.Fprintf(w, `data: {"choices":[{"index":0,"delta":{"content":%q}}]}`+"\n\n", text)
-			w.(http.Flusher).Flush()
-			select {
-			case <-goOn:
-			case <-t.Context().Done():
-			}
-		}
-		fmt.Fprint(w, `data: {"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
-	})}}
-	b := openTab(t, apptest.Start(t, settings).Client)
+	settings := testapp.Settings(t)
+	provider := fakeprovider.ForTest(t, fakeprovider.Always(fakeprovider.Reply{Text: "A sluice is a gate for water.", Pace: goOn}))
+	settings.File.Providers = map[string]config.Provider{"llm": {URL: provider.URL()}}
+	b := openTab(t, testapp.Start(t, settings).Client)
 
 	b.press("main", "Submit a job")
 	b.fill("textarea", `{"kind":"eco","input":1}`)
@@ -80,9 +72,9 @@ func TestTrialJobsShowStreamingTextAndPictures(t *testing.T) {
 	b.choose("example", "llm.chat")
 	b.shoot("trial")
 	b.press("dialog", "Submit")
-	b.see(card("Text"), "A sluice is")
+	b.see(card("Text"), "A")
 	goOn <- struct{}{}
-	b.see(card("Text"), "A sluice is a gate")
+	b.see(card("Text"), "A sluice")
 	b.see("h1", "running")
 	close(goOn)
 	b.see(card("Result"), "latency_sec")
@@ -112,7 +104,7 @@ func TestNewAttemptReplacesTheTextAndProgressOfTheLast(t *testing.T) {
 		}
 		return 0, job.RetryAfter(job.Errorf("cut_off", "the line went dead"), 1)
 	}}
-	server := apptest.Start(t, apptest.Settings(t), stutter)
+	server := testapp.Start(t, testapp.Settings(t), stutter)
 	b := openTab(t, server.Client)
 	b.goTo("jobs/" + server.Submit(`{"kind":"stutter","input":1}`).ID)
 	b.see(card("Text"), "attempt 1")
@@ -130,7 +122,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		run.Delta(text)
 		return "", job.Permanent(job.Errorf("shouted", "%s", text))
 	}}
-	server := apptest.Start(t, apptest.Settings(t), shout)
+	server := testapp.Start(t, testapp.Settings(t), shout)
 	failed := server.Submit(map[string]string{"kind": "shout", "input": markup, "tenant": markup, "order_key": markup, "idempotency_key": markup})
 	server.Await(failed.ID, job.Failed)
 	server.Do(http.MethodPost, "/v1/batches?tenant="+url.QueryEscape(markup), heldJob, "Content-Type", "application/x-ndjson").Want(http.StatusAccepted)

@@ -3,7 +3,6 @@ package ui_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
 	"net/http"
@@ -12,13 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
@@ -26,12 +24,12 @@ import (
 var busyTenants = []string{"acme", "northwind", "acme", "hanbit-books", "acme", "globex", "northwind"}
 
 // seedAnHour runs an hour's jobs in a moment, and dates their samples back.
-func seedAnHour(t *testing.T, settings config.Settings, redisAddr string) {
+func seedAnHour(t *testing.T, settings config.Settings) {
 	seed, random := newSeeder(t, settings, "openai", "vllm", "image", "http", "email"), rand.New(rand.NewPCG(1, 2))
 	samples := map[string][]string{}
 	for minute := range int64(60) {
 		queues, err := seed.store.Queues(t.Context(), queue.AnyTenant)
-		seed.check(err)
+		kit.Check(seed.t, err)
 		for _, q := range queues {
 			backlog := random.Int64N(5)
 			if q.Name == "openai" {
@@ -56,8 +54,7 @@ func seedAnHour(t *testing.T, settings config.Settings, redisAddr string) {
 			seed.run("http.request", "http", 3+random.IntN(5), failure("http_status", "shop.example.com answered 410 Gone"), busyTenants...)
 		}
 	}
-	client := redis.NewClient(&redis.Options{Addr: redisAddr})
-	defer client.Close()
+	client := kit.Connect(t, settings.RedisURL)
 	firstMinute := time.Now().Unix()/60 - 59
 	for name, undated := range samples {
 		var lines []any
@@ -65,14 +62,8 @@ func seedAnHour(t *testing.T, settings config.Settings, redisAddr string) {
 			lines = append(lines, fmt.Sprintf("%d %s", firstMinute+int64(i), sample))
 		}
 		key := "{sluice}:samples:" + name
-		seed.check(client.Del(t.Context(), key).Err(), client.RPush(t.Context(), key, lines...).Err())
+		kit.Check(seed.t, client.Del(t.Context(), key).Err(), client.RPush(t.Context(), key, lines...).Err())
 	}
-}
-
-func provider(t *testing.T, handle http.HandlerFunc) string {
-	server := httptest.NewServer(handle)
-	t.Cleanup(server.Close)
-	return server.URL + "/v1"
 }
 
 func chatLines(model, tenant string, count int) string {
@@ -80,27 +71,24 @@ func chatLines(model, tenant string, count int) string {
 }
 
 // startBusy has one provider at its limit, another that is down, and a paused queue.
-func startBusy(t *testing.T) *apptest.Server {
-	redisServer := redistest.Real(t, "--maxmemory", "32mb")
-	settings := apptest.SettingsOn(t, redisServer.URL())
+func startBusy(t *testing.T) *testapp.Server {
+	redisServer := kit.StartRedis(t, "--maxmemory", "32mb")
+	settings := testapp.SettingsOn(t, redisServer.URL())
 	settings.File.TenantDailyTokens = 2_000_000
 	settings.File.Providers = map[string]config.Provider{
 		"openai": {
 			Limits: config.Limits{Concurrency: 32, RequestsPerMinute: 5000, TokensPerMinute: 2_000_000},
-			URL: provider(t, func(_ http.ResponseWriter, r *http.Request) {
-				_, _ = io.Copy(io.Discard, r.Body)
-				<-r.Context().Done()
-			}),
+			URL:    fakeprovider.ForTest(t, fakeprovider.Always(fakeprovider.Hang())).URL(),
 		},
 		"vllm": {
 			Limits: config.Limits{Concurrency: 16, TenantConcurrency: 8},
-			URL:    provider(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) }),
+			URL:    fakeprovider.ForTest(t, fakeprovider.Always(fakeprovider.ServerError())).URL(),
 		},
 	}
 	settings.File.Models = map[string][]config.ModelStep{"smart": {{Provider: "openai"}}, "fast": {{Provider: "vllm"}}}
-	seedAnHour(t, settings, redisServer.Addr)
+	seedAnHour(t, settings)
 
-	server := apptest.Start(t, settings)
+	server := testapp.Start(t, settings)
 	server.Do(http.MethodPatch, "/v1/queues/email", `{"paused":true}`).Want(http.StatusOK)
 	for tenant, lines := range map[string]string{
 		"acme": chatLines("smart", "acme", 240), "northwind": chatLines("smart", "northwind", 96), "globex": chatLines("fast", "globex", 41),
@@ -116,7 +104,7 @@ func startBusy(t *testing.T) *apptest.Server {
 
 func TestBusySystemExplainsItselfAtAnyWidthAndInTheDark(t *testing.T) {
 	t.Parallel()
-	chromium(t)
+	kit.Browser(t)
 	b := openTab(t, startBusy(t).Client)
 	b.see(row("openai"), "Concurrency", "304", "32 of 32 slots", "5,000 req/min")
 	b.see(row("vllm"), "Circuit open", "provider_error", "8 a tenant")
@@ -164,8 +152,8 @@ func (b *tab) wantNoSidewaysScroll() {
 
 func TestNewSystemShowsEmptyStatesAndUnsafeSettings(t *testing.T) {
 	t.Parallel()
-	settings := apptest.SettingsOn(t, redistest.Real(t, "--maxmemory-policy", "allkeys-lru").URL())
-	b := openTab(t, apptest.Start(t, settings).Client)
+	settings := testapp.SettingsOn(t, kit.StartRedis(t, "--maxmemory-policy", "allkeys-lru").URL())
+	b := openTab(t, testapp.Start(t, settings).Client)
 	b.see(".banner", "Unsafe setting", "allkeys-lru", "noeviction")
 	b.see(".chart", "No jobs done")
 	b.shoot("empty-overview")
@@ -184,20 +172,19 @@ func TestNewSystemShowsEmptyStatesAndUnsafeSettings(t *testing.T) {
 
 func TestOverviewSaysWhenNothingDispatchesAndRedisIsFull(t *testing.T) {
 	t.Parallel()
-	chromium(t)
-	small := redistest.Real(t, "--maxmemory", "16mb")
-	settings := apptest.SettingsOn(t, small.URL())
+	kit.Browser(t)
+	small := kit.StartRedis(t, "--maxmemory", "16mb")
+	settings := testapp.SettingsOn(t, small.URL())
 	seed := newSeeder(t, settings, "echo")
 	stuck := seed.submit("echo", "echo", 3, "acme")
-	direct := redis.NewClient(&redis.Options{Addr: small.Addr})
-	defer direct.Close()
-	seed.check(direct.SetRange(t.Context(), "ballast", 13<<20, "x").Err())
+	direct := kit.Connect(t, small.URL())
+	kit.Check(seed.t, direct.SetRange(t.Context(), "ballast", 13<<20, "x").Err())
 	apiAlone := httptest.NewServer(api.New(&submit.Service{Settings: settings, Queue: seed.store, Blobs: blob.NewFolder(t.TempDir(), seed.store.LinkSecret)}, api.Options{
 		AdminKey: func(context.Context) (string, error) { return "the-first-admin-key", nil },
 	}))
 	t.Cleanup(apiAlone.Close)
 
-	b := openTab(t, apptest.Client{T: t, URL: apiAlone.URL, Key: "the-first-admin-key"})
+	b := openTab(t, kit.Client{T: t, URL: apiAlone.URL, Key: "the-first-admin-key"})
 	for _, section := range []string{"No dispatcher", "No reaper", "Redis memory"} {
 		b.see(".banner", section, "runbook")
 	}
@@ -210,7 +197,7 @@ func TestOverviewSaysWhenNothingDispatchesAndRedisIsFull(t *testing.T) {
 
 func TestOutageKeepsTheLastViewAndMendsItself(t *testing.T) {
 	t.Parallel()
-	b := openTab(t, apptest.Start(t, apptest.Settings(t)).Client)
+	b := openTab(t, testapp.Start(t, testapp.Settings(t)).Client)
 	b.see(row("echo"))
 	b.outage.Store(true)
 	b.see(".banner", "Out of date", "Redis is unavailable")

@@ -10,10 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -40,17 +38,17 @@ func isMeasured(read string) bool {
 // stocked is a server that holds many jobs: 60% done, 10% failed and 30% queued.
 // Half are one tenant's, and there is another tenant for every 100 jobs.
 type stocked struct {
-	*apptest.Server
-	redisAddr string
-	ids       *strings.Replacer
+	*testapp.Server
+	redisURL string
+	ids      *strings.Replacer
 }
 
 func stock(t testing.TB, jobs int) stocked {
 	t.Helper()
-	server := redistest.Real(t)
-	settings := apptest.SettingsOn(t, server.URL())
+	server := kit.StartRedis(t)
+	settings := testapp.SettingsOn(t, server.URL())
 	seed := newSeeder(t, settings, "echo", "http")
-	seed.check(seed.store.Override(t.Context(), "http", new(true), nil))
+	kit.Check(seed.t, seed.store.Override(t.Context(), "http", new(true), nil))
 	var done, queued string
 	for round := range jobs / queue.MaxPerCall {
 		tenants := []string{"large", "tenant-" + strconv.Itoa(round)}
@@ -59,7 +57,7 @@ func stock(t testing.TB, jobs int) stocked {
 		queued = seed.submit("echo", "http", 30, tenants...)
 	}
 
-	s := stocked{Server: apptest.Start(t, settings), redisAddr: server.Addr}
+	s := stocked{Server: testapp.Start(t, settings), redisURL: server.URL()}
 	var batch struct{ ID string }
 	for i := range 25 {
 		s.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","queue":"http","input":1}`, "Content-Type", "application/x-ndjson").Want(http.StatusAccepted).Into(&batch)
@@ -108,8 +106,7 @@ func TestNoCallScansRedis(t *testing.T) {
 	s.Do(http.MethodPost, "/v1/queues/echo/redrive", `{"code":"cause_1"}`).Want(http.StatusOK)
 	s.Do(http.MethodPost, s.ids.Replace("/v1/jobs/{queued}/cancel"), nil).Want(http.StatusOK)
 
-	client := redis.NewClient(&redis.Options{Addr: s.redisAddr})
-	defer client.Close()
+	client := kit.Connect(t, s.redisURL)
 	stats, err := client.Info(t.Context(), "commandstats").Result()
 	ran := func(command string) bool { return strings.Contains(stats, fmt.Sprintf("cmdstat_%s:", command)) }
 	// Only scripts call ZCOUNT, which shows that their commands are counted too.

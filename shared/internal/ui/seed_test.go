@@ -1,11 +1,11 @@
 package ui_test
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -28,16 +28,9 @@ func newSeeder(t testing.TB, settings config.Settings, queues ...string) seeder 
 	}
 	store, err := queue.Open(options)
 	s := seeder{t, store}
-	s.check(err)
+	kit.Check(s.t, err)
 	t.Cleanup(func() { _ = store.Close() })
 	return s
-}
-
-func (s seeder) check(errs ...error) {
-	s.t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		s.t.Fatal(err)
-	}
 }
 
 // submit stores up to MaxPerCall jobs, each tenant's in turn.
@@ -51,7 +44,7 @@ func (s seeder) submit(kind, name string, count int, tenants ...string) (firstID
 		}
 	}
 	first, err := s.store.SubmitTogether(s.t.Context(), jobs)
-	s.check(err)
+	kit.Check(s.t, err)
 	return first.ID
 }
 
@@ -61,22 +54,22 @@ func (s seeder) finish(count int, outcome queue.Outcome) {
 	ctx := s.t.Context()
 	for count > 0 {
 		_, err := s.store.Sweep(ctx, queue.NewID())
-		s.check(err)
+		kit.Check(s.t, err)
 		_, booked, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1})
-		s.check(err)
+		kit.Check(s.t, err)
 		for _, booking := range booked {
 			worker, err := s.store.Join(ctx, booking.Worker, "nonce", lambdaRequestID, time.Hour)
-			s.check(err)
+			kit.Check(s.t, err)
 			mail, err := worker.Receive(ctx, "")
-			s.check(err)
+			kit.Check(s.t, err)
 			_, err = worker.Start(ctx, mail.Cursor, mail.Run)
-			s.check(err)
+			kit.Check(s.t, err)
 			outcomes := slices.Repeat([]queue.Outcome{outcome}, len(mail.Run))
 			for i, ticket := range mail.Run {
 				outcomes[i].Ticket = ticket
 			}
 			_, err = worker.Finish(ctx, queue.Closed, outcomes)
-			s.check(err, worker.Leave(ctx, mail.Cursor))
+			kit.Check(s.t, err, worker.Leave(ctx, mail.Cursor))
 			count -= len(outcomes)
 		}
 	}

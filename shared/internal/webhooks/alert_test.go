@@ -5,18 +5,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 func TestOutageOfAThousandJobsSendsAFewAlertsThatCountThemAll(t *testing.T) {
 	t.Parallel()
 	const jobs, every = 1000, 5 * time.Second
-	hook, settings := newReceiver(t, nil), apptest.Settings(t)
+	hook, settings := newReceiver(t, nil), testapp.Settings(t)
 	// The operator's own URL may be private.
 	settings.AllowNets, settings.File.Alerts = nil, config.Alerts{URL: hook.url, Every: job.Duration(every)}
-	servers := []*apptest.Server{apptest.Start(t, settings, new(worker).kind()), apptest.Start(t, settings, new(worker).kind())}
+	servers := []*testapp.Server{testapp.Start(t, settings, new(worker).kind()), testapp.Start(t, settings, new(worker).kind())}
 	client := servers[0].Client
 	client.Do(http.MethodPatch, "/v1/queues/test", `{"paused":true}`).Want(http.StatusOK)
 	for i := range jobs {
@@ -48,9 +48,9 @@ func TestOutageOfAThousandJobsSendsAFewAlertsThatCountThemAll(t *testing.T) {
 func TestFailedAlertRaisesNoAlert(t *testing.T) {
 	hook := newReceiver(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGone) })
 	t.Setenv("ALERT_URL", hook.url)
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Alerts = config.Alerts{SecretURL: config.Secret{Env: "ALERT_URL"}, Every: job.Duration(100 * time.Millisecond)}
-	server := apptest.Start(t, settings, new(worker).kind())
+	server := testapp.Start(t, settings, new(worker).kind())
 	for range 2 {
 		server.Submit(do("fail", ""))
 		m := hook.next(server.Client)

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -34,17 +34,17 @@ func (w *worker) kind() job.Definition {
 	}}
 }
 
-func start(t *testing.T) (*apptest.Server, *worker) {
-	settings, w := apptest.Settings(t), &worker{}
+func start(t *testing.T) (*testapp.Server, *worker) {
+	settings, w := testapp.Settings(t), &worker{}
 	settings.AdminKey = "admin-key-of-this-test"
-	return apptest.Start(t, settings, w.kind()), w
+	return testapp.Start(t, settings, w.kind()), w
 }
 
 func do(order, callbackURL string) job.Request {
 	return job.Request{Kind: "test.do", Input: strictjson.String(order), CallbackURL: callbackURL}
 }
 
-func post(client apptest.Client, id, action string) {
+func post(client kit.Client, id, action string) {
 	client.T.Helper()
 	if reply := client.Do(http.MethodPost, "/v1/jobs/"+id+"/"+action, nil); reply.Status/100 != 2 {
 		client.T.Fatalf("%s gave %d %s", action, reply.Status, reply.Body)
@@ -54,9 +54,9 @@ func post(client apptest.Client, id, action string) {
 func firstMessageOf(id string) string { return "msg_" + id + "_1" }
 
 // awaitBackoff waits until a message has failed some attempts, and gives its job.
-func awaitBackoff(client apptest.Client, id string, attempts int) (message job.Job) {
+func awaitBackoff(client kit.Client, id string, attempts int) (message job.Job) {
 	client.T.Helper()
-	apptest.Eventually(client.T, id+" waits for its next attempt", func() bool {
+	kit.Eventually(client.T, id+" waits for its next attempt", func() bool {
 		message = client.Job(id)
 		return len(message.Attempts) >= attempts && message.Waiting != nil && message.Waiting.Reason == job.ReasonBackoff
 	})
@@ -69,7 +69,7 @@ func TestDocumentedJobSendsTheDocumentedMessage(t *testing.T) {
 	hook := newReceiver(t, nil)
 	server, _ := start(t)
 	var accepted job.Job
-	documented := kindtest.Blocks(t, "callbacks.md", "json")
+	documented := kit.Blocks(kit.Read("docs/callbacks.md"), "json")
 	request := strings.Replace(documented[0], "https://example.com/hooks/sluice", hook.url, 1)
 	server.Do(http.MethodPost, "/v1/jobs", request, "traceparent", trace).Want(http.StatusAccepted).Into(&accepted)
 	m := hook.next(server.Client)
@@ -140,7 +140,7 @@ func TestMessageIsSignedWithTheSecretOfItsSubmittersScope(t *testing.T) {
 	server.Do(http.MethodPost, "/v1/keys", `{"tenant":"가게:1"}`).Want(http.StatusCreated).Into(&made)
 	request := do("succeed", hook.url)
 	request.Tenant = "가게:1"
-	for _, clients := range [][2]apptest.Client{{server.As(made.Key), server.Client}, {server.Client, server.As(made.Key)}} {
+	for _, clients := range [][2]kit.Client{{server.As(made.Key), server.Client}, {server.Client, server.As(made.Key)}} {
 		clients[0].Submit(request)
 		if m := hook.next(clients[0]); verify(clients[1], m) == nil || m.Data.Tenant != request.Tenant {
 			t.Errorf("the other scope's secret verifies %s, or its tenant is wrong", m.body)
@@ -157,7 +157,7 @@ func TestMessageLinksToTheJobsFileAndLeavesOutALargeResult(t *testing.T) {
 	if err := json.Unmarshal(hook.next(server.Client).Data.Result, &file); err != nil {
 		t.Fatal(err)
 	}
-	if got := (apptest.Client{T: t}).Do(http.MethodGet, file.URL, nil).Want(http.StatusOK); string(got.Body) != "saved" {
+	if got := (kit.Client{T: t}).Do(http.MethodGet, file.URL, nil).Want(http.StatusOK); string(got.Body) != "saved" {
 		t.Errorf("the link gave %q", got.Body)
 	}
 	server.Submit(do(strings.Repeat("x", 20<<10), hook.url))
@@ -209,7 +209,7 @@ func TestSlowAndFailingReceiverGetsTheSameMessageAgainAndRerunsNoWork(t *testing
 		t.Errorf("after %d runs and %s, %s %s followed %s", work.runs.Load(), second.at.Sub(released), second.id(), second.body, first.body)
 	}
 	hook.wantNoMore(server.Client)
-	apptest.Eventually(t, "the job, kept until now, has expired", func() bool {
+	kit.Eventually(t, "the job, kept until now, has expired", func() bool {
 		return server.Do(http.MethodGet, "/v1/jobs/"+id, nil).Status == http.StatusNotFound
 	})
 }
@@ -260,9 +260,9 @@ func TestReceiversAnswerDecidesWhatFollows(t *testing.T) {
 
 func TestPrivateAddressGetsNoMessage(t *testing.T) {
 	t.Parallel()
-	hook, settings := newReceiver(t, nil), apptest.Settings(t)
+	hook, settings := newReceiver(t, nil), testapp.Settings(t)
 	settings.AllowNets = nil
-	server := apptest.Start(t, settings)
+	server := testapp.Start(t, settings)
 	id := server.Submit(job.Request{Kind: "echo", Input: json.RawMessage("1"), CallbackURL: hook.url}).ID
 	server.Await(id, job.Done)
 	if refused := server.Await(firstMessageOf(id), job.Failed); refused.Error.Code != "address_refused" || len(refused.Attempts) != 1 {

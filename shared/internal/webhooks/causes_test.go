@@ -8,12 +8,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // wantEndings reads one message for each id, whose type and error code must be as given, and no more.
-func (r *receiver) wantEndings(client apptest.Client, want map[string]string) {
+func (r *receiver) wantEndings(client kit.Client, want map[string]string) {
 	r.t.Helper()
 	for len(want) > 0 {
 		m := r.next(client)
@@ -50,7 +51,7 @@ func TestCancelledAndRejectedBatchesSendOneMessageEach(t *testing.T) {
 	var cancelled, rejected struct{ ID string }
 	const line = `{"kind":"test.do","input":"hang"}` + "\n"
 	server.Do(http.MethodPost, "/v1/batches?callback_url="+hook.url, line+line, "Content-Type", "application/x-ndjson").Into(&cancelled)
-	apptest.Eventually(t, "a line runs", func() bool { return work.runs.Load() > 0 })
+	kit.Eventually(t, "a line runs", func() bool { return work.runs.Load() > 0 })
 	server.Do(http.MethodPost, "/v1/batches/"+cancelled.ID+"/cancel", nil).Want(http.StatusOK)
 
 	var file struct{ Source string }
@@ -68,8 +69,8 @@ func TestLostProcessLosesNoMessage(t *testing.T) {
 			<-r.Context().Done()
 		}
 	})
-	settings, work := apptest.Settings(t), new(worker)
-	lost := apptest.Start(t, settings, work.kind())
+	settings, work := testapp.Settings(t), new(worker)
+	lost := testapp.Start(t, settings, work.kind())
 	unsafe := do("hang", hook.url)
 	unsafe.IfLost = "fail"
 	running := lost.Await(lost.Submit(unsafe).ID, job.Running)
@@ -78,7 +79,7 @@ func TestLostProcessLosesNoMessage(t *testing.T) {
 	// Without its connections it can neither renew a lease nor hand a job back.
 	_ = lost.App.Close()
 
-	heir := apptest.Start(t, settings, work.kind())
+	heir := testapp.Start(t, settings, work.kind())
 	hook.wantEndings(heir.Client, map[string]string{done.ID: "job.done", running.ID: "job.failed outcome_unknown"})
 	if work.runs.Load() != 2 {
 		t.Errorf("two jobs ran %d times", work.runs.Load())

@@ -10,7 +10,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/sluiceq/sluice/shared/internal/apptest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -60,11 +60,11 @@ func newReceiver(t *testing.T, answer http.HandlerFunc) *receiver {
 }
 
 // next waits for a message, which must be signed with the secret that client is given.
-func (r *receiver) next(client apptest.Client) (m received) {
+func (r *receiver) next(client kit.Client) (m received) {
 	r.t.Helper()
 	select {
 	case m = <-r.messages:
-	case <-time.After(apptest.Patience):
+	case <-time.After(kit.Patience):
 		r.t.Fatal("no message came")
 	}
 	if err := verify(client, m); err != nil {
@@ -76,7 +76,7 @@ func (r *receiver) next(client apptest.Client) (m received) {
 	return m
 }
 
-func verify(client apptest.Client, m received) error {
+func verify(client kit.Client, m received) error {
 	var given struct{ Secret string }
 	client.Do(http.MethodGet, "/v1/webhook-secret", nil).Want(http.StatusOK).Into(&given)
 	verifier, err := standardwebhooks.NewWebhook(given.Secret)
@@ -86,16 +86,16 @@ func verify(client apptest.Client, m received) error {
 	return verifier.Verify(m.body, m.header)
 }
 
-func webhookCounts(client apptest.Client) map[string]int {
+func webhookCounts(client kit.Client) map[string]int {
 	var queue struct{ Counts map[string]int }
 	client.Do(http.MethodGet, "/v1/queues/webhook", nil).Want(http.StatusOK).Into(&queue)
 	return queue.Counts
 }
 
 // wantNoMore waits until no message is on its way, and fails if one has not been read.
-func (r *receiver) wantNoMore(client apptest.Client) {
+func (r *receiver) wantNoMore(client kit.Client) {
 	r.t.Helper()
-	apptest.Eventually(r.t, "no message is on its way", func() bool {
+	kit.Eventually(r.t, "no message is on its way", func() bool {
 		counts := webhookCounts(client)
 		return counts["queued"]+counts["running"] == 0
 	})

@@ -1,12 +1,12 @@
 package webhooks
 
 import (
-	"os"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
@@ -30,10 +30,9 @@ func TestAlertIsAsDocumented(t *testing.T) {
 	body, err := strictjson.Encode(alertMessage("sluice", queue.Alert{SinceMS: since, SentMS: since + 5000, Groups: []queue.AlertGroup{
 		{Queue: "image", Code: "invalid_image", Count: 3}, {Queue: "openai", Code: "no_credit", Count: 1000},
 	}}))
-	page, pageErr := os.ReadFile("../../../docs/callbacks.md")
 	squeeze := func(text []byte) string { return strings.Join(strings.Fields(string(text)), "") }
-	if err != nil || pageErr != nil || !strings.Contains(squeeze(page), squeeze(body)) {
-		t.Errorf("docs/callbacks.md lacks %s: %v, %v", body, err, pageErr)
+	if err != nil || !strings.Contains(squeeze([]byte(kit.Read("docs/callbacks.md"))), squeeze(body)) {
+		t.Errorf("docs/callbacks.md lacks %s: %v", body, err)
 	}
 }
 

@@ -15,8 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/apptest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -97,7 +98,7 @@ func TestHandlersErrorSteersItsJob(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := apptest.Start(t, apptest.Settings(t), misbehave(c.handle))
+			server := testapp.Start(t, testapp.Settings(t), misbehave(c.handle))
 			state := job.Done
 			if c.code != "" {
 				state = job.Failed
@@ -111,14 +112,14 @@ func TestHandlersErrorSteersItsJob(t *testing.T) {
 }
 
 func oneAtATime(t *testing.T) config.Settings {
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"test": {Concurrency: 1}}
 	return settings
 }
 
 func TestBackoffHoldsNoSlot(t *testing.T) {
 	t.Parallel()
-	server := apptest.Start(t, oneAtATime(t), misbehave(once(failing(job.RetryAfter(errors.New("later"), time.Hour)))))
+	server := testapp.Start(t, oneAtATime(t), misbehave(once(failing(job.RetryAfter(errors.New("later"), time.Hour)))))
 	first, second := server.Submit(testJob(nil)), server.Submit(testJob(nil))
 	server.Await(second.ID, job.Done)
 	if waiting := server.Job(first.ID).Waiting; waiting == nil || waiting.Reason != job.ReasonBackoff || time.Until(waiting.Until) < 50*time.Minute {
@@ -129,7 +130,7 @@ func TestBackoffHoldsNoSlot(t *testing.T) {
 func TestHandlerThatIgnoresCancellationLosesItsSlotAndItsSay(t *testing.T) {
 	t.Parallel()
 	letGo, saved := make(chan struct{}), make(chan error)
-	server := apptest.Start(t, oneAtATime(t), misbehave(once(func(_ context.Context, run job.Run) (any, error) {
+	server := testapp.Start(t, oneAtATime(t), misbehave(once(func(_ context.Context, run job.Run) (any, error) {
 		<-letGo
 		_, err := run.Save(context.Background(), "text/plain", strings.NewReader("late"))
 		saved <- err
@@ -148,36 +149,36 @@ func TestHandlerThatIgnoresCancellationLosesItsSlotAndItsSay(t *testing.T) {
 
 func TestCancelReachesTheHandlerWithoutWaitingForARenewal(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.Lease = time.Hour
 	var entered, stopped atomic.Bool
-	server := apptest.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
+	server := testapp.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
 		entered.Store(true)
 		defer stopped.Store(true)
 		return untilCancelled(ctx, run)
 	}))
 	id := server.Submit(testJob(func(r *job.Request) { r.Timeout = job.Duration(job.MaxTimeout) })).ID
-	apptest.Eventually(t, "the handler runs", entered.Load)
+	kit.Eventually(t, "the handler runs", entered.Load)
 	server.Do(http.MethodPost, "/v1/jobs/"+id+"/cancel", nil).Want(http.StatusOK)
-	apptest.Eventually(t, "the handler returns", stopped.Load)
+	kit.Eventually(t, "the handler returns", stopped.Load)
 	server.Await(id, job.Cancelled)
 }
 
 func TestShutdownHandsJobsBackWithoutSpendingAnAttempt(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
+	settings := testapp.Settings(t)
 	settings.Lease = time.Hour // Only the hand-back can free them.
 	var entered atomic.Int32
-	first := apptest.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
+	first := testapp.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
 		entered.Add(1)
 		return untilCancelled(ctx, run)
 	}))
 	again := first.Submit(testJob(func(r *job.Request) { r.MaxAttempts = 1 }))
 	never := first.Submit(testJob(func(r *job.Request) { r.IfLost = job.FailIfLost }))
-	apptest.Eventually(t, "both run", func() bool { return entered.Load() == 2 })
+	kit.Eventually(t, "both run", func() bool { return entered.Load() == 2 })
 	first.Stop()
 
-	second := apptest.Start(t, settings, misbehave(failing(nil)))
+	second := testapp.Start(t, settings, misbehave(failing(nil)))
 	if ended := second.Await(again.ID, job.Done); !slices.Equal(codes(ended), []string{"interrupted", "ok"}) {
 		t.Errorf("attempts are %v", codes(ended))
 	}
@@ -188,13 +189,13 @@ func TestShutdownHandsJobsBackWithoutSpendingAnAttempt(t *testing.T) {
 
 func TestProgressShowsWhileTheJobRuns(t *testing.T) {
 	t.Parallel()
-	server := apptest.Start(t, apptest.Settings(t), misbehave(func(ctx context.Context, run job.Run) (any, error) {
+	server := testapp.Start(t, testapp.Settings(t), misbehave(func(ctx context.Context, run job.Run) (any, error) {
 		run.Progress(0.1)
 		run.Progress(0.25)
 		return untilCancelled(ctx, run)
 	}))
 	id := server.Submit(testJob(nil)).ID
-	apptest.Eventually(t, "the latest progress shows", func() bool { return server.Job(id).Progress == 0.25 })
+	kit.Eventually(t, "the latest progress shows", func() bool { return server.Job(id).Progress == 0.25 })
 }
 
 func blobCount(dir string) (count int) {
@@ -209,8 +210,8 @@ func blobCount(dir string) (count int) {
 
 func TestLargeValuesGoThroughTheBlobStoreAndExpireWithTheirJob(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
-	server := apptest.Start(t, settings)
+	settings := testapp.Settings(t)
+	server := testapp.Start(t, settings)
 	input := json.RawMessage(`"` + strings.Repeat("한", 100_000) + `"`)
 	kept := server.Await(server.Submit(job.Request{Kind: "echo", Input: input}).ID, job.Done)
 	blobs := blobCount(settings.DataDir)
@@ -218,15 +219,15 @@ func TestLargeValuesGoThroughTheBlobStoreAndExpireWithTheirJob(t *testing.T) {
 		t.Fatalf("%d bytes of input, %d of result, %d blobs", len(kept.Input), len(kept.Result), blobs)
 	}
 	brief := server.Submit(job.Request{Kind: "echo", Input: input, Keep: job.Duration(100 * time.Millisecond)})
-	apptest.Eventually(t, "the brief job and its blobs are gone", func() bool {
+	kit.Eventually(t, "the brief job and its blobs are gone", func() bool {
 		return server.Do(http.MethodGet, "/v1/jobs/"+brief.ID, nil).Status == http.StatusNotFound && blobCount(settings.DataDir) == blobs
 	})
 }
 
 func TestOnlyTheSuccessfulAttemptsFileIsKept(t *testing.T) {
 	t.Parallel()
-	settings := apptest.Settings(t)
-	server := apptest.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
+	settings := testapp.Settings(t)
+	server := testapp.Start(t, settings, misbehave(func(ctx context.Context, run job.Run) (any, error) {
 		file, err := run.Save(ctx, "text/plain", strings.NewReader(strings.Repeat("x", run.Attempt())))
 		if run.Attempt() < 3 {
 			err = errors.New("broken")
@@ -237,7 +238,7 @@ func TestOnlyTheSuccessfulAttemptsFileIsKept(t *testing.T) {
 	if err := json.Unmarshal(server.Await(server.Submit(testJob(nil)).ID, job.Done).Result, &file); err != nil {
 		t.Fatal(err)
 	}
-	apptest.Eventually(t, "one attempt's folder is left", func() bool {
+	kit.Eventually(t, "one attempt's folder is left", func() bool {
 		folders, _ := filepath.Glob(filepath.Join(settings.DataDir, "*", "*", "*"))
 		return len(folders) == 1
 	})

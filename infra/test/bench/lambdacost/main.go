@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/stack"
 )
 
@@ -42,7 +42,7 @@ func measure(binaries string, starts, runs int, w workload) error {
 			return err
 		}
 		defer os.RemoveAll(binaries)
-		if err := stack.BuildRelease(binaries, stack.Functions, "./infra/test/bench/lambdacost/testdata/empty"); err != nil {
+		if err := kit.BuildRelease(binaries, kit.Functions, "./infra/test/bench/lambdacost/testdata/empty"); err != nil {
 			return err
 		}
 	}
@@ -63,7 +63,7 @@ func deploy(binaries, providerURL string) (s *stack.Stack, stop func(), err erro
 	if err != nil {
 		return nil, nil, err
 	}
-	server, err := redisproc.Start()
+	server, err := kit.LaunchRedis()
 	if err != nil {
 		_ = os.RemoveAll(dir)
 		return nil, nil, err

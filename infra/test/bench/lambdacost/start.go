@@ -33,7 +33,7 @@ func reportStarts(binaries string, starts int) error {
 			return err
 		},
 		stack.API: func() error {
-			return s.Call(http.MethodPost, "/v1/jobs", job.Request{Kind: "echo", Input: []byte("1")}, &job.Job{})
+			return s.Client.Call(http.MethodPost, "/v1/jobs", job.Request{Kind: "echo", Input: []byte("1")}, &job.Job{})
 		},
 	}
 	ready, answered := map[string]samples{}, map[string]samples{}

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
 	"github.com/sluiceq/sluice/infra/test/kit/stack"
@@ -146,8 +147,8 @@ func (w workload) submit(s *stack.Stack, seed uint64) error {
 // submitOne tries again after a 503, which a busy machine can cause.
 func submitOne(s *stack.Stack, request job.Request) (err error) {
 	for range submitTries {
-		err = s.Call(http.MethodPost, "/v1/jobs", request, &job.Job{})
-		if refusal, answered := errors.AsType[*stack.StatusError](err); !answered || refusal.Status != http.StatusServiceUnavailable {
+		err = s.Client.Call(http.MethodPost, "/v1/jobs", request, &job.Job{})
+		if refusal, answered := errors.AsType[*kit.Refusal](err); !answered || refusal.Status != http.StatusServiceUnavailable {
 			break
 		}
 	}
@@ -158,7 +159,7 @@ func submitOne(s *stack.Stack, request job.Request) (err error) {
 func (w workload) drain(s *stack.Stack) error {
 	var queue struct{ Counts map[job.State]int }
 	for deadline := time.Now().Add(5 * longestCall); time.Now().Before(deadline); time.Sleep(time.Second / 4) {
-		if err := s.Call(http.MethodGet, "/v1/queues/llm", nil, &queue); err != nil {
+		if err := s.Client.Call(http.MethodGet, "/v1/queues/llm", nil, &queue); err != nil {
 			return err
 		}
 		if queue.Counts[job.Done] == w.jobs() && len(s.Running(stack.Worker)) == 0 {

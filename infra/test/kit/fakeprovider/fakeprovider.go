@@ -23,7 +23,9 @@ type Call struct {
 	// JobID is the Idempotency-Key header.
 	JobID         string
 	Stream, Embed bool
+	Path          string
 	Header        http.Header
+	Body          []byte
 	Start         time.Time
 	// End is zero while the call lasts. It is set before the caller can have the whole reply.
 	End time.Time
@@ -127,7 +129,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if behave != nil {
 		reply = behave(call)
 	}
-	answer := &answer{server: s, call: call, reply: reply, w: w, ctx: r.Context()}
+	answer := &answer{server: s, call: call, reply: reply, w: w, request: r}
 	defer answer.end()
 	answer.send()
 }
@@ -149,7 +151,7 @@ func readCall(r *http.Request) (Call, error) {
 	}
 	call := Call{
 		Model: request.Model, Stream: request.Stream, Embed: strings.HasSuffix(r.URL.Path, "/embeddings"),
-		JobID: r.Header.Get("Idempotency-Key"), Header: r.Header,
+		JobID: r.Header.Get("Idempotency-Key"), Path: r.URL.Path, Header: r.Header, Body: body,
 	}
 	prompt := request.Input
 	if len(request.Messages) > 0 {

@@ -2,7 +2,6 @@ package fakeprovider
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -33,6 +32,9 @@ type Reply struct {
 	Code, Message string
 	// RetryAfter is sent in whole seconds.
 	RetryAfter time.Duration
+
+	// ByHand, if not nil, writes the reply in place of all that.
+	ByHand http.HandlerFunc
 }
 
 // Always gives every call the same reply.
@@ -70,11 +72,11 @@ type object = map[string]any
 
 // answer is one reply on its way.
 type answer struct {
-	server *Server
-	call   Call
-	reply  Reply
-	w      http.ResponseWriter
-	ctx    context.Context
+	server  *Server
+	call    Call
+	reply   Reply
+	w       http.ResponseWriter
+	request *http.Request
 }
 
 func (a *answer) send() {
@@ -84,6 +86,8 @@ func (a *answer) send() {
 	a.call.Status = cmp.Or(a.reply.Status, http.StatusOK)
 	text := cmp.Or(a.reply.Text, a.call.Prompt)
 	switch {
+	case a.reply.ByHand != nil:
+		a.reply.ByHand(a.w, a.request)
 	case a.reply.Status != 0:
 		if a.reply.RetryAfter > 0 {
 			a.w.Header().Set("Retry-After", strconv.Itoa(int(a.reply.RetryAfter.Seconds())))
@@ -105,16 +109,16 @@ func (a *answer) wait(gate <-chan struct{}, delay time.Duration) bool {
 	if gate != nil {
 		select {
 		case <-gate:
-		case <-a.ctx.Done():
+		case <-a.request.Context().Done():
 		}
 	}
 	if delay > 0 {
 		select {
 		case <-time.After(delay):
-		case <-a.ctx.Done():
+		case <-a.request.Context().Done():
 		}
 	}
-	a.call.Abandoned = a.ctx.Err() != nil
+	a.call.Abandoned = a.request.Context().Err() != nil
 	return !a.call.Abandoned
 }
 

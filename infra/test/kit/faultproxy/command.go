@@ -4,11 +4,10 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"fmt"
-	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // Command is one command on its way to Redis.
@@ -31,12 +30,7 @@ func Named(name string) Match {
 // Script matches calls of one of the queue's scripts, such as "claim", by the
 // comment that heads its file. It panics if there is no such file.
 func Script(name string) Match {
-	_, here, _, _ := runtime.Caller(0)
-	source, err := os.ReadFile(filepath.Join(filepath.Dir(here), "../../../../shared/internal/store/queue/lua", name+".lua"))
-	if err != nil {
-		panic(err)
-	}
-	heading, _, _ := strings.Cut(string(source), "\n")
+	heading, _, _ := strings.Cut(kit.Read("shared/internal/store/queue/lua/"+name+".lua"), "\n")
 	return func(c Command) bool { return strings.Contains(c.Script, heading+"\n") }
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluiceq/sluice/infra/internal/redisproc"
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func connect(t *testing.T, addr string) *redis.Client {
@@ -17,7 +17,7 @@ func connect(t *testing.T, addr string) *redis.Client {
 
 func TestDroppedReplyFollowsAScriptThatRanOnce(t *testing.T) {
 	t.Parallel()
-	server := redisproc.ForTest(t)
+	server := kit.StartRedis(t)
 	proxy := ForTest(t, server.Addr())
 	const source = "return redis.call('INCR', 'n')"
 	script := redis.NewScript(source)
@@ -38,7 +38,7 @@ func TestDroppedReplyFollowsAScriptThatRanOnce(t *testing.T) {
 
 func TestNothingPassesUntilRestore(t *testing.T) {
 	t.Parallel()
-	proxy := ForTest(t, redisproc.ForTest(t).Addr())
+	proxy := ForTest(t, kit.StartRedis(t).Addr())
 	client := connect(t, proxy.Addr())
 	for i, fault := range []func(){proxy.Cut, proxy.Stall} {
 		fault()
@@ -54,10 +54,10 @@ func TestNothingPassesUntilRestore(t *testing.T) {
 
 func TestSwitchLeavesOldConnectionsWithTheOldServer(t *testing.T) {
 	t.Parallel()
-	proxy := ForTest(t, redisproc.ForTest(t).Addr())
+	proxy := ForTest(t, kit.StartRedis(t).Addr())
 	old := connect(t, proxy.Addr())
 	old.Incr(t.Context(), "n")
-	proxy.Switch(redisproc.ForTest(t).Addr())
+	proxy.Switch(kit.StartRedis(t).Addr())
 	before, after := old.Incr(t.Context(), "n").Val(), connect(t, proxy.Addr()).Incr(t.Context(), "n").Val()
 	if before != 2 || after != 1 {
 		t.Errorf("the old connection counts %d and a new one %d", before, after)

@@ -3,7 +3,6 @@ package lambdahost
 import (
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -13,16 +12,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/lambda"
 	"github.com/aws/aws-sdk-go-v2/service/lambda/types"
-)
 
-func await(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("still waiting until " + what)
-		}
-	}
-}
+	"github.com/sluiceq/sluice/infra/test/kit"
+)
 
 func outcomeOf(_ []byte, err error) Outcome {
 	if failure, ok := errors.AsType[*FunctionError](err); ok {
@@ -32,11 +24,9 @@ func outcomeOf(_ []byte, err error) Outcome {
 }
 
 func buildProbe(t *testing.T) string {
-	probe := filepath.Join(t.TempDir(), "probe")
-	if output, err := exec.Command("go", "build", "-buildvcs=false", "-o", probe, "./testdata/probe").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return probe
+	dir := t.TempDir()
+	kit.Check(t, kit.Build(dir, "./infra/test/kit/lambdahost/testdata/probe"))
+	return filepath.Join(dir, "probe")
 }
 
 func TestHost(t *testing.T) {
@@ -76,9 +66,9 @@ func TestHost(t *testing.T) {
 		for range 2 {
 			_ = h.Send(Event{Function: "probe", Payload: []byte(`"hang"`)})
 		}
-		await(t, "both run", func() bool { return len(h.Running("probe")) == 2 })
+		kit.Eventually(t, "both run", func() bool { return len(h.Running("probe")) == 2 })
 		h.Running("probe")[0].Process.Kill()
-		await(t, "it is recorded", func() bool { return h.Invocations("probe")[0].Outcome == Killed })
+		kit.Eventually(t, "it is recorded", func() bool { return h.Invocations("probe")[0].Outcome == Killed })
 		if left := h.Running("probe"); len(left) != 1 || left[0].Process.gone() {
 			t.Errorf("still running: %+v", left)
 		}
@@ -88,13 +78,13 @@ func TestHost(t *testing.T) {
 		_, _ = h.Invoke("probe", []byte(`""`))
 		thaw := h.Invocations("probe")[0].Process.Freeze()
 		_ = h.Send(Event{Function: "probe", Payload: []byte(`""`)})
-		await(t, "the frozen process has the event", func() bool { return len(h.Running("probe")) == 1 })
+		kit.Eventually(t, "the frozen process has the event", func() bool { return len(h.Running("probe")) == 1 })
 		// A cold start takes far longer than the warm process would have.
 		if _, err := h.Invoke("probe", []byte(`"work"`)); err != nil || len(h.Running("probe")) != 1 {
 			t.Fatalf("%v, or the frozen invocation ended", err)
 		}
 		thaw()
-		await(t, "it returns", func() bool { return h.Invocations("probe")[1].Outcome == Returned })
+		kit.Eventually(t, "it returns", func() bool { return h.Invocations("probe")[1].Outcome == Returned })
 	})
 
 	with("records memory and CPU", time.Minute, func(t *testing.T, h *Host) {
@@ -118,7 +108,7 @@ func TestHost(t *testing.T) {
 				t.Errorf("%+v gave %v", fate, err)
 			}
 		}
-		await(t, "three deliveries run", func() bool { return len(h.Running("probe")) == 3 })
+		kit.Eventually(t, "three deliveries run", func() bool { return len(h.Running("probe")) == 3 })
 
 		reply, err := client.Invoke(t.Context(), &lambda.InvokeInput{FunctionName: new("probe"), Payload: []byte(`"fail"`)})
 		if err != nil || reply.FunctionError == nil || !strings.Contains(string(reply.Payload), "told to fail") {

@@ -6,6 +6,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/goccy/go-yaml"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
 )
 
@@ -44,6 +47,8 @@ type Options struct {
 // a submit wakes a dispatcher.
 type Stack struct {
 	*lambdahost.Host
+	// Client is an admin's, and calls the api function.
+	Client    kit.Client
 	Functions map[string]lambdahost.Function
 	// Blobs is the blob store's folder, and Log the file with every function's output.
 	Blobs string
@@ -65,6 +70,7 @@ func Deploy(options Options) (*Stack, error) {
 		return nil, err
 	}
 	s := &Stack{Host: lambdahost.Start(log), Functions: functions, Blobs: filepath.Join(options.Dir, "blobs"), Log: log}
+	s.Client = kit.Client{URL: "http://127.0.0.1", Key: adminKey, Transport: s}
 	env := append([]string{
 		"REDIS_URL=" + options.RedisURL, "SLUICE_CONFIG=" + config, "SLUICE_DATA=" + s.Blobs, "SLUICE_ADMIN_KEY=" + adminKey,
 		"SLUICE_DISPATCHER_FUNCTION=" + Dispatcher, "SLUICE_WORKER_FUNCTION=" + Worker,
@@ -78,14 +84,6 @@ func Deploy(options Options) (*Stack, error) {
 }
 
 func readTemplate() (map[string]lambdahost.Function, error) {
-	root, err := Root()
-	if err != nil {
-		return nil, err
-	}
-	text, err := os.ReadFile(filepath.Join(root, "template.yaml"))
-	if err != nil {
-		return nil, err
-	}
 	var template struct {
 		Resources map[string]struct {
 			Properties struct {
@@ -94,7 +92,7 @@ func readTemplate() (map[string]lambdahost.Function, error) {
 			} `yaml:"Properties"`
 		} `yaml:"Resources"`
 	}
-	if err := yaml.Unmarshal(text, &template); err != nil {
+	if err := yaml.Unmarshal([]byte(kit.Read("template.yaml")), &template); err != nil {
 		return nil, fmt.Errorf("template.yaml: %w", err)
 	}
 	functions := map[string]lambdahost.Function{}
@@ -114,48 +112,20 @@ func (s *Stack) Close() {
 	_ = s.Log.Close()
 }
 
-// StatusError is an answer of the API other than a 2xx.
-type StatusError struct {
-	Status int
-	Body   string
-}
-
-func (e *StatusError) Error() string { return fmt.Sprintf("%d %s", e.Status, e.Body) }
-
-// Call sends an admin's request to the api function, with in as its JSON body
-// unless that is nil, and decodes a 2xx answer into out.
-func (s *Stack) Call(method, path string, in, out any) error {
-	request := events.APIGatewayProxyRequest{
-		Resource: "/{proxy+}", HTTPMethod: method, Path: path,
-		Headers: map[string]string{"Host": "127.0.0.1", "Authorization": "Bearer " + adminKey, "Content-Type": "application/json"},
-	}
-	if in != nil {
-		body, err := json.Marshal(in)
-		if err != nil {
-			return err
-		}
-		request.Body = string(body)
-	}
-	event, err := json.Marshal(request)
+// RoundTrip hands a request to the api function, as API Gateway would.
+func (s *Stack) RoundTrip(r *http.Request) (*http.Response, error) {
+	r.Header.Set("Host", r.Host)
+	payload, err := s.Invoke(API, kit.Encode(events.APIGatewayProxyRequest{
+		Resource: "/{proxy+}", HTTPMethod: r.Method, Path: r.URL.Path, MultiValueHeaders: r.Header, Body: string(kit.Must(io.ReadAll(r.Body))),
+	}))
 	if err != nil {
-		return err
-	}
-	payload, err := s.Invoke(API, event)
-	if err != nil {
-		return err
+		return nil, err
 	}
 	var response events.APIGatewayProxyResponse
-	if err := json.Unmarshal(payload, &response); err != nil {
-		return err
-	}
-	body := []byte(response.Body)
+	err = json.Unmarshal(payload, &response)
+	var body io.Reader = strings.NewReader(response.Body)
 	if response.IsBase64Encoded {
-		if body, err = base64.StdEncoding.DecodeString(response.Body); err != nil {
-			return err
-		}
+		body = base64.NewDecoder(base64.StdEncoding, body)
 	}
-	if response.StatusCode/100 != 2 {
-		return &StatusError{Status: response.StatusCode, Body: string(body)}
-	}
-	return json.Unmarshal(body, out)
+	return &http.Response{StatusCode: response.StatusCode, Header: response.MultiValueHeaders, Body: io.NopCloser(body)}, err
 }

@@ -16,9 +16,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 )
 
@@ -35,24 +35,17 @@ func letter(changes fields) string {
 const receipt = "%PDF-\x00\xff\r\n.\r\n"
 
 func send(ctx context.Context, cfg config.Email, input string) (string, error) {
-	run := &kindtest.Run{Files: map[string][]byte{"sluice://files/01KD3W5M2N": []byte(receipt), "big": make([]byte, maxAttachmentBytes/2+1)}}
+	run := &testkind.Run{Files: map[string][]byte{"sluice://files/01KD3W5M2N": []byte(receipt), "big": make([]byte, maxAttachmentBytes/2+1)}}
 	result, err := New(cfg, new(secret.Resolver)).Untyped().Run(ctx, run, []byte(input))
 	return string(result), err
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // read gives a message's headers as a mail program shows them, and its parts as "type name cid: content".
 func read(raw []byte) (headers map[string]string, parts []string) {
-	message := must(mail.ReadMessage(bytes.NewReader(raw)))
+	message := kit.Must(mail.ReadMessage(bytes.NewReader(raw)))
 	headers = map[string]string{}
 	for name, values := range message.Header {
-		headers[name] = must(new(mime.WordDecoder).DecodeHeader(strings.Join(values, "|")))
+		headers[name] = kit.Must(new(mime.WordDecoder).DecodeHeader(strings.Join(values, "|")))
 	}
 	return headers, partsOf(textproto.MIMEHeader(message.Header), message.Body)
 }
@@ -63,8 +56,8 @@ func partsOf(header textproto.MIMEHeader, body io.Reader) (parts []string) {
 		if header.Get("Content-Transfer-Encoding") == "base64" {
 			body = base64.NewDecoder(base64.StdEncoding, body)
 		}
-		name := must(new(mime.WordDecoder).DecodeHeader(parameters["name"]))
-		return []string{fmt.Sprintf("%s: %s", strings.TrimSpace(mediaType+" "+name+" "+header.Get("Content-Id")), must(io.ReadAll(body)))}
+		name := kit.Must(new(mime.WordDecoder).DecodeHeader(parameters["name"]))
+		return []string{fmt.Sprintf("%s: %s", strings.TrimSpace(mediaType+" "+name+" "+header.Get("Content-Id")), kit.Must(io.ReadAll(body)))}
 	}
 	for reader := multipart.NewReader(body, parameters["boundary"]); ; {
 		part, err := reader.NextPart()
@@ -78,15 +71,15 @@ func partsOf(header textproto.MIMEHeader, body io.Reader) (parts []string) {
 func TestDocumentedExampleArrivesIntact(t *testing.T) {
 	t.Parallel()
 	server := &mailServer{}
-	cfg, example := server.start(t), kindtest.Example(t, "kinds-messaging.md", "email.send")
+	cfg, example := server.start(t), kit.ExampleInput(t, "kinds-messaging.md", "email.send")
 	if got := New(cfg, nil).Untyped().Sources(example); len(got) != 1 || got[0].Field != "attachments[0].source" {
 		t.Errorf("the sources are %v", got)
 	}
 	result, err := send(t.Context(), cfg, string(example))
-	jobtest.Want(t, err, "done")
+	testkind.Want(t, err, "done")
 	got := server.received(t, 1)[0]
 	headers, parts := read(got.raw)
-	id := "<" + kindtest.JobID + "@example.com>"
+	id := "<" + testkind.JobID + "@example.com>"
 	for name, want := range map[string]string{"From": "가게 <orders@example.com>", "To": "Zoë <zoe@example.org>", "Subject": "주문 1042 영수증", "Message-Id": id} {
 		if headers[name] != want {
 			t.Errorf("%s is %q", name, headers[name])
@@ -111,7 +104,7 @@ func TestBccIsDeliveredButNotShown(t *testing.T) {
 		"from": "Anyone@Mail.Example.com", "cc": []string{`"Lee, J" <lee@example.org>`, "zoe@example.org"}, "bcc": "hush@example.org",
 		"reply_to": "help@example.com", "headers": fields{"List-Unsubscribe": "<https://example.com/u>"},
 	}))
-	jobtest.Want(t, err, "done")
+	testkind.Want(t, err, "done")
 	got := server.received(t, 1)[0]
 	headers, _ := read(got.raw)
 	if fmt.Sprint(got.to) != "[zoe@example.org lee@example.org hush@example.org]" || bytes.Contains(got.raw, []byte("hush")) ||
@@ -132,7 +125,7 @@ func TestLongestAllowedTextKeepsItsMeaningAndSMTPsLineLimit(t *testing.T) {
 				{"source": "sluice://files/01KD3W5M2N", "filename": "logo.png", "inline": true},
 			},
 		}))
-		jobtest.Want(t, err, "done")
+		testkind.Want(t, err, "done")
 		raw := server.received(t, 1)[0].raw
 		headers, parts := read(raw)
 		if strings.TrimSpace(headers["Subject"]) != subject || len(parts) != 3 || parts[0] != "text/html: "+line+"\r\n.\r\nend" ||
@@ -177,10 +170,10 @@ func TestBadInputIsRefusedAtSubmit(t *testing.T) {
 		"attachments[0].content_type": {file(fields{"content_type": "text/plain" + extra}), file(fields{"content_type": "pdf"})},
 	} {
 		for _, changes := range cases {
-			jobtest.WantInvalid(t, kind, letter(changes), field)
+			testkind.WantInvalid(t, kind, letter(changes), field)
 		}
 	}
-	if refusal := jobtest.WantInvalid(t, New(config.Email{}, nil), letter(nil), "from"); !strings.Contains(refusal, "email.senders") {
+	if refusal := testkind.WantInvalid(t, New(config.Email{}, nil), letter(nil), "from"); !strings.Contains(refusal, "email.senders") {
 		t.Errorf("%v does not name the configuration's key", refusal)
 	}
 }
@@ -191,7 +184,7 @@ func TestMissingOrOversizedAttachmentSendsNothing(t *testing.T) {
 	cfg := server.start(t)
 	for second, outcome := range map[string]string{"big": "source_too_large permanent", "absent": "source_not_found permanent"} {
 		_, err := send(t.Context(), cfg, letter(fields{"attachments": []fields{{"source": "big", "filename": "a"}, {"source": second, "filename": "b"}}}))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 	}
 	server.received(t, 0)
 }

@@ -9,8 +9,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
 )
 
 // ses answers as SES. The tests that set it do not run in parallel.
@@ -21,11 +22,11 @@ var throughSES = config.Email{Senders: []string{"orders@example.com"}}
 func TestSESGetsTheRawMessageAndItsRecipients(t *testing.T) {
 	requests := make(chan []byte, 1)
 	ses.Store(new(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		requests <- must(io.ReadAll(r.Body))
+		requests <- kit.Must(io.ReadAll(r.Body))
 		_, _ = io.WriteString(w, `{"MessageId": "ses-1"}`)
 	})))
 	result, err := send(t.Context(), throughSES, letter(fields{"subject": "안녕", "bcc": "hush@example.org"}))
-	jobtest.Want(t, err, "done")
+	testkind.Want(t, err, "done")
 	var got struct {
 		Destination map[string][]string
 		Content     struct{ Raw struct{ Data []byte } }
@@ -62,8 +63,8 @@ func TestSESFailureIsSortedAndNeverResent(t *testing.T) {
 			w.Header().Set("X-Amzn-Errortype", c.name)
 			http.Error(w, "{}", c.status)
 		})))
-		if _, err := send(t.Context(), throughSES, letter(nil)); jobtest.Outcome(err) != c.outcome || calls.Load() != 1 {
-			t.Errorf("%+v: got %s (%v) after %d calls", c, jobtest.Outcome(err), err, calls.Load())
+		if _, err := send(t.Context(), throughSES, letter(nil)); testkind.Outcome(err) != c.outcome || calls.Load() != 1 {
+			t.Errorf("%+v: got %s (%v) after %d calls", c, testkind.Outcome(err), err, calls.Load())
 		}
 	}
 }

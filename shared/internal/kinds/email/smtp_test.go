@@ -9,7 +9,7 @@ import (
 
 	"github.com/emersion/go-smtp"
 
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 )
 
 func TestSMTPLogsInOverEachKindOfConnection(t *testing.T) {
@@ -20,7 +20,7 @@ func TestSMTPLogsInOverEachKindOfConnection(t *testing.T) {
 		cfg := server.start(t)
 		cfg.SMTP.Username, cfg.SMTP.Password.Env = "shop", "SMTP_PASSWORD"
 		_, err := send(t.Context(), cfg, letter(nil))
-		jobtest.Want(t, err, "done")
+		testkind.Want(t, err, "done")
 		if got := server.received(t, 1)[0]; got.user != "shop" || got.encrypted != (server.tls != "none") {
 			t.Errorf("%s %s: user %q, encrypted %t", server.tls, server.mechanism, got.user, got.encrypted)
 		}
@@ -34,7 +34,7 @@ func TestBadPasswordSendsNothing(t *testing.T) {
 	for password, outcome := range map[string]string{"hush-hush": "mail_misconfigured permanent", "": "secret_unavailable retry"} {
 		t.Setenv("SMTP_PASSWORD", password)
 		_, err := send(t.Context(), cfg, letter(nil))
-		if jobtest.Want(t, err, outcome); strings.Contains(err.Error(), "hush") {
+		if testkind.Want(t, err, outcome); strings.Contains(err.Error(), "hush") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestSMTPNeverFallsBackToPlainText(t *testing.T) {
 	for mode, outcome := range map[string]string{"": "mail_misconfigured permanent", "implicit": "unreachable retry"} {
 		cfg.SMTP.TLS = mode
 		_, err := send(t.Context(), cfg, letter(nil))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 	}
 	plain.received(t, 0)
 
@@ -69,7 +69,7 @@ func TestOneRefusedRecipientStopsTheWholeMessage(t *testing.T) {
 			return nil
 		}}
 		_, err := send(t.Context(), server.start(t), letter(fields{"cc": "gone@example.org"}))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 		server.received(t, 0)
 	}
 }
@@ -87,7 +87,7 @@ func TestOnlySilenceAfterTheMessageIsUnknown(t *testing.T) {
 	} {
 		server := &mailServer{onData: onData}
 		_, err := send(t.Context(), server.start(t), letter(nil))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 		server.received(t, 1)
 	}
 }
@@ -106,6 +106,6 @@ func TestCancelStopsTheWaitForASilentServer(t *testing.T) {
 			server.onRcpt = func(string) error { return hang() }
 		}
 		_, err := send(ctx, server.start(t), letter(nil))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 )
 
 const token = "hush/hush+hush"
@@ -28,8 +28,8 @@ func TestDocumentedExampleCallsTheEndpoint(t *testing.T) {
 			mirror(w, r)
 		}
 	})
-	out, err := run(t.Context(), withShop(shopAt(t, url+"/api")), string(kindtest.Example(t, "kinds-messaging.md", "http.request")))
-	if want := "POST /api/orders/1042/ship?notify=true|" + kindtest.JobID + `|application/json|{"carrier": "CJ대한통운"}`; out.Body != want {
+	out, err := run(t.Context(), withShop(shopAt(t, url+"/api")), string(kit.ExampleInput(t, "kinds-messaging.md", "http.request")))
+	if want := "POST /api/orders/1042/ship?notify=true|" + testkind.JobID + `|application/json|{"carrier": "CJ대한통운"}`; out.Body != want {
 		t.Errorf("got %q, %v", out.Body, err)
 	}
 }
@@ -58,11 +58,11 @@ func TestPathCannotLeaveTheEndpoint(t *testing.T) {
 	t.Parallel()
 	kind := withShop(config.Endpoint{URL: serve(t, mirror) + "/api?account=1"})
 	for _, escape := range escapes {
-		jobtest.WantInvalid(t, kind, fmt.Sprintf(`{"endpoint": "shop", "path": %q}`, escape), "path")
+		testkind.WantInvalid(t, kind, fmt.Sprintf(`{"endpoint": "shop", "path": %q}`, escape), "path")
 	}
 	for _, query := range []string{"?account=2", "?%61ccount=2", "?a=1;account=2"} {
 		_, err := run(t.Context(), kind, fmt.Sprintf(`{"endpoint": "shop", "path": %q}`, query))
-		jobtest.Want(t, err, "invalid_input permanent")
+		testkind.Want(t, err, "invalid_input permanent")
 	}
 }
 
@@ -108,7 +108,7 @@ func TestEndpointsRedirectIsNotFollowed(t *testing.T) {
 	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the secret header went elsewhere") })
 	url := serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
 	_, err := run(t.Context(), withShop(shopAt(t, url)), `{"endpoint": "shop"}`)
-	jobtest.Want(t, err, "bad_redirect permanent")
+	testkind.Want(t, err, "bad_redirect permanent")
 }
 
 func TestMissingOrMalformedSecretFailsBeforeTheCall(t *testing.T) {
@@ -116,7 +116,7 @@ func TestMissingOrMalformedSecretFailsBeforeTheCall(t *testing.T) {
 	for value, outcome := range map[string]string{"": "secret_unavailable retry", "hush": "endpoint_invalid permanent"} {
 		t.Setenv("SHOP_URL", value)
 		_, err := run(t.Context(), kind, `{"endpoint": "shop"}`)
-		if jobtest.Want(t, err, outcome); strings.Contains(err.Error(), "hush") {
+		if testkind.Want(t, err, outcome); strings.Contains(err.Error(), "hush") {
 			t.Errorf("got %v", err)
 		}
 	}

@@ -14,9 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
@@ -45,7 +44,7 @@ func withShop(shop config.Endpoint) job.Definition {
 }
 
 func run(ctx context.Context, kind job.Definition, input string) (out output, err error) {
-	result, err := kind.Untyped().Run(ctx, &kindtest.Run{}, []byte(input))
+	result, err := kind.Untyped().Run(ctx, &testkind.Run{}, []byte(input))
 	if err == nil {
 		err = json.Unmarshal(result, &out)
 	}
@@ -68,7 +67,7 @@ func TestMethodAndTypeFollowTheBody(t *testing.T) {
 		`"body": "a=1", "headers": {"content-type": "application/x-www-form-urlencoded"}`: "POST /|ID|application/x-www-form-urlencoded|a=1",
 	} {
 		out, err := run(t.Context(), withLoopback(), fmt.Sprintf(`{"url": %q, %s}`, url, fields))
-		if out.Body != strings.Replace(want, "ID", kindtest.JobID, 1) || out.Status != http.StatusOK || out.Headers["x-seen"] != "a, b" {
+		if out.Body != strings.Replace(want, "ID", testkind.JobID, 1) || out.Status != http.StatusOK || out.Headers["x-seen"] != "a, b" {
 			t.Errorf("%s: got %+v, %v", fields, out, err)
 		}
 	}
@@ -91,9 +90,9 @@ func TestBadInputIsRefusedAtSubmit(t *testing.T) {
 		`"endpoint": "shop", "headers": {"x-key": "mine"}`:                      "headers.x-key",
 		`"endpoint": "shop", "headers": {"X-Account": "2"}`:                     "headers.X-Account",
 	} {
-		jobtest.WantInvalid(t, kind, "{"+fields+"}", field)
+		testkind.WantInvalid(t, kind, "{"+fields+"}", field)
 	}
-	if refusal := jobtest.WantInvalid(t, withLoopback(), `{"endpoint": "shop"}`, "endpoint"); !strings.Contains(refusal, "endpoints") {
+	if refusal := testkind.WantInvalid(t, withLoopback(), `{"endpoint": "shop"}`, "endpoint"); !strings.Contains(refusal, "endpoints") {
 		t.Errorf("%v does not name the configuration's key", refusal)
 	}
 }
@@ -111,14 +110,14 @@ func TestStatusDecidesWhatFollows(t *testing.T) {
 		"502": "service_unavailable unknown", "504": "service_unavailable unknown",
 	} {
 		_, err := get(t.Context(), url+"/"+status)
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 		verdict, _ := errors.AsType[*job.Verdict](err)
 		if !verdict.Permanent && verdict.Wait != 7*time.Second || !strings.Contains(err.Error(), status) || !strings.HasSuffix(err.Error(), "the reason") {
 			t.Errorf("%s: got %+v", status, verdict)
 		}
 	}
 	_, err := run(t.Context(), withShop(config.Endpoint{}), fmt.Sprintf(`{"url": %q}`, url))
-	jobtest.Want(t, err, "address_refused permanent")
+	testkind.Want(t, err, "address_refused permanent")
 }
 
 func TestRedirectNeverDropsTheBodySilently(t *testing.T) {
@@ -137,12 +136,12 @@ func TestRedirectNeverDropsTheBodySilently(t *testing.T) {
 		"/303?down": "service_unavailable unknown",
 	} {
 		out, err := run(t.Context(), withLoopback(), fmt.Sprintf(`{"url": %q, "body": "kept"}`, url+path))
-		if jobtest.Want(t, err, outcome); strings.HasSuffix(out.Body, "kept") != (path == "/307?up") {
+		if testkind.Want(t, err, outcome); strings.HasSuffix(out.Body, "kept") != (path == "/307?up") {
 			t.Errorf("%s: got %q", path, out.Body)
 		}
 	}
 	_, err := get(t.Context(), url+"/301?up")
-	jobtest.Want(t, err, "done")
+	testkind.Want(t, err, "done")
 }
 
 func TestReplyIsCappedAndKeepsItsBytes(t *testing.T) {
@@ -160,7 +159,7 @@ func TestReplyIsCappedAndKeepsItsBytes(t *testing.T) {
 		t.Errorf("binary: %+v, %v", out, err)
 	}
 	_, err := get(t.Context(), url+"/cut")
-	jobtest.Want(t, err, "connection_lost unknown")
+	testkind.Want(t, err, "connection_lost unknown")
 }
 
 func TestCancelStopsTheCall(t *testing.T) {
@@ -170,5 +169,5 @@ func TestCancelStopsTheCall(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	}))
-	jobtest.Want(t, err, "connection_lost unknown")
+	testkind.Want(t, err, "connection_lost unknown")
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -36,7 +36,7 @@ func runAsChild(kind, input, path string) error {
 	if err != nil {
 		return err
 	}
-	run := &kindtest.Run{Files: files{"photo": photo}}
+	run := &testkind.Run{Files: files{"photo": photo}}
 	kinds := map[string]job.Definition{"thumbnail": Thumbnail(), "compose": bare}
 	if _, err := kinds[kind].Untyped().Run(context.Background(), run, []byte(input)); err != nil {
 		return err

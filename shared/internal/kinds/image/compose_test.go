@@ -20,8 +20,9 @@ import (
 	"golang.org/x/image/font/gofont/gomono"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/typeset"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -100,8 +101,8 @@ func TestDocumentedPosterRuns(t *testing.T) {
 	t.Parallel()
 	nanum(t, "NanumGothic.ttf")
 	kind := Compose("").Untyped()
-	example := kindtest.Example(t, "kinds-media.md", "image.compose")
-	run := &kindtest.Run{Files: files{kind.Sources(example)[0].URL: asJPEG(t, sunset(1600, 1200))}}
+	example := kit.ExampleInput(t, "kinds-media.md", "image.compose")
+	run := &testkind.Run{Files: files{kind.Sources(example)[0].URL: asJPEG(t, sunset(1600, 1200))}}
 	if _, err := kind.Run(t.Context(), run, example); err != nil {
 		t.Fatal(err)
 	}
@@ -296,7 +297,7 @@ func TestScrambledFontsNeverAskForARetry(t *testing.T) {
 }
 
 type cancellingRun struct {
-	*kindtest.Run
+	*testkind.Run
 	cancel func()
 }
 
@@ -306,7 +307,7 @@ func TestCancelStopsBeforeTheNextLayer(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := bare.Untyped().Run(ctx, cancellingRun{&kindtest.Run{}, cancel}, []byte(poster(text("a", "")+`,{"image":"gone"}`)))
+	_, err := bare.Untyped().Run(ctx, cancellingRun{&testkind.Run{}, cancel}, []byte(poster(text("a", "")+`,{"image":"gone"}`)))
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

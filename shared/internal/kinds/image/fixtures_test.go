@@ -21,7 +21,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -153,7 +153,7 @@ type files = map[string][]byte
 // attempt checks that the result describes the file that was saved.
 func attempt(t testing.TB, kind job.Definition, input string, sources files) (*image.NRGBA, output, error) {
 	t.Helper()
-	run := &kindtest.Run{Files: sources}
+	run := &testkind.Run{Files: sources}
 	result, err := kind.Untyped().Run(t.Context(), run, []byte(input))
 	if err != nil {
 		return nil, output{}, err

@@ -17,7 +17,8 @@ import (
 
 	"golang.org/x/image/draw"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -37,7 +38,7 @@ func thumbnailOf(t *testing.T, file []byte, fields string) *image.NRGBA {
 
 func TestDocumentedThumbnailRuns(t *testing.T) {
 	t.Parallel()
-	example := kindtest.Example(t, "kinds-media.md", "image.thumbnail")
+	example := kit.ExampleInput(t, "kinds-media.md", "image.thumbnail")
 	photo := asJPEG(t, quarters(1200, 900, red, green, blue, black))
 	made, out, err := attempt(t, Thumbnail(), string(example), files{Thumbnail().Untyped().Sources(example)[0].URL: photo})
 	if err != nil || out.ContentType != "image/jpeg" {
@@ -304,7 +305,7 @@ func TestCancelledThumbnailSavesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	run := &kindtest.Run{Files: files{"photo": asPNG(t, quarters(8, 8, red))}}
+	run := &testkind.Run{Files: files{"photo": asPNG(t, quarters(8, 8, red))}}
 	_, err := Thumbnail().Untyped().Run(ctx, run, []byte(`{"image":"photo","width":4}`))
 	if !errors.Is(err, context.Canceled) || run.Saved != nil {
 		t.Errorf("got %v and %d bytes", err, len(run.Saved))

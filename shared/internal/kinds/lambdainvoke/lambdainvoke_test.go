@@ -14,8 +14,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -62,14 +61,14 @@ func TestFunctionGetsThePayloadAndTheJobsID(t *testing.T) {
 		event, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(w, "[%q,%s,%s]", r.Header.Get("X-Amz-Invocation-Type"), clientContext, event)
 	})
-	run := &kindtest.Run{Files: map[string][]byte{"x": []byte("1"), "y": []byte("2")}}
+	run := &testkind.Run{Files: map[string][]byte{"x": []byte("1"), "y": []byte("2")}}
 	for fields, event := range map[string]string{
 		``: `{}`,
 		`,"payload":[12345678901234567890,"<한>"]`:                         `[12345678901234567890,"<한>"]`,
 		`,"payload":{"n":12345678901234567890},"files":{"b":"y","a":"x"}`: `{"files":{"a":{"base64":"MQ=="},"b":{"base64":"Mg=="}},"n":12345678901234567890}`,
 	} {
 		result, err := kind.Untyped().Run(t.Context(), run, []byte(`{"function":"summarise"`+fields+`}`))
-		want := `{"output":["RequestResponse",{"custom":{"attempt":"1","job_id":"` + kindtest.JobID + `","tenant":"default"}},` + event + `]}`
+		want := `{"output":["RequestResponse",{"custom":{"attempt":"1","job_id":"` + testkind.JobID + `","tenant":"default"}},` + event + `]}`
 		if string(result) != want {
 			t.Errorf("got %s, %v\nwant %s", result, err, want)
 		}
@@ -85,9 +84,9 @@ func TestOnlyListedFunctionsAreAccepted(t *testing.T) {
 		`{"function": "summarise", "files": {"a": "data:,"}, "payload": [1]}`:          "payload",
 		`{"function": "summarise", "files": {"a": "data:,"}, "payload": {"files": 1}}`: "payload",
 	} {
-		jobtest.WantInvalid(t, kind, input, field)
+		testkind.WantInvalid(t, kind, input, field)
 	}
-	if refusal := jobtest.WantInvalid(t, New(nil), `{"function": "f"}`, "function"); !strings.Contains(refusal, "under functions") {
+	if refusal := testkind.WantInvalid(t, New(nil), `{"function": "f"}`, "function"); !strings.Contains(refusal, "under functions") {
 		t.Errorf("%v does not name the configuration's key", refusal)
 	}
 }
@@ -116,9 +115,9 @@ func TestFailureIsSortedAndNeverResent(t *testing.T) {
 		{func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, "connection_lost unknown"},
 	} {
 		kind, calls := deploy(c.handler)
-		_, err := kind.Untyped().Run(t.Context(), &kindtest.Run{}, []byte(`{"function": "summarise"}`))
-		if jobtest.Outcome(err) != c.outcome || calls.Load() != 1 || strings.Contains(fmt.Sprint(err), "hush") {
-			t.Errorf("got %s (%v) after %d calls, want %s", jobtest.Outcome(err), err, calls.Load(), c.outcome)
+		_, err := kind.Untyped().Run(t.Context(), &testkind.Run{}, []byte(`{"function": "summarise"}`))
+		if testkind.Outcome(err) != c.outcome || calls.Load() != 1 || strings.Contains(fmt.Sprint(err), "hush") {
+			t.Errorf("got %s (%v) after %d calls, want %s", testkind.Outcome(err), err, calls.Load(), c.outcome)
 		}
 	}
 }
@@ -126,7 +125,7 @@ func TestFailureIsSortedAndNeverResent(t *testing.T) {
 func TestOversizedEventFailsWithoutACall(t *testing.T) {
 	t.Parallel()
 	kind, calls := deploy(returns("1"))
-	run := &kindtest.Run{Files: map[string][]byte{"half": bytes.Repeat([]byte("x"), maxFileBytes/2), "byte": {1}}}
+	run := &testkind.Run{Files: map[string][]byte{"half": bytes.Repeat([]byte("x"), maxFileBytes/2), "byte": {1}}}
 	for fields, outcome := range map[string]string{
 		`"files": {"a": "half", "b": "half"}`:              "done",
 		`"files": {"a": "half", "b": "half", "c": "byte"}`: "source_too_large permanent",
@@ -134,7 +133,7 @@ func TestOversizedEventFailsWithoutACall(t *testing.T) {
 		`"files": {"a": "half", "b": "half"}, "payload": {"p": "` + strings.Repeat("x", 1<<20) + `"}`: "payload_too_large permanent",
 	} {
 		_, err := kind.Untyped().Run(t.Context(), run, []byte(`{"function": "summarise", `+fields+`}`))
-		jobtest.Want(t, err, outcome)
+		testkind.Want(t, err, outcome)
 	}
 	if calls.Load() != 1 {
 		t.Errorf("%d calls, want 1", calls.Load())
@@ -156,8 +155,8 @@ func TestFileThatCannotBeSavedDoesNotRerunTheFunctionUnasked(t *testing.T) {
 		`null`:                         "invalid_result permanent",
 	} {
 		kind, _ := deploy(returns(reply))
-		_, err := kind.Untyped().Run(t.Context(), storeIsDown{&kindtest.Run{}}, []byte(`{"function": "summarise", "save_file": true}`))
-		jobtest.Want(t, err, outcome)
+		_, err := kind.Untyped().Run(t.Context(), storeIsDown{&testkind.Run{}}, []byte(`{"function": "summarise", "save_file": true}`))
+		testkind.Want(t, err, outcome)
 	}
 }
 
@@ -169,6 +168,6 @@ func TestCancelEndsTheWait(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	_, err := kind.Untyped().Run(ctx, &kindtest.Run{}, []byte(`{"function": "summarise"}`))
-	jobtest.Want(t, err, "connection_lost unknown")
+	_, err := kind.Untyped().Run(ctx, &testkind.Run{}, []byte(`{"function": "summarise"}`))
+	testkind.Want(t, err, "connection_lost unknown")
 }

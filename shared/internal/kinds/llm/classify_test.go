@@ -4,11 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"unicode/utf8"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
@@ -85,10 +85,7 @@ var refusals = []struct {
 
 func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../../../docs/llm.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	page := kit.Read("docs/llm.md")
 	for _, test := range refusals {
 		t.Run(fmt.Sprint(test.status, " ", test.want), func(t *testing.T) {
 			settings := serve(t, answering(test.status, test.body))
@@ -99,7 +96,7 @@ func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 					t.Errorf("a refusal reported %+v and %q", run.Usage, run.Texts)
 				}
 			}
-			if code, _, _ := strings.Cut(test.want, " "); !strings.Contains(string(page), "| `"+code+"`") {
+			if code, _, _ := strings.Cut(test.want, " "); !strings.Contains(page, "| `"+code+"`") {
 				t.Errorf("docs/llm.md does not list %s", code)
 			}
 		})

@@ -15,8 +15,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
@@ -72,8 +73,8 @@ func attemptWith(ctx context.Context, op operation, settings config.Provider, ru
 	return result, err
 }
 
-func attempt(t *testing.T, op operation, settings config.Provider, input string) (Result, *kindtest.Run, error) {
-	run := &kindtest.Run{Provider: "fake"}
+func attempt(t *testing.T, op operation, settings config.Provider, input string) (Result, *providerRun, error) {
+	run := &providerRun{Provider: "fake"}
 	result, err := attemptWith(t.Context(), op, settings, run, input)
 	return result, run, err
 }
@@ -144,13 +145,13 @@ func TestDocumentedExamplesRun(t *testing.T) {
 		{embed, "llm.embed", "text-embedding-3-small", `{"data":[{"embedding":[0.10,1e-9]}],"usage":{"total_tokens":4}}`, 4, 0},
 	} {
 		settings, requests := recording(t, example.reply)
-		input := string(kindtest.Example(t, "llm.md", example.name))
+		input := string(kit.ExampleInput(t, "llm.md", example.name))
 		result, run, err := attempt(t, example.op, settings, input)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+string(example.op) ||
-			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != kindtest.JobID {
+			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != testkind.JobID {
 			t.Errorf("the provider got %s %v %s", got.URL, got.Header, got.body)
 		}
 		if result.Model != example.model || result.Provider != "fake" || string(result.Output) != example.reply {
@@ -176,7 +177,7 @@ func TestOnlyTheModelAndUsageOptionAreChanged(t *testing.T) {
 		`"stream_options":{"include_usage":false},`: `"stream_options":{"include_usage":false},`,
 	} {
 		settings, requests := recording(t, goodReply)
-		run := &kindtest.Run{Provider: "fake", Model: "qwen"}
+		run := &providerRun{Provider: "fake", Model: "qwen"}
 		result, err := attemptWith(t.Context(), chat, settings, run, fmt.Sprintf("{"+rest+"}", "smart", given))
 		if err != nil || result.Model != "qwen" || run.Usage.Model != "qwen" {
 			t.Fatalf("got %+v, %+v, %v", result, run.Usage, err)
@@ -267,10 +268,10 @@ func TestDroppedCallIsNotSentAgain(t *testing.T) {
 		_, _ = io.WriteString(w, goodReply)
 	}))).Untyped()
 	// net/http resends only on a connection that has been used before.
-	if _, err := kind.Run(t.Context(), &kindtest.Run{Provider: "fake"}, []byte(hello)); err != nil {
+	if _, err := kind.Run(t.Context(), &providerRun{Provider: "fake"}, []byte(hello)); err != nil {
 		t.Fatal(err)
 	}
-	_, err := kind.Run(t.Context(), &kindtest.Run{Provider: "fake"}, []byte(hello))
+	_, err := kind.Run(t.Context(), &providerRun{Provider: "fake"}, []byte(hello))
 	wantOutcome(t, err, "connection_lost down unknown")
 	if calls.Load() != 2 {
 		t.Errorf("the provider got %d calls, want 2", calls.Load())
@@ -287,7 +288,7 @@ func TestCallThatNeverLeftHasAKnownOutcome(t *testing.T) {
 	wantOutcome(t, err, "unreachable down")
 	_, _, err = attempt(t, chat, noKey, hello)
 	wantOutcome(t, err, "provider_auth misconfigured")
-	_, err = attemptWith(t.Context(), chat, settings, &kindtest.Run{Provider: "removed"}, hello)
+	_, err = attemptWith(t.Context(), chat, settings, &providerRun{Provider: "removed"}, hello)
 	wantOutcome(t, err, "provider_unknown misconfigured")
 }
 
@@ -304,7 +305,7 @@ func TestCancelledCallDoesNotBlameTheProvider(t *testing.T) {
 			}
 			<-r.Context().Done()
 		})
-		_, err := attemptWith(ctx, chat, settings, hookedRun{&kindtest.Run{Provider: "fake"}, cancel}, input)
+		_, err := attemptWith(ctx, chat, settings, hookedRun{&providerRun{Provider: "fake"}, cancel}, input)
 		wantOutcome(t, err, context.Canceled.Error())
 	}
 }
@@ -320,4 +321,21 @@ func TestOversizedReplyFailsOnlyItsJob(t *testing.T) {
 		_, _, err := attempt(t, chat, serve(t, answering(200, test[1])), test[0])
 		wantOutcome(t, err, "reply_too_large permanent")
 	}
+}
+
+// providerRun also records what only a provider's kind reports.
+type providerRun struct {
+	testkind.Run
+	Provider, Model string
+	Chunks          []json.RawMessage
+	Usage           provider.Usage
+}
+
+func (r *providerRun) Step() (string, string)    { return r.Provider, r.Model }
+func (r *providerRun) Used(usage provider.Usage) { r.Usage = usage }
+func (r *providerRun) Delta(text string)         { r.Chunk(text, nil) }
+
+func (r *providerRun) Chunk(text string, chunk json.RawMessage) {
+	r.Run.Delta(text)
+	r.Chunks = append(r.Chunks, chunk)
 }

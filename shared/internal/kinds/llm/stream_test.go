@@ -15,7 +15,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -43,12 +42,12 @@ func flushed(w http.ResponseWriter, text string) {
 }
 
 type hookedRun struct {
-	*kindtest.Run
+	*providerRun
 	onChunk func()
 }
 
 func (r hookedRun) Chunk(text string, chunk json.RawMessage) {
-	r.Run.Chunk(text, chunk)
+	r.providerRun.Chunk(text, chunk)
 	r.onChunk()
 }
 
@@ -66,7 +65,7 @@ func TestEachChunkIsPassedOnBeforeTheNextIsSent(t *testing.T) {
 		}
 		flushed(w, sse(done))
 	})
-	run := hookedRun{&kindtest.Run{Provider: "fake"}, func() { seen <- struct{}{} }}
+	run := hookedRun{&providerRun{Provider: "fake"}, func() { seen <- struct{}{} }}
 	result, err := attemptWith(t.Context(), chat, settings, run, helloStream)
 	if err != nil {
 		t.Fatal(err)
@@ -240,7 +239,7 @@ func TestKeepAlivesHoldOffTheChunkTimeout(t *testing.T) {
 			}
 		}()
 		body := &watchedBody{body: reader, patience: defaultChunkTimeout, hangUp: func() { reader.Close() }}
-		_, err := offline(&kindtest.Run{}).readStream(&http.Response{StatusCode: http.StatusOK}, body)
+		_, err := offline(&providerRun{}).readStream(&http.Response{StatusCode: http.StatusOK}, body)
 		wantOutcome(t, err, "<nil>")
 	})
 }
@@ -266,7 +265,7 @@ func FuzzReplayedStreamGivesTheSameAnswer(f *testing.F) {
 	}
 	resp := &http.Response{StatusCode: http.StatusOK}
 	f.Fuzz(func(t *testing.T, stream string) {
-		run := &kindtest.Run{}
+		run := &providerRun{}
 		output, err := offline(run).readStream(resp, iotest.HalfReader(strings.NewReader(stream)))
 		if err != nil {
 			if _, coded := errors.AsType[*job.Error](err); !coded {
@@ -282,7 +281,7 @@ func FuzzReplayedStreamGivesTheSameAnswer(f *testing.F) {
 			}
 			replay = append(replay, string(chunk))
 		}
-		again, err := offline(&kindtest.Run{}).readStream(resp, strings.NewReader(sse(replay...)))
+		again, err := offline(&providerRun{}).readStream(resp, strings.NewReader(sse(replay...)))
 		if err != nil || !utf8.Valid(output) || !json.Valid(output) {
 			t.Fatalf("output is %q, and its replay gives %v", output, err)
 		}

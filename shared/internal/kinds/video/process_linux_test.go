@@ -12,12 +12,12 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 type watchedRun struct {
-	*kindtest.Run
+	*testkind.Run
 	onProgress func()
 }
 

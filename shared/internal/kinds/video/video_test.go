@@ -15,23 +15,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/kindtest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 const source = "sluice://files/clip"
 
-func needFFmpeg(t *testing.T) {
-	t.Helper()
-	if _, err := exec.LookPath("ffmpeg"); err != nil {
-		t.Skip("needs ffmpeg: apt-get install ffmpeg")
-	}
-}
-
 // generate returns the file that ffmpeg writes, given the space-separated options.
 func generate(t *testing.T, name, options string) []byte {
 	t.Helper()
-	needFFmpeg(t)
+	kit.Needs(t, "ffmpeg", "ffmpeg")
 	path := filepath.Join(t.TempDir(), name)
 	if log, err := exec.Command("ffmpeg", append(strings.Fields("-v error "+options), path)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, log)
@@ -82,9 +76,9 @@ func attempt(ctx context.Context, t *testing.T, with transcoder, run job.Run, in
 
 func request(fields string) []byte { return fmt.Appendf(nil, `{"video":%q,%s}`, source, fields) }
 
-func runOn(file []byte) *kindtest.Run { return &kindtest.Run{Files: map[string][]byte{source: file}} }
+func runOn(file []byte) *testkind.Run { return &testkind.Run{Files: map[string][]byte{source: file}} }
 
-func transcode(t *testing.T, file []byte, fields string) (output, *kindtest.Run) {
+func transcode(t *testing.T, file []byte, fields string) (output, *testkind.Run) {
 	t.Helper()
 	run := runOn(file)
 	out, err := attempt(t.Context(), t, standard, run, request(fields))
@@ -144,9 +138,9 @@ func TestEveryPresetMakesAFileThatPlays(t *testing.T) {
 
 func TestDocumentedExampleRuns(t *testing.T) {
 	t.Parallel()
-	example := kindtest.Example(t, "kinds-media.md", "video.transcode")
+	example := kit.ExampleInput(t, "kinds-media.md", "video.transcode")
 	clip := generate(t, "clip.mp4", "-f lavfi -i testsrc=s=1920x1080:r=2:d=1 -preset ultrafast")
-	run := &kindtest.Run{Files: map[string][]byte{Transcode().Untyped().Sources(example)[0].URL: clip}}
+	run := &testkind.Run{Files: map[string][]byte{Transcode().Untyped().Sources(example)[0].URL: clip}}
 	out, err := attempt(t.Context(), t, standard, run, example)
 	if err != nil || out.Width != 1280 || out.Height != 720 || out.ContentType != "video/mp4" {
 		t.Fatalf("%+v, %v", out, err)

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
-	"github.com/sluiceq/sluice/shared/internal/porttest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
@@ -49,9 +49,9 @@ func TestRequestWithIdempotencyKeyIsNotResentOnADeadConnection(t *testing.T) {
 				}
 			})
 			_, err := call(t.Context(), client, method, url+"/warm-up")
-			jobtest.Want(t, err, "done")
+			testkind.Want(t, err, "done")
 			_, err = call(t.Context(), client, method, url+"/pay")
-			jobtest.Want(t, err, "connection_lost unknown")
+			testkind.Want(t, err, "connection_lost unknown")
 			if effects.Load() != 1 {
 				t.Errorf("%s took effect %d times", method, effects.Load())
 			}
@@ -64,7 +64,7 @@ func TestFailureSaysWhetherAnythingWasSentAndHidesTheURL(t *testing.T) {
 	untrusted := httptest.NewTLSServer(nil)
 	defer untrusted.Close()
 	cases := []struct{ url, outcome, cause string }{
-		{"http://127.0.0.1:" + porttest.Reserve(t), "unreachable retry", "refused"},
+		{"http://127.0.0.1:" + kit.HoldPort(t).Number, "unreachable retry", "refused"},
 		{untrusted.URL, "unreachable retry", "certificate"},
 		{strings.Replace(serve(t, nil), "http", "https", 1), "unreachable retry", "not https"},
 		{serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), "connection_lost unknown", "closed"},
@@ -78,7 +78,7 @@ func TestFailureSaysWhetherAnythingWasSentAndHidesTheURL(t *testing.T) {
 	}
 	for _, c := range cases {
 		_, err := call(t.Context(), Guarded(loopback), http.MethodGet, c.url+"/hush?token=hush")
-		jobtest.Want(t, err, c.outcome)
+		testkind.Want(t, err, c.outcome)
 		if strings.Contains(err.Error(), "hush") || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("got %q, want %q and no part of the URL", err, c.cause)
 		}
@@ -93,12 +93,12 @@ func TestCancelledCallReturnsAndKeepsTheContextsError(t *testing.T) {
 		<-r.Context().Done()
 	})
 	_, err := call(ctx, Trusted(0), http.MethodGet, url)
-	jobtest.Want(t, err, "connection_lost unknown")
+	testkind.Want(t, err, "connection_lost unknown")
 	if !errors.Is(err, context.Canceled) || !strings.HasSuffix(err.Error(), "the call was cancelled") {
 		t.Errorf("got %q", err)
 	}
 	_, err = call(ctx, Trusted(0), http.MethodGet, url)
-	jobtest.Want(t, err, "unreachable retry")
+	testkind.Want(t, err, "unreachable retry")
 }
 
 func TestRequestCarriesTheTraceAndAnEncodedQuery(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 )
 
 var loopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
@@ -35,7 +35,7 @@ func TestGuardedClientRefusesLoopbackUnlessAllowed(t *testing.T) {
 	url := serve(t, func(http.ResponseWriter, *http.Request) { calls.Add(1) })
 	for _, url := range []string{url, strings.Replace(url, "127.0.0.1", "localhost", 1)} {
 		_, err := call(t.Context(), Guarded(nil), http.MethodGet, url)
-		jobtest.Want(t, err, "address_refused permanent")
+		testkind.Want(t, err, "address_refused permanent")
 		if !strings.Contains(err.Error(), "SLUICE_ALLOW_NETS") {
 			t.Errorf("%q does not say how to allow the address", err)
 		}
@@ -65,7 +65,7 @@ func TestGuardHoldsAfterARedirect(t *testing.T) {
 		t.Error("the private server was called")
 	})}
 	_, err := call(t.Context(), client, http.MethodGet, "http://public.invalid/")
-	jobtest.Want(t, err, "address_refused permanent")
+	testkind.Want(t, err, "address_refused permanent")
 }
 
 func TestGuardedClientIgnoresProxyVariables(t *testing.T) {
@@ -86,12 +86,12 @@ func TestRedirectsAreLimitedAndCarryNoReferer(t *testing.T) {
 		http.Redirect(w, r, map[string]string{"/loop": "/loop", "/ftp": "ftp://public.invalid/"}[r.URL.Path], http.StatusFound)
 	})
 	_, err := call(t.Context(), Guarded(loopback), http.MethodGet, url+"/loop")
-	jobtest.Want(t, err, "bad_redirect permanent")
+	testkind.Want(t, err, "bad_redirect permanent")
 	if calls.Load() != 1+maxRedirects {
 		t.Errorf("%d calls", calls.Load())
 	}
 	_, err = call(t.Context(), Guarded(loopback), http.MethodGet, url+"/ftp")
-	jobtest.Want(t, err, "bad_redirect permanent")
+	testkind.Want(t, err, "bad_redirect permanent")
 	if status, err := call(t.Context(), Trusted(0), http.MethodGet, url+"/loop"); status != http.StatusFound {
 		t.Errorf("the trusted client got %d, %v", status, err)
 	}

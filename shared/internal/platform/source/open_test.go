@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/jobtest"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
@@ -73,7 +73,7 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 			t.Errorf("%s: got %q, %v", source, got, err)
 		}
 		_, err := read(t.Context(), opener, source, 4)
-		jobtest.Want(t, err, "source_too_large permanent")
+		testkind.Want(t, err, "source_too_large permanent")
 	}
 
 	for source, outcome := range map[string]string{
@@ -86,8 +86,8 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 		if source[0] == '/' {
 			source = server.URL + source + "?token=hush"
 		}
-		if _, err := read(t.Context(), opener, source, 5); jobtest.Outcome(err) != outcome || strings.Contains(err.Error(), "hush") {
-			t.Errorf("%s: got %s (%v), want %s", source, jobtest.Outcome(err), err, outcome)
+		if _, err := read(t.Context(), opener, source, 5); testkind.Outcome(err) != outcome || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%s: got %s (%v), want %s", source, testkind.Outcome(err), err, outcome)
 		}
 	}
 
@@ -96,5 +96,5 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 		t.Errorf("Retry-After was not obeyed: %#v", err)
 	}
 	_, err = read(t.Context(), Opener{HTTP: outbound.Guarded(nil)}, server.URL+"/hello", 5)
-	jobtest.Want(t, err, "address_refused permanent")
+	testkind.Want(t, err, "address_refused permanent")
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -72,7 +72,7 @@ func (r *rig) commandFor(key string) []any {
 }
 
 func writeDump(t *testing.T, path string) {
-	r := newRig(t, Options{URL: redistest.Real(t).URL()}, formatQueues...)
+	r := newRig(t, Options{URL: kit.StartRedis(t).URL()}, formatQueues...)
 	r.storeOneOfEach()
 	var text strings.Builder
 	for _, key := range slices.Sorted(slices.Values(r.client.Keys(background, r.prefix+"*").Val())) {

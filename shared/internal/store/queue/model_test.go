@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -209,7 +209,7 @@ func (m *model) heal() {
 // MODEL_SEEDS asks for a longer search.
 func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 	t.Parallel()
-	options := Options{URL: redistest.Real(t).URL()}
+	options := Options{URL: kit.StartRedis(t).URL()}
 	for seed := range max(uint64(integer(os.Getenv("MODEL_SEEDS"))), 10) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			limits := Limits{Concurrency: 4}

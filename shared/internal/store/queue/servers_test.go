@@ -4,20 +4,13 @@ package queue
 import (
 	"context"
 	"crypto/x509"
-	"encoding/pem"
-	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"github.com/sluiceq/sluice/shared/internal/porttest"
-	"github.com/sluiceq/sluice/shared/internal/redistest"
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
 )
 
 // The tests share one server of each sort, and each has a namespace of its own.
@@ -25,8 +18,8 @@ var servers = []struct {
 	name  string
 	start func(testing.TB) Options
 }{
-	{"plain", func(t testing.TB) Options { return Options{URL: redistest.Real(t).URL()} }},
-	{"embedded", func(t testing.TB) Options { return Options{URL: redistest.Embedded(t)} }},
+	{"plain", func(t testing.TB) Options { return Options{URL: kit.StartRedis(t).URL()} }},
+	{"in_memory", startInMemory},
 	{"tls_and_password", startSecure},
 	{"cluster", startCluster},
 }
@@ -68,38 +61,25 @@ func sharedServer(t testing.TB, name string, start func(testing.TB) Options) Opt
 	return shared.started[name]
 }
 
+func startInMemory(t testing.TB) Options {
+	server := kit.Must(memredis.Start())
+	t.Cleanup(server.Close)
+	return Options{URL: server.URL()}
+}
+
 func startSecure(t testing.TB) Options {
-	// httptest has a certificate for 127.0.0.1.
-	holder := httptest.NewTLSServer(nil)
-	holder.Close()
-	key, err := x509.MarshalPKCS8PrivateKey(holder.TLS.Certificates[0].PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	file := filepath.Join(t.TempDir(), "server.pem")
-	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: holder.Certificate().Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := os.WriteFile(file, both, 0o600); err != nil {
-		t.Fatal(err)
-	}
 	const password = "p@ss word/#"
-	server := redistest.Real(t, "--port", "0", "--tls-port", "PORT", "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no", "--requirepass", password)
-	roots := x509.NewCertPool()
-	roots.AddCert(holder.Certificate())
+	secure, roots := kit.NewRedisTLS(t), x509.NewCertPool()
+	kit.StartRedis(t, append(secure.Args, "--requirepass", password)...)
+	roots.AddCert(secure.Certificate)
 	x509.SetFallbackRoots(roots)
-	return Options{URL: "rediss://" + server.Addr, Password: func(context.Context) (string, error) { return password, nil }}
+	return Options{URL: "rediss://" + secure.Addr, Password: func(context.Context) (string, error) { return password, nil }}
 }
 
 func startCluster(t testing.TB) Options {
-	server := redistest.Real(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1", "--cluster-port", porttest.Reserve(t))
-	client := redis.NewClient(&redis.Options{Addr: server.Addr})
-	defer client.Close()
-	if err := client.Do(context.Background(), "CLUSTER", "ADDSLOTSRANGE", 0, 16383).Err(); err != nil {
-		t.Fatal(err)
-	}
-	for !strings.Contains(client.ClusterInfo(context.Background()).Val(), "cluster_state:ok") {
-		time.Sleep(20 * time.Millisecond)
-	}
-	return Options{URL: server.URL(), Cluster: true}
+	url := kit.StartRedis(t, kit.ClusterArgs(t)...).URL()
+	kit.FormCluster(t, url)
+	return Options{URL: url, Cluster: true}
 }
 
 // onEachServer runs a test on every sort of server, and checks the invariants after it.

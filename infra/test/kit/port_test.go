@@ -1,4 +1,4 @@
-package port
+package kit
 
 import (
 	"errors"
@@ -7,20 +7,11 @@ import (
 	"testing"
 )
 
-func reserve(t *testing.T) *Reserved {
-	r, err := Reserve()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(r.Release)
-	return r
-}
-
 // Ports that were only picked and closed would come up some thirty times here.
 func TestReservedPortsGoToNobodyElse(t *testing.T) {
 	reserved := map[string]bool{}
 	for range 100 {
-		reserved[reserve(t).Addr] = true
+		reserved[HoldPort(t).Addr] = true
 	}
 	for range 2000 {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -34,7 +25,7 @@ func TestReservedPortsGoToNobodyElse(t *testing.T) {
 }
 
 func TestReservedPortRefusesBetweenItsServers(t *testing.T) {
-	addr := reserve(t).Addr
+	addr := HoldPort(t).Addr
 	for range 2 {
 		if _, err := net.Dial("tcp", addr); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Fatalf("with no server, dialling gives %v", err)

@@ -1,21 +1,13 @@
-package stack
+package kit
 
 import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 )
 
 // Functions is the pattern of Sluice's own four mains, for Build.
 const Functions = "./functions/..."
-
-// Root is the module's folder.
-func Root() (string, error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
-	return filepath.Dir(strings.TrimSpace(string(goMod))), err
-}
 
 // Build runs go build in the module's folder, and puts the binaries in dir.
 // args are flags and then packages. It shares the build cache with go test.
@@ -28,12 +20,8 @@ func BuildRelease(dir string, args ...string) error {
 }
 
 func build(dir string, env, args []string) error {
-	root, err := Root()
-	if err != nil {
-		return err
-	}
 	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir + "/"}, args...)...)
-	cmd.Dir, cmd.Env = root, append(os.Environ(), env...)
+	cmd.Dir, cmd.Env = Path("."), append(os.Environ(), env...)
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}

@@ -1,17 +1,14 @@
-package redisproc
+package kit
 
 import (
 	"os"
 	"testing"
-
-	"github.com/redis/go-redis/v9"
 )
 
 func TestRestartKeepsPortAndFolder(t *testing.T) {
 	t.Parallel()
-	s := ForTest(t, "--appendonly", "yes", "--appendfsync", "always")
-	client := redis.NewClient(&redis.Options{Addr: s.Addr()})
-	defer client.Close()
+	s := StartRedis(t, "--appendonly", "yes", "--appendfsync", "always")
+	client := Connect(t, s.URL())
 	if err := client.Set(t.Context(), "key", "kept", 0).Err(); err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,4 @@
-// Package jobtest puts a handler's error into words that a test can compare.
-package jobtest
+package testkind
 
 import (
 	"errors"

@@ -1,0 +1,48 @@
+package kit
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"testing"
+
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// Path is where a file of the repository lies, such as "docs/api.md".
+func Path(name string) string {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Join(here, "../../../..", name)
+}
+
+// Read gives the text of a file of the repository.
+func Read(name string) string { return string(Must(os.ReadFile(Path(name)))) }
+
+// Blocks gives the code blocks of one language in a page of Markdown.
+func Blocks(page, language string) (blocks []string) {
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\r?\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, block[1])
+	}
+	return blocks
+}
+
+// ExampleRequest gives the first request for kind on a page of the docs.
+func ExampleRequest(t testing.TB, page, kind string) string {
+	t.Helper()
+	for _, block := range Blocks(Read("docs/"+page), "json") {
+		var parsed job.Request
+		if json.Unmarshal([]byte(block), &parsed) == nil && parsed.Kind == kind {
+			return block
+		}
+	}
+	t.Fatalf("docs/%s has no example of %s", page, kind)
+	return ""
+}
+
+// ExampleInput gives the input of that request.
+func ExampleInput(t testing.TB, page, kind string) json.RawMessage {
+	t.Helper()
+	return Decode[job.Request](t, []byte(ExampleRequest(t, page, kind))).Input
+}
