@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -130,6 +131,10 @@ func TestFaultGivesItsLineAndCause(t *testing.T) {
 		"providers:\n  p: {}":                                "2: providers.p.url: must be an http",
 		"providers:\n  image: {url: 'http://p'}":             "2: providers.image: is the name of a built-in queue",
 		provider + "queues:\n  p: {}":                        "5: queues.p: is also a provider",
+		provider + "    omit_stream_options: yes":            "4: providers.p.omit_stream_options: must be true or false",
+		"tenants:\n  '7':\n    daily_tokens: x":              "3: tenants.7.daily_tokens: must be a whole number",
+		"models:\n  m:\n  - {}\n  - max_wait: 1":             "4: models.m[1].max_wait: \"1\" is not a duration",
+		"functions: [f]":                                     "1: functions: must be a mapping of names",
 		provider + "    timeout: 30":                         "4: providers.p.timeout: \"30\" is not a duration",
 		provider + "    timeout: 15m":                        "4: providers.p.timeout: must be at most 14m",
 		provider + "    circuit_wait: -1s":                   "4: providers.p.circuit_wait: must not be negative",
@@ -151,6 +156,61 @@ func TestFaultGivesItsLineAndCause(t *testing.T) {
 		if _, err := ReadFile(save(t, text)); err == nil || !strings.Contains(err.Error(), "sluice.yaml:"+want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
 		}
+	}
+}
+
+func TestEveryFaultOfShapeIsListedOnce(t *testing.T) {
+	t.Parallel()
+	path := save(t, "queus: {}\nmax_streams: x\nqueues:\n  a:\n    sped: 1\n    Concurrency: 1\n    max_backlog: 0.5\n")
+	_, err := ReadFile(path)
+	var keys []string
+	for line := range strings.Lines(fmt.Sprint(err)) {
+		keys = append(keys, strings.Join(strings.Fields(strings.TrimPrefix(line, path))[:2], ""))
+	}
+	if want := ":1:queus: :2:max_streams: :5:queues.a.sped: :6:queues.a.Concurrency: :7:queues.a.max_backlog:"; strings.Join(keys, " ") != want {
+		t.Errorf("got %v", err)
+	}
+}
+
+// With TestEverySettingAndKeyIsDocumented, this holds the file, the types and the page together.
+func TestEveryDocumentedKeyLoadsFromAFile(t *testing.T) {
+	t.Parallel()
+	const path = "testdata/every-key.yaml"
+	settings, err := load(map[string]string{"SLUICE_CONFIG": path})
+	kit.Check(t, err)
+	var visit func(key string, value reflect.Value)
+	visit = func(key string, value reflect.Value) {
+		switch {
+		case value.IsZero():
+			t.Errorf("%s is not loaded", key)
+		case value.Kind() == reflect.Struct:
+			for field, inner := range value.Fields() {
+				visit(key+"."+field.Name, inner)
+			}
+		case value.Kind() == reflect.Map:
+			visit(key, value.MapIndex(value.MapKeys()[0]))
+		case value.Kind() == reflect.Slice:
+			visit(key, value.Index(0))
+		}
+	}
+	// An address has url or secret_url, never both.
+	file := settings.File
+	endpoint := file.Endpoints["all"]
+	endpoint.URL = file.Endpoints["plain"].URL
+	file.Endpoints, file.Alerts.URL = map[string]Endpoint{"all": endpoint}, mustRead(t, "alerts: {url: 'http://a'}").Alerts.URL
+	visit("File", reflect.ValueOf(file))
+
+	_, tables, _ := strings.Cut(kit.Read("docs/configuration.md"), "## The configuration file")
+	rows := regexp.MustCompile(`(?m)^\| `+"(`[^|]+)").FindAllStringSubmatch(tables, -1)
+	for _, row := range rows {
+		for _, key := range regexp.MustCompile("(\\w+)`").FindAllStringSubmatch(row[1], -1) {
+			if !regexp.MustCompile(`\b` + key[1] + ":").Match(kit.Must(os.ReadFile(path))) {
+				t.Errorf("the documented key %s is not in %s", key[1], path)
+			}
+		}
+	}
+	if len(rows) < 40 {
+		t.Errorf("the page has only %d rows of keys", len(rows))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -86,6 +85,7 @@ func (r *report) parsed(err error) bool {
 
 func (r *report) err() error {
 	slices.SortFunc(r.faults, func(a, b fault) int { return cmp.Or(a.line-b.line, strings.Compare(a.text, b.text)) })
+	r.faults = slices.Compact(r.faults)
 	errs := make([]error, len(r.faults))
 	for i, f := range r.faults {
 		errs[i] = fmt.Errorf("%s:%d: %s", r.path, f.line, f.text)
@@ -111,7 +111,7 @@ func (r *report) decode(text string) (file File) {
 	r.index("", documents[0].Body)
 	var values any
 	if r.parsed(yaml.NodeToValue(documents[0].Body, &values)) {
-		r.fill("", reflect.ValueOf(&file).Elem(), values)
+		file = r.bind(values)
 	}
 	return file
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"net/http"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
 const maxBodyBytes = 4 << 20
@@ -44,4 +46,18 @@ func (c *call) decodeOptional(into any) error {
 		return err
 	}
 	return decodeJSON(body, into)
+}
+
+// decodeJSON fills into from a caller's JSON, strictly. Its error is a *problem.
+func decodeJSON(text []byte, into any) error {
+	switch fault, isJSON := strictjson.DecodeBody(text, into); {
+	case fault == nil:
+		return nil
+	case fault.Field == "":
+		return refuse(http.StatusBadRequest, "the body %.1000s", fault.Message)
+	case isJSON:
+		return refuseField(http.StatusUnprocessableEntity, fault.Field, fault.Message)
+	default:
+		return refuseField(http.StatusBadRequest, fault.Field, fault.Message)
+	}
 }

@@ -44,13 +44,13 @@ func breaksARule(tokens *json.Decoder, depth int) bool {
 	return false
 }
 
-func FuzzScanAgreesWithTheStandardTokenizer(f *testing.F) {
+func FuzzStrictReadingAgreesWithTheStandardTokenizer(f *testing.F) {
 	for _, seed := range jsonSeeds {
 		f.Add(seed)
 	}
 	surrogate := regexp.MustCompile(`(?i)\\ud[89a-f]`)
 	f.Fuzz(func(t *testing.T, text string) {
-		fault := scanJSON(text, false)
+		fault, _ := strictjson.DecodeBody([]byte(text), new(json.RawMessage))
 		// The tokenizer cannot tell half a surrogate pair from U+FFFD.
 		if !json.Valid([]byte(text)) || fault != nil && surrogate.MatchString(text) {
 			return

@@ -29,11 +29,11 @@ func parseLine(text []byte) (entry, error) {
 	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
 		return entry{}, job.Invalid("", "is UTF-16: save the file as UTF-8")
 	}
-	var e entry
-	fault := strictjson.Check(text)
-	if fault == nil && text[0] != '{' {
+	if text[0] != '{' {
 		return entry{}, job.Invalid("", "is not a JSON object: a batch has one job on each line, with no array around them")
 	}
+	var e entry
+	fault := strictjson.Check(text)
 	if fault == nil {
 		fault = strictjson.Decode(text, &e)
 	}

@@ -3,8 +3,14 @@ package strictjson
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"strings"
+	"sync"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -14,48 +20,31 @@ const (
 	// objects. Three bytes can take hundreds as a struct or a map, so the text's
 	// size alone does not bound memory.
 	MaxItems = 100_000
+
+	notUTF8 = "is not valid UTF-8"
 )
 
-// The messages for JSON past those limits.
-var (
-	TooDeep = fmt.Sprintf("nests more than %d levels deep", MaxDepth)
-	TooWide = fmt.Sprintf("has more than %d items in one array or object", MaxItems)
-	TooMany = fmt.Sprintf("has more than %d objects", MaxItems)
-)
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
-// Check refuses text that is not UTF-8, or is past those limits. It is
-// quick, and meant to come before any parsing.
+// withDecoder lends a decoder that reads text in place.
+func withDecoder(text []byte, options jsontext.Options, use func(*jsontext.Decoder) *Fault) *Fault {
+	decoder := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(text), options)
+	return use(decoder)
+}
+
+// Check refuses text that is not one JSON value in UTF-8, or is past those
+// limits. It is quick, and meant to come before any decoding.
 func Check(text []byte) *Fault {
 	if !utf8.Valid(text) {
-		return &Fault{Message: "is not valid UTF-8"}
+		return &Fault{Message: notUTF8}
 	}
-	var commas [MaxDepth + 1]int
-	depth, objects, inString := 0, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			inString = !inString
-		case inString && c == '\\':
-			i++
-		case inString:
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return &Fault{Message: TooDeep}
-			}
-			if commas[depth] = 0; c == '{' {
-				if objects++; objects > MaxItems {
-					return &Fault{Message: TooMany}
-				}
-			}
-		case c == '}' || c == ']':
-			depth = max(depth-1, 0)
-		case c == ',':
-			if commas[depth]++; commas[depth] >= MaxItems {
-				return &Fault{Message: TooWide}
-			}
-		}
+	fault := withDecoder(text, asEncodingJSON, walk)
+	if fault != nil {
+		fault.Field = ""
 	}
-	return nil
+	return fault
 }
 
 // Compact gives a caller's JSON on one line, and otherwise as it was written.
@@ -63,66 +52,70 @@ func Compact(text []byte) (json.RawMessage, *Fault) {
 	if fault := Check(text); fault != nil {
 		return nil, fault
 	}
-	compact := bytes.NewBuffer(make([]byte, 0, len(text)))
-	if err := json.Compact(compact, text); err != nil {
-		return nil, describe(err)
-	}
-	return compact.Bytes(), nil
+	compact := jsontext.Value(bytes.Clone(text))
+	_ = compact.Compact() // Check has read it.
+	return json.RawMessage(compact), nil
 }
 
-// Canonical gives value as JSON with sorted keys, to tell whether two requests
-// are the same. Numbers stay as written, however large.
-func Canonical(value any) (string, error) {
-	text, err := Encode(value)
-	if err != nil {
-		return "", err
-	}
-	var generic any
-	if fault := Decode(text, &generic); fault != nil {
-		return "", fmt.Errorf("the request %s", fault.Message)
-	}
-	text, err = Encode(generic)
-	return string(text), err
-}
-
-// Member is one name and value of an object.
-type Member struct {
-	Name  string
-	Value json.RawMessage
-}
-
-// Members takes a valid JSON object apart, keeping its order. ok is false for any other value.
-func Members(object json.RawMessage) (members []Member, ok bool) {
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return nil, false
-	}
-	for decoder.More() {
-		token, _ := decoder.Token()
-		name, _ := token.(string)
-		member := Member{Name: name}
-		if decoder.Decode(&member.Value) != nil {
-			return nil, false
+func walk(decoder *jsontext.Decoder) *Fault {
+	for objects := 0; ; {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return syntaxFault(decoder, err)
 		}
-		members = append(members, member)
-	}
-	return members, true
-}
-
-// Object puts members together again.
-func Object(members []Member) json.RawMessage {
-	object := []byte{'{'}
-	for i, member := range members {
-		if i > 0 {
-			object = append(object, ',')
+		if token.Kind() == '{' {
+			objects++
 		}
-		object = append(append(append(object, String(member.Name)...), ':'), member.Value...)
+		depth := decoder.StackDepth()
+		container, items := decoder.StackIndex(depth)
+		if container == '{' {
+			items /= 2 // It counts names and values.
+		}
+		switch {
+		case depth > MaxDepth:
+			return &Fault{pathOf(decoder, decoder.StackPointer(), 1), fmt.Sprintf("nests more than %d levels deep", MaxDepth)}
+		case items > MaxItems:
+			return &Fault{pathOf(decoder, decoder.StackPointer(), depth-1), fmt.Sprintf("has more than %d items in one array or object", MaxItems)}
+		case objects > MaxItems:
+			return &Fault{Message: fmt.Sprintf("has more than %d objects", MaxItems)}
+		case depth == 0:
+			if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
+				return &Fault{Message: moreText}
+			}
+			return nil
+		}
 	}
-	return append(object, '}')
 }
 
-// String gives text as a JSON string.
-func String(text string) json.RawMessage {
-	quoted, _ := Encode(text) // Every string can be encoded.
-	return quoted
+func syntaxFault(decoder *jsontext.Decoder, err error) *Fault {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	if !ok {
+		return &Fault{Message: "is not valid JSON: it is empty"}
+	}
+	// The library has no error value for broken text, or for half a surrogate pair.
+	switch cause := syntax.Err.Error(); {
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return &Fault{pathOf(decoder, syntax.JSONPointer, MaxDepth), "is given twice"}
+	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "surrogate"):
+		return &Fault{pathOf(decoder, syntax.JSONPointer, MaxDepth), notUTF8}
+	default:
+		return &Fault{Message: fmt.Sprintf("is not valid JSON: %s, after %d bytes", cause, syntax.ByteOffset)}
+	}
+}
+
+// pathOf writes the first levels of a pointer as "input.layers[2].size". The
+// decoder, which has stopped there, tells an index from a name made of digits.
+func pathOf(decoder *jsontext.Decoder, pointer jsontext.Pointer, levels int) (path string) {
+	level := 0
+	for step := range pointer.Tokens() {
+		if level++; level > levels {
+			break
+		}
+		if container, _ := decoder.StackIndex(min(level, decoder.StackDepth())); container == '[' {
+			path += "[" + step + "]"
+		} else {
+			path += "." + step
+		}
+	}
+	return strings.TrimPrefix(path, ".")
 }

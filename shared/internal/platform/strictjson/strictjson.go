@@ -12,13 +12,19 @@ import (
 	"strings"
 )
 
+const (
+	moreText     = "is not valid JSON: more text follows the value"
+	unknownField = "is not a known field"
+)
+
 // Fault says what is wrong with a JSON text, and where.
 type Fault struct {
 	Field   string
 	Message string
 }
 
-// Decode fills into from text and refuses fields that into lacks.
+// Decode fills into from text and refuses fields that into lacks. It is
+// encoding/json's decoding, which users' own types are written for.
 func Decode(text []byte, into any) *Fault {
 	if raw, ok := into.(*json.RawMessage); ok && json.Valid(text) {
 		*raw = text
@@ -31,7 +37,7 @@ func Decode(text []byte, into any) *Fault {
 		return describe(err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return &Fault{Message: "is not valid JSON: more text follows the value"}
+		return &Fault{Message: moreText}
 	}
 	return nil
 }
@@ -43,7 +49,7 @@ func describe(err error) *Fault {
 	// encoding/json has no error type for an unknown field.
 	if quoted, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		field, _ := strconv.Unquote(quoted)
-		return &Fault{Field: field, Message: "is not a known field"}
+		return &Fault{Field: field, Message: unknownField}
 	}
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return &Fault{Message: "is not valid JSON: " + err.Error()}

@@ -35,7 +35,7 @@ func TestCheckCountsItemsByArrayAndObjectsInAll(t *testing.T) {
 		array(MaxItems + 1):    true,
 		"[" + array(MaxItems) + "," + array(MaxItems) + "]": false,
 		`"` + array(MaxItems+1) + `"`:                       false,
-		"]]],":                                              false, // The decoder reports that.
+		"]]],":                                              true,
 	} {
 		if fault := Check([]byte(text)); (fault != nil) != refused {
 			t.Errorf("%.80s, of %d bytes, gives %v", text, len(text), fault)

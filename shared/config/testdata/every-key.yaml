@@ -1,0 +1,42 @@
+cors_origins: [https://app.example.com]
+max_streams: 5
+tenant_daily_tokens: 1000
+tenants:
+  all: {daily_tokens: 2000}
+queues:
+  reports: &limits
+    concurrency: 1
+    tenant_concurrency: 2
+    requests_per_minute: 3
+    tokens_per_minute: 4
+    max_backlog: 5
+    tenant_backlog: 6
+providers:
+  all:
+    <<: *limits
+    url: https://llm.example.com/v1
+    api_key_env: LLM_KEY
+    api_key_secret: prod/llm
+    api_key_header: api-key
+    headers: {all: blue}
+    omit_stream_options: true
+    timeout: 1m
+    connect_timeout: 2s
+    chunk_timeout: 3s
+    max_attempts: 4
+    circuit_failures: 5
+    circuit_wait: 6s
+models:
+  all: [{provider: all, model: small, max_wait: 30s}]
+endpoints:
+  plain: {url: https://shop.example.com}
+  all:
+    secret_url: &secret {env: A_SECRET, secret: prod/secret}
+    headers: {all: blue}
+    secret_headers: {all: *secret}
+email:
+  senders: [news@example.com]
+  smtp: {host: mail.example.com, port: 465, tls: implicit, username: news, password: *secret}
+functions:
+  all: summarise-orders
+alerts: {secret_url: *secret, every: 10m}
