@@ -10,7 +10,7 @@ help: ## List these targets
 
 run: ## Serve all of Sluice from one process
 	@go build -o .build/sluice ./infra/sluice
-	@exec .build/sluice
+	@exec .build/sluice serve
 
 test: ## Run every test, and name those skipped for want of a program
 	@AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true \

@@ -8,9 +8,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/config"
 )
 
 const (
@@ -174,4 +177,16 @@ func echoReply(w http.ResponseWriter, status int, reply echoObject) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(reply)
+}
+
+// addEchoProvider serves the stand-in on a port of its own, as the provider "llm".
+func addEchoProvider(file *config.File) (stop func(), err error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{Handler: echoProvider(), ReadHeaderTimeout: 10 * time.Second}
+	go func() { _ = server.Serve(listener) }()
+	file.Providers = map[string]config.Provider{"llm": {URL: "http://" + listener.Addr().String() + "/v1", Limits: file.Queues["llm"]}}
+	return func() { _ = server.Close() }, nil
 }

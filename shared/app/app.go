@@ -6,18 +6,25 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/dispatch"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/internal/reap"
+	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/internal/webhooks"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -26,9 +33,15 @@ const defaultAlertsEvery = 5 * time.Minute
 
 // App is one Sluice deployment, as seen from one process.
 type App struct {
-	jobs    *submit.Service
-	worker  *work.Worker
-	secrets *secret.Resolver
+	settings config.Settings
+	secrets  *secret.Resolver
+	redis    *store.Redis
+	queue    *queue.Store
+	access   *access.Store
+	blobs    blob.Store
+	submit   *submit.Service
+	sender   *webhooks.Sender
+	worker   *work.Worker
 }
 
 // New builds an App with the built-in kinds and the given ones. It makes no
@@ -40,55 +53,62 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	if settings.Namespace == "" || settings.Lease <= 0 || settings.IOSlots <= 0 || settings.CPUSlots <= 0 || settings.ResultTTLSec <= 0 {
 		return nil, errors.New("the settings lack their defaults: begin with those of config.Load")
 	}
-	service := &submit.Service{Settings: settings}
-	a := &App{jobs: service, worker: &work.Worker{Jobs: service, HTTP: outbound.Guarded(settings.AllowNets)}, secrets: &secret.Resolver{}}
-
-	var err error
-	if service.Kinds, err = submit.NewCatalog(slices.Concat(a.builtInKinds(), kinds), a.internalKinds()); err != nil {
-		return nil, err
-	}
-	if service.Queue, err = a.openQueue(); err != nil {
-		return nil, err
-	}
-	if settings.Bucket != "" {
-		service.Blobs = blob.NewS3(settings.Bucket)
-	} else {
-		service.Blobs = blob.NewFolder(settings.DataDir, service.Queue.LinkSecret)
-	}
-	if settings.DispatcherFunction != "" {
-		service.WakeDispatcher = func(ctx context.Context) error { return wakeDispatcher(ctx, settings.DispatcherFunction) }
-	}
-	return a, nil
-}
-
-func (a *App) openQueue() (*queue.Store, error) {
-	settings := a.jobs.Settings
-	queues, err := a.jobs.Kinds.Queues(settings.File)
+	a := &App{settings: settings, secrets: &secret.Resolver{}, submit: &submit.Service{}}
+	a.sender = &webhooks.Sender{Secrets: a.secrets, Alerts: settings.File.Alerts, Namespace: settings.Namespace, PublicURL: settings.PublicURL}
+	guarded := outbound.Guarded(settings.AllowNets)
+	// Sluice's own kinds use the queue, whose configuration depends on the kinds. So they get it last.
+	catalog, err := submit.NewCatalog(slices.Concat(a.builtInKinds(guarded), kinds), a.internalKinds(guarded))
 	if err != nil {
 		return nil, err
 	}
-	options := queue.Options{
-		URL: settings.RedisURL, Cluster: settings.RedisCluster, Namespace: settings.Namespace, Lease: settings.Lease, Queues: queues,
+	if err := a.openStores(catalog); err != nil {
+		return nil, err
 	}
+	*a.submit = *submit.New(a.queue, a.blobs, catalog, settings.File, time.Duration(settings.ResultTTLSec)*time.Second)
+	if settings.DispatcherFunction != "" {
+		a.submit.WakeDispatcher = func(ctx context.Context) error { return wakeDispatcher(ctx, settings.DispatcherFunction) }
+	}
+	a.sender.Jobs, a.sender.Access = submit.Reader{Queue: a.queue, Blobs: a.blobs}, a.access
+	a.worker = &work.Worker{Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded}
+	return a, nil
+}
+
+func (a *App) openStores(catalog submit.Catalog) error {
+	settings := a.settings
+	queues, err := catalog.Queues(settings.File)
+	if err != nil {
+		return err
+	}
+	where := store.Options{URL: settings.RedisURL, Cluster: settings.RedisCluster, Namespace: settings.Namespace}
 	if settings.RedisPasswordSecret != "" {
-		options.Password = func(ctx context.Context) (string, error) {
+		where.Password = func(ctx context.Context) (string, error) {
 			return a.secrets.Resolve(ctx, config.Secret{Secret: settings.RedisPasswordSecret})
 		}
 	}
+	if a.redis, err = store.Open(where); err != nil {
+		return err
+	}
+	options := queue.Options{Lease: settings.Lease, Queues: queues}
 	if alerts := settings.File.Alerts; alerts.URL != "" || alerts.SecretURL != (config.Secret{}) {
 		options.AlertsEvery = cmp.Or(time.Duration(alerts.Every), defaultAlertsEvery)
 	}
-	return queue.Open(options)
+	a.queue, a.access = queue.New(a.redis, options), access.New(a.redis)
+	if settings.Bucket != "" {
+		a.blobs = blob.NewS3(settings.Bucket)
+	} else {
+		a.blobs = blob.NewFolder(settings.DataDir, a.access.LinkSecret)
+	}
+	return nil
 }
 
 // Submit queues a job as POST /v1/jobs does for an admin, and gives its id.
 // A bad request gives a *job.FieldError.
 func (a *App) Submit(ctx context.Context, request job.Request) (id string, err error) {
-	prepared, err := a.jobs.Prepare(submit.Caller{}, request)
+	prepared, err := a.submit.Prepare(submit.Caller{}, request)
 	if err != nil {
 		return "", err
 	}
-	submitted, err := a.jobs.Submit(ctx, prepared, false)
+	submitted, err := a.submit.Submit(ctx, prepared, false)
 	if err != nil {
 		return "", err
 	}
@@ -96,24 +116,38 @@ func (a *App) Submit(ctx context.Context, request job.Request) (id string, err e
 }
 
 // Close ends the App's connections. Call it after Serve has returned.
-func (a *App) Close() error { return a.jobs.Queue.Close() }
+func (a *App) Close() error {
+	a.queue.Close()
+	return a.redis.Close()
+}
 
 func (a *App) hasAdminKey() bool {
-	return a.jobs.Settings.AdminKey != "" || a.jobs.Settings.AdminKeySecret != ""
+	return a.settings.AdminKey != "" || a.settings.AdminKeySecret != ""
 }
 
 func (a *App) adminKey(ctx context.Context) (string, error) {
-	if key := a.jobs.Settings.AdminKey; key != "" {
+	if key := a.settings.AdminKey; key != "" {
 		return key, nil
 	}
-	return a.secrets.Resolve(ctx, config.Secret{Secret: a.jobs.Settings.AdminKeySecret})
+	return a.secrets.Resolve(ctx, config.Secret{Secret: a.settings.AdminKeySecret})
 }
 
-func (a *App) api(service *submit.Service, deployed bool) http.Handler {
-	return api.New(service, api.Options{AdminKey: a.adminKey, Deployed: deployed})
+func (a *App) api(deployed bool) http.Handler {
+	file := a.settings.File
+	return api.New(api.Options{
+		Options: web.Options{
+			Access: a.access, AdminKey: a.adminKey, Deployed: deployed,
+			PublicURL: a.settings.PublicURL, CORSOrigins: file.CORSOrigins, MaxStreams: file.MaxStreams, Lease: a.settings.Lease,
+		},
+		Queue: a.queue, Blobs: a.blobs, Submit: a.submit, Models: slices.Sorted(maps.Keys(file.Models)),
+	})
 }
 
-func (a *App) dispatcher(invoke func(context.Context, queue.Booking) error) *dispatch.Dispatcher {
-	capacity := queue.Capacity{Life: work.Life, IOSlots: a.jobs.Settings.IOSlots, CPUSlots: a.jobs.Settings.CPUSlots}
-	return &dispatch.Dispatcher{Jobs: a.jobs, Capacity: capacity, Invoke: invoke}
+func (a *App) reaper() reap.Reaper {
+	return reap.Reaper{Queue: a.queue, Blobs: a.blobs, FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, a.submit) }}
+}
+
+func (a *App) dispatcher(invoke func(context.Context, queue.Launch) error) *dispatch.Dispatcher {
+	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots}
+	return &dispatch.Dispatcher{Queue: a.queue, Reaper: a.reaper(), Capacity: capacity, Invoke: invoke}
 }

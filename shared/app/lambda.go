@@ -17,7 +17,6 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/metrics"
 	"github.com/sluiceq/sluice/shared/internal/platform/gateway"
-	"github.com/sluiceq/sluice/shared/internal/reap"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
@@ -68,7 +67,7 @@ func lambdaHandler(function Function, kinds []job.Definition) (any, error) {
 	a.readSecretsEarly(function)
 	switch function {
 	case API:
-		return gateway.Handler(a.api(a.jobs, true)), nil
+		return gateway.Handler(a.api(true)), nil
 	case Dispatcher:
 		return a.onDispatcherEvent, nil
 	case Worker:
@@ -92,7 +91,7 @@ func limitMemory() {
 func (a *App) readSecretsEarly(function Function) {
 	ctx, cancel := context.WithTimeout(context.Background(), earlyReadTimeout)
 	defer cancel()
-	_, _ = a.secrets.Resolve(ctx, config.Secret{Secret: a.jobs.Settings.RedisPasswordSecret})
+	_, _ = a.secrets.Resolve(ctx, config.Secret{Secret: a.settings.RedisPasswordSecret})
 	if function == API {
 		_, _ = a.adminKey(ctx)
 	}
@@ -124,24 +123,24 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 	}
 	if runFor > 0 {
 		// A slow first connection must not use up a short stay.
-		if _, err := a.jobs.Queue.Now(ctx); err != nil {
+		if _, err := a.queue.Now(ctx); err != nil {
 			return dispatcherReply{}, err
 		}
 		ctx, cancel = context.WithTimeout(ctx, runFor)
 		defer cancel()
 	}
 
-	settings := a.jobs.Settings
+	settings := a.settings
 	functions := map[queue.Class]string{queue.IO: settings.WorkerFunction, queue.CPU: cmp.Or(settings.CPUWorkerFunction, settings.WorkerFunction)}
 	reply := dispatcherReply{Workers: []workerEvent{}}
 	var listing sync.Mutex
-	dispatched := a.dispatcher(func(ctx context.Context, booking queue.Booking) error {
-		if function := functions[booking.Class]; function != "" {
-			return invoke(ctx, function, workerEvent{Worker: booking.Worker})
+	dispatched := a.dispatcher(func(ctx context.Context, launch queue.Launch) error {
+		if function := functions[launch.Class]; function != "" {
+			return invoke(ctx, function, workerEvent{Worker: launch.Worker})
 		}
 		listing.Lock()
 		defer listing.Unlock()
-		reply.Workers = append(reply.Workers, workerEvent{Worker: booking.Worker})
+		reply.Workers = append(reply.Workers, workerEvent{Worker: launch.Worker})
 		return nil
 	}).Run(ctx, runFor <= 0)
 	reply.Dispatched = dispatched
@@ -149,12 +148,12 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 		return reply, nil
 	}
 	// Having nothing to do must not look the same as having no Redis.
-	_, err := a.jobs.Queue.Now(context.WithoutCancel(ctx))
+	_, err := a.queue.Now(context.WithoutCancel(ctx))
 	return reply, err
 }
 
 type workerEvent struct {
-	// Worker is the booking to work as. Empty takes every one that waits to be invoked.
+	// Worker is the launched worker to be. Empty takes every one that waits to be invoked.
 	Worker string `json:"worker"`
 }
 
@@ -165,7 +164,7 @@ type workerReply struct {
 func (a *App) onWorkerEvent(ctx context.Context, event workerEvent) (reply workerReply, err error) {
 	workers := []string{event.Worker}
 	if event.Worker == "" {
-		workers, err = a.jobs.Queue.Uninvoked(ctx)
+		workers, err = a.queue.Uninvoked(ctx)
 	}
 	invocation, _ := lambdacontext.FromContext(ctx)
 	for i := 0; i < len(workers) && err == nil; i++ {
@@ -187,9 +186,9 @@ type reaperReply struct {
 func (a *App) onReaperEvent(ctx context.Context) (reaperReply, error) {
 	sweeping, cancel := beforeTheEnd(ctx)
 	defer cancel()
-	reclaimed, err := reap.Run(sweeping, a.jobs)
+	reclaimed, err := a.reaper().Run(sweeping)
 	if err == nil {
-		err = metrics.WriteEMF(ctx, os.Stdout, a.jobs.Queue, a.jobs.Settings.Namespace)
+		err = metrics.WriteEMF(ctx, os.Stdout, a.queue, a.settings.Namespace)
 	}
 	return reaperReply{Reclaimed: reclaimed}, err
 }

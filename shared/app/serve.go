@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
-	"github.com/sluiceq/sluice/shared/internal/reap"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/work"
 )
@@ -32,17 +32,15 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		return fmt.Errorf("%s is not a loopback address: set SLUICE_ADMIN_KEY, or anyone who reaches it is an admin", listener.Addr())
 	}
 	// The API makes links from each request's own address. Workers have no request to go by.
-	server := &http.Server{Handler: a.api(new(*a.jobs), false), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	if a.jobs.Settings.PublicURL == "" {
-		a.jobs.Settings.PublicURL = "http://" + listener.Addr().String()
-	}
+	server := &http.Server{Handler: a.api(false), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	a.sender.PublicURL = cmp.Or(a.settings.PublicURL, "http://"+listener.Addr().String())
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	var functions sync.WaitGroup
 	defer functions.Wait()
 	// A first sweep, so that the first request finds a dispatcher live. The dispatcher reports a failure.
-	_, _ = a.jobs.Queue.Sweep(ctx, a.jobs.Queue.NewDispatcherID(ctx))
+	_, _ = a.queue.Sweep(ctx, a.queue.NewDispatcherID(ctx))
 	functions.Go(func() { a.dispatchHere(ctx) })
 	functions.Go(func() { a.reapOnSchedule(ctx) })
 	functions.Go(func() {
@@ -67,10 +65,10 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 func (a *App) dispatchHere(ctx context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	a.dispatcher(func(_ context.Context, booking queue.Booking) error {
+	a.dispatcher(func(_ context.Context, launch queue.Launch) error {
 		workers.Go(func() {
-			if _, err := a.worker.Run(ctx, booking.Worker, ""); err != nil && !errors.Is(err, work.ErrAbandoned) {
-				slog.Error("a worker could not start", "worker", booking.Worker, "error", err)
+			if _, err := a.worker.Run(ctx, launch.Worker, ""); err != nil && !errors.Is(err, work.ErrAbandoned) {
+				slog.Error("a worker could not start", "worker", launch.Worker, "error", err)
 			}
 		})
 		return nil
@@ -80,7 +78,7 @@ func (a *App) dispatchHere(ctx context.Context) {
 func (a *App) reapOnSchedule(ctx context.Context) {
 	for ctx.Err() == nil {
 		turn, cancel := context.WithTimeout(ctx, reaperEvery)
-		_, _ = reap.Run(turn, a.jobs) // It logs its errors.
+		_, _ = a.reaper().Run(turn) // It logs its errors.
 		<-turn.Done()
 		cancel()
 	}

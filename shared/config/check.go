@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -95,7 +96,7 @@ func (r *report) checkProvider(name string, p Provider) {
 	for field, timeout := range map[string]job.Duration{
 		"timeout": p.Timeout, "connect_timeout": p.ConnectTimeout, "chunk_timeout": p.ChunkTimeout,
 	} {
-		r.require(time.Duration(timeout) <= job.MaxTimeout, key+"."+field, "must be at most "+job.Duration(job.MaxTimeout).String())
+		r.require(time.Duration(timeout) <= handler.MaxTimeout, key+"."+field, "must be at most "+job.Duration(handler.MaxTimeout).String())
 	}
 }
 

@@ -20,8 +20,3 @@ func Exponential(base, limit time.Duration) Backoff {
 		return wait - rand.N(wait/4+1)
 	}
 }
-
-// Linear waits min(limit, step·n) after attempt n.
-func Linear(step, limit time.Duration) Backoff {
-	return func(attempt int) time.Duration { return min(limit, step*time.Duration(attempt)) }
-}

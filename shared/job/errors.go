@@ -3,6 +3,8 @@ package job
 import (
 	"fmt"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 )
 
 // Error is why an attempt or a job failed. A handler returns one, wrapped or
@@ -38,25 +40,8 @@ func Invalid(field, format string, args ...any) error {
 	return &FieldError{Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
-// Verdict is an error that also says what happens to the job next. Any other
-// error from a handler spends an attempt and is retried after the kind's backoff.
-type Verdict struct {
-	Err error
-	// Permanent fails the job now.
-	Permanent bool
-	// Unknown leaves the choice to the job's IfLost.
-	Unknown bool
-	// Free spends no attempt.
-	Free bool
-	// Wait replaces the kind's backoff, unless it is zero.
-	Wait time.Duration
-}
-
-func (v *Verdict) Error() string { return v.Err.Error() }
-func (v *Verdict) Unwrap() error { return v.Err }
-
 // mark leaves nil as it is, so that a handler can mark whatever a call returned.
-func mark(verdict Verdict) error {
+func mark(verdict handler.Verdict) error {
 	if verdict.Err == nil {
 		return nil
 	}
@@ -64,17 +49,19 @@ func mark(verdict Verdict) error {
 }
 
 // Permanent marks an error that no retry can mend.
-func Permanent(err error) error { return mark(Verdict{Err: err, Permanent: true}) }
+func Permanent(err error) error { return mark(handler.Verdict{Err: err, Permanent: true}) }
 
 // RetryAfter marks a passing error whose source said how long to wait.
-func RetryAfter(err error, wait time.Duration) error { return mark(Verdict{Err: err, Wait: wait}) }
+func RetryAfter(err error, wait time.Duration) error {
+	return mark(handler.Verdict{Err: err, Wait: wait})
+}
 
 // OutcomeUnknown marks an error after which the side effect may or may not
 // have happened, such as a reply that was cut off.
-func OutcomeUnknown(err error) error { return mark(Verdict{Err: err, Unknown: true}) }
+func OutcomeUnknown(err error) error { return mark(handler.Verdict{Err: err, Unknown: true}) }
 
 // Snooze runs the job again after wait and spends no attempt. The job's
 // deadline still holds.
 func Snooze(wait time.Duration) error {
-	return &Verdict{Err: Errorf("snoozed", "the handler asked to run again in %s", wait), Free: true, Wait: wait}
+	return &handler.Verdict{Err: Errorf("snoozed", "the handler asked to run again in %s", wait), Free: true, Wait: wait}
 }

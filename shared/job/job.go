@@ -42,10 +42,6 @@ const (
 	FailIfLost  IfLost = "fail"
 )
 
-// MaxTimeout is the longest attempt. It leaves a Lambda one minute to start
-// and to store the outcome.
-const MaxTimeout = 14 * time.Minute
-
 // Request describes a job to submit. Only Kind and Input are required.
 type Request struct {
 	Kind           string          `json:"kind" doc:"What to run, such as llm.chat"`

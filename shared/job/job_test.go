@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -42,7 +43,7 @@ func TestExponentialBackoffDoublesUpToItsLimitWithJitter(t *testing.T) {
 }
 
 func TestLinearBackoffGrowsByItsStepUpToItsLimit(t *testing.T) {
-	backoff := job.Linear(300*time.Millisecond, 5*time.Second)
+	backoff := handler.Linear(300*time.Millisecond, 5*time.Second)
 	if backoff(2) != 600*time.Millisecond || backoff(17) != 5*time.Second {
 		t.Errorf("waits are %s and %s", backoff(2), backoff(17))
 	}

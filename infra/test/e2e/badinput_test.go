@@ -74,7 +74,7 @@ func TestJobReachesLoopbackOnlyWhereThatIsAllowed(t *testing.T) {
 	id := a.submit(job.Request{Kind: "http.request", Input: kit.Encode(object{"url": server.URL})})
 	a.fails(id, "address_refused")
 	equal(t, "visits", visits.Load(), 0)
-	a.interrupt()
+	a.Interrupt()
 
 	b := s.start("SLUICE_ALLOW_NETS=127.0.0.1")
 	b.ok("POST", "/v1/jobs/"+id+"/retry", nil)

@@ -31,7 +31,7 @@ func TestKilledProcessesJobRunsAgainWithin20Seconds(t *testing.T) {
 	s.awaitActive(2)
 	b := s.start() // The leases are still fresh, which is the worst case.
 	killed := time.Now()
-	a.kill()
+	a.Kill()
 
 	took := s.called("again", 2).Start.Sub(killed)
 	t.Logf("running again %s after kill -9", rounded(took))
@@ -48,7 +48,7 @@ func TestJobsOutliveEveryProcess(t *testing.T) {
 	a := s.start()
 	a.submitMany(40, numberedChat)
 	s.awaitActive(4)
-	a.kill()
+	a.Kill()
 	s.llm.Behave(nil)
 
 	equal(t, "counts", s.start().drained("llm"), counts{Done: 40})
@@ -89,7 +89,7 @@ func TestThawedWorkerChangesNothing(t *testing.T) {
 			id := a.submit(request)
 			stale := kit.Receive(t, "the first attempt", attempts)
 			b := s.start("SLUICE_ALLOW_NETS=127.0.0.1")
-			a.signal(syscall.SIGSTOP)
+			a.Signal(syscall.SIGSTOP)
 			current := kit.Receive(t, "the second attempt", attempts)
 			live := b.events(id)
 			current(move{Progress: 0.25, Delta: "from B"})
@@ -102,8 +102,8 @@ func TestThawedWorkerChangesNothing(t *testing.T) {
 
 			stale(move{Progress: 0.75, Delta: "from A"})
 			stale(move{Result: "A"})
-			a.signal(syscall.SIGCONT)
-			a.awaitLog("outcome was refused")
+			a.Signal(syscall.SIGCONT)
+			a.AwaitLog("outcome was refused")
 			equal(t, "progress", b.Job(id).Progress, before)
 			if !successorEndsFirst {
 				equal(t, "the state", b.Job(id).State, job.Running)

@@ -73,7 +73,7 @@ func TestFullRedisRefusesSubmitsAndStillDrains(t *testing.T) {
 func TestDamagedRecordFailsItsOwnJobAndBlocksNoOther(t *testing.T) {
 	s := newSystem(t, setup{redisArgs: []string{"--maxmemory", "64mb", "--maxmemory-policy", "volatile-lru"}, llm: "concurrency: 1"})
 	a := s.start()
-	a.awaitLog("volatile-lru")
+	a.AwaitLog("volatile-lru")
 	a.patch("llm", object{"paused": true})
 	damages := map[string]func(key string) error{
 		"evicted":     func(key string) error { return s.redis.Del(t.Context(), key).Err() },

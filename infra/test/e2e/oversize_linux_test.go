@@ -42,13 +42,13 @@ func TestOversizedAndOverNestedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	} {
 		a := s.start()
 		r := a.Do("POST", c.path, []byte(c.body))
-		peakBytes, err := lambdahost.PeakBytes(a.command.Process.Pid)
+		peakBytes, err := lambdahost.PeakBytes(a.Command.Process.Pid)
 		kit.Check(t, err)
 		peak := peakBytes >> 20
 		t.Logf("%s: %d in %s, with a peak of %d MB", c.name, r.Status, rounded(r.Took), peak)
 		if r.Status != c.status || peak > memoryCapMB {
 			t.Errorf("%s: %d %.200s, with a peak of %d MB", c.name, r.Status, r.Body, peak)
 		}
-		a.kill()
+		a.Kill()
 	}
 }

@@ -200,8 +200,8 @@ func TestBadKeyHoldsJobsUntilTheOperatorMendsIt(t *testing.T) {
 	calls := s.llm.Calls()
 	notBefore(t, calls[1], calls[0].End.Add(time.Second))
 	notBefore(t, calls[2], calls[1].End.Add(2*time.Second))
-	a.interrupt()
-	if log := a.log(); strings.Contains(log, "wrong-key") || strings.Contains(log, "private") {
+	a.Interrupt()
+	if log := a.Log(); strings.Contains(log, "wrong-key") || strings.Contains(log, "private") {
 		t.Error("the log holds the key or a prompt")
 	}
 	equal(t, "counts", s.start("TEST_KEY=right-key").drained("llm"), counts{Done: 20})

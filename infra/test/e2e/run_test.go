@@ -15,7 +15,7 @@ import (
 // printedCurl runs the greeting's command as a user who pastes it would, and gives the job's id.
 func (p *process) printedCurl(env ...string) string {
 	p.T.Helper()
-	command := exec.Command("sh", "-c", regexp.MustCompile(`curl .*`).FindString(p.log()))
+	command := exec.Command("sh", "-c", regexp.MustCompile(`curl .*`).FindString(p.Log()))
 	command.Env = append(command.Environ(), append(env, "no_proxy=*")...)
 	output, err := command.Output()
 	kit.Check(p.T, err)
@@ -31,7 +31,7 @@ func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
 	kit.Needs(t, "curl", "curl")
 	takeTurn(t, ordinary)
 	p := launch(t, exec.Command("make", "-C", kit.Path("."), "run"), "SLUICE_DATA="+t.TempDir())
-	if !strings.Contains(p.log(), "in memory") {
+	if !strings.Contains(p.Log(), "in memory") {
 		t.Error("it does not say that its Redis is in memory")
 	}
 	equal(t, "the result of the printed curl", string(p.done(p.printedCurl()).Result), `{"hello":"world"}`)
@@ -39,7 +39,7 @@ func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
 	if answer := p.events(id).rest("").text; !strings.Contains(answer, "anyone there?") || !strings.Contains(answer, "echo") {
 		t.Errorf("the built-in provider answered %q", answer)
 	}
-	p.interrupt()
+	p.Interrupt()
 	if _, err := p.Try("GET", "/healthz", nil); err == nil {
 		t.Error("the server outlived make")
 	}
@@ -48,7 +48,7 @@ func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
 func TestEmbeddedRedisRunsJobsAgainstLLMURL(t *testing.T) {
 	takeTurn(t, ordinary)
 	provider := fakeprovider.ForTest(t, firstTry(fakeprovider.ServerError()))
-	p := launch(t, exec.Command(program("sluice")), "SLUICE_DATA="+t.TempDir(), "LLM_URL="+provider.URL()+"/chat/completions", "LLM_API_KEY=sesame")
+	p := launch(t, exec.Command(program("sluice"), "serve"), "SLUICE_DATA="+t.TempDir(), "LLM_URL="+provider.URL()+"/chat/completions", "LLM_API_KEY=sesame")
 	retried := p.done(p.submit(chat("hello")))
 	equal(t, "the answer", answerOf(t, retried), "hello")
 	equal(t, "attempts", len(retried.Attempts), 2)
@@ -61,7 +61,7 @@ func TestPrintedCurlWorksWithARealRedisAndAKey(t *testing.T) {
 	p := newSystem(t, setup{}).start("SLUICE_ADMIN_KEY=" + key)
 	id := p.printedCurl("SLUICE_ADMIN_KEY=" + key)
 	equal(t, "the state", kit.Decode[job.Job](t, p.ok("GET", "/v1/jobs/"+id+"?wait=25s", nil, "Authorization", "Bearer "+key)).State, job.Done)
-	if strings.Contains(p.log(), "in memory") || strings.Contains(p.log(), key) {
+	if strings.Contains(p.Log(), "in memory") || strings.Contains(p.Log(), key) {
 		t.Error("the log calls a real Redis one in memory, or holds the key")
 	}
 }
@@ -76,9 +76,9 @@ func TestCtrlCHandsRunningJobsBack(t *testing.T) {
 	b := s.start()
 
 	pressed := time.Now()
-	a.interrupt()
+	a.Interrupt()
 	t.Logf("the process ended after %s", rounded(time.Since(pressed)))
-	equal(t, "the exit code", a.command.ProcessState.ExitCode(), 0)
+	equal(t, "the exit code", a.Command.ProcessState.ExitCode(), 0)
 	equal(t, "counts", b.drained("llm"), counts{Done: 10})
 	t.Logf("all ran again within %s", rounded(s.llm.Calls()[19].Start.Sub(pressed)))
 }

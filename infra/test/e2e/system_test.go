@@ -6,10 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -89,7 +86,7 @@ func (s *system) start(env ...string) *process {
 	s.t.Helper()
 	starting <- struct{}{}
 	defer func() { <-starting }()
-	return launch(s.t, exec.Command(program(s.program)), slices.Concat(s.env, env)...)
+	return launch(s.t, exec.Command(program(s.program), "serve"), slices.Concat(s.env, env)...)
 }
 
 func (s *system) startTwo(env ...string) (a, b *process) {
@@ -117,81 +114,11 @@ func (s *system) awaitActive(n int) {
 // process is one running Sluice, and a client of its API.
 type process struct {
 	client
-	command *exec.Cmd
-	logPath string
-	exited  chan struct{}
+	*kit.Process
 }
 
-var (
-	greeting = regexp.MustCompile(`(?s)listening on (http://[\d.:]+).*curl .*\n`)
-	// ownSettings are the variables by which a developer's shell could reach into a test.
-	ownSettings = regexp.MustCompile(`^(SLUICE_|REDIS_|LLM_|RESULT_TTL|AWS_|(?i:https?_proxy))`)
-)
-
-// launch runs command in a process group of its own, as a terminal would, and waits for its greeting.
 func launch(t *testing.T, command *exec.Cmd, env ...string) *process {
 	t.Helper()
-	p := &process{command: command, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
-	log, err := os.Create(p.logPath)
-	kit.Check(t, err)
-	defer log.Close()
-	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
-	command.Env = slices.Concat(slices.DeleteFunc(os.Environ(), ownSettings.MatchString), []string{
-		"SLUICE_ADDR=127.0.0.1:0", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test", "AWS_EC2_METADATA_DISABLED=true",
-	}, env)
-	kit.Check(t, command.Start())
-	go func() {
-		_ = command.Wait()
-		close(p.exited)
-	}()
-	t.Cleanup(func() {
-		p.kill()
-		if lines := strings.SplitAfter(p.log(), "\n"); t.Failed() {
-			t.Logf("the end of the log of %s:\n%s", p.URL, strings.Join(lines[max(0, len(lines)-20):], ""))
-		}
-	})
-	// make run may have to compile first.
-	kit.Within(t, 5*kit.Patience, "the greeting", func() bool { return !p.alive() || greeting.MatchString(p.log()) })
-	if !p.alive() {
-		t.Fatal("the process ended")
-	}
-	p.client = client{kit.Client{T: t, URL: greeting.FindStringSubmatch(p.log())[1]}}
-	return p
-}
-
-func (p *process) log() string {
-	text, _ := os.ReadFile(p.logPath)
-	return string(text)
-}
-
-func (p *process) awaitLog(text string) {
-	p.T.Helper()
-	kit.Eventually(p.T, fmt.Sprintf("%q in the log", text), func() bool { return strings.Contains(p.log(), text) })
-}
-
-func (p *process) alive() bool {
-	select {
-	case <-p.exited:
-		return false
-	default:
-		return true
-	}
-}
-
-func (p *process) signal(signal syscall.Signal) {
-	if p.alive() {
-		_ = syscall.Kill(-p.command.Process.Pid, signal)
-	}
-}
-
-func (p *process) kill() {
-	p.signal(syscall.SIGKILL)
-	<-p.exited
-}
-
-// interrupt presses Ctrl-C, and waits for the process to end.
-func (p *process) interrupt() {
-	p.T.Helper()
-	p.signal(syscall.SIGINT)
-	kit.Receive(p.T, "the process to end", p.exited)
+	p, api := kit.Launch(t, command, env...)
+	return &process{client{api}, p}
 }

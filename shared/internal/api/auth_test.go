@@ -9,13 +9,17 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -29,16 +33,15 @@ func startAPIAlone(t *testing.T, adminKey string, keyErr error) kit.Client {
 
 func startAPIOn(t *testing.T, redisURL, adminKey string, keyErr error) kit.Client {
 	t.Helper()
-	service := &submit.Service{Settings: testapp.SettingsOn(t, redisURL)}
-	service.Kinds, _ = submit.NewCatalog([]job.Definition{echo.Kind}, nil)
-	queues, _ := service.Kinds.Queues(config.File{})
-	store, err := queue.Open(queue.Options{URL: service.Settings.RedisURL, Namespace: "sluice", Lease: service.Settings.Lease, Queues: queues})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
-	service.Queue, service.Blobs = store, blob.NewFolder(t.TempDir(), store.LinkSecret)
-	server := httptest.NewServer(api.New(service, api.Options{Deployed: true, AdminKey: func(context.Context) (string, error) { return adminKey, keyErr }}))
+	kinds := kit.Must(submit.NewCatalog([]job.Definition{echo.Kind}, nil))
+	redis := kit.Must(store.Open(store.Options{URL: redisURL, Namespace: "sluice"}))
+	t.Cleanup(func() { _ = redis.Close() })
+	jobs, keys := queue.New(redis, queue.Options{Lease: 15 * time.Second, Queues: kit.Must(kinds.Queues(config.File{}))}), access.New(redis)
+	blobs := blob.NewFolder(t.TempDir(), keys.LinkSecret)
+	server := httptest.NewServer(api.New(api.Options{
+		Options: web.Options{Access: keys, Deployed: true, Lease: jobs.Lease(), AdminKey: func(context.Context) (string, error) { return adminKey, keyErr }},
+		Queue:   jobs, Blobs: blobs, Submit: submit.New(jobs, blobs, kinds, config.File{}, time.Hour),
+	}))
 	t.Cleanup(server.Close)
 	return kit.Client{T: t, URL: server.URL, Key: adminKey}
 }

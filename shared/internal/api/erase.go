@@ -4,38 +4,38 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
-func init() {
-	register(route{
-		pattern: "DELETE /v1/tenants/{tenant}", summary: "Cancel and erase everything of a tenant", allow: submitters,
-		handle: (*call).eraseTenant, status: http.StatusNoContent,
-	})
-}
-
-func (c *call) eraseTenant() error {
-	tenant, err := c.tenantFilter(c.r.PathValue("tenant"))
+func (s *server) eraseTenant(c *web.Call) error {
+	tenant, err := c.TenantFilter(c.R.PathValue("tenant"))
 	if err != nil {
 		return err
 	}
 	erase := func(sparedKey string) error {
-		return c.jobs.Queue.EraseTenant(c.ctx, tenant, sparedKey, markedDeleter{c.jobs.Blobs}, blob.TenantFolder(tenant))
+		// The keys go first, since they can make new jobs.
+		if err := s.Access.EraseKeys(c.Ctx, tenant, sparedKey); err != nil {
+			return err
+		}
+		if err := s.Queue.EraseTenant(c.Ctx, tenant, markedDeleter{s.Blobs}, blob.TenantFolder(tenant)); err != nil {
+			return err
+		}
+		return s.Access.EraseWebhookSecret(c.Ctx, tenant)
 	}
 	// A tenant's own key outlasts the first pass, so that it can ask again after a
 	// failure. The second pass takes the key, and whatever it made meanwhile.
-	if err = erase(c.keyID); err == nil && c.role == roleTenant {
+	if err = erase(c.KeyID); err == nil && c.Role == web.RoleTenant {
 		err = erase("")
 	}
 	if err != nil {
-		return c.unfinished(err)
+		return unfinished(c, err)
 	}
-	c.log(slog.LevelInfo, "tenant erased", "tenant", tenant)
-	return c.noContent()
+	c.Log(slog.LevelInfo, "tenant erased", "tenant", tenant)
+	return c.NoContent()
 }
 
 // markedDeleter tells the blob store's failures from Redis's.
@@ -53,9 +53,9 @@ func blobFailure(err error) error {
 }
 
 // unfinished is for work that goes on where it stopped: running out of time is then no fault of Redis's.
-func (c *call) unfinished(err error) error {
-	if deadline, has := c.ctx.Deadline(); has && !time.Now().Before(deadline) {
-		return unavailable("unfinished", time.Second, "part is done, and there was no time for the rest: send the request again")
+func unfinished(c *web.Call, err error) error {
+	if deadline, has := c.Ctx.Deadline(); has && !time.Now().Before(deadline) {
+		return web.Unavailable("unfinished", time.Second, "part is done, and there was no time for the rest: send the request again")
 	}
 	return err
 }

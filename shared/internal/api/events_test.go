@@ -151,7 +151,7 @@ func TestStreamsAreCappedAcrossProcesses(t *testing.T) {
 	other.Do(http.MethodHead, "/v1/jobs/"+held.ID+"/events", nil).Want(http.StatusOK)
 	other.Do(http.MethodGet, "/v1/jobs/"+ended+"/events", nil).Want(http.StatusOK)
 	open.Close()
-	kit.Eventually(t, "the place is free", func() bool {
+	kit.Eventually(t, "the slot is free", func() bool {
 		response, err := http.Get(strings.Replace(held.EventsURL, server.URL, other.URL, 1))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})

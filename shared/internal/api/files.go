@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -23,27 +25,6 @@ const (
 	defaultFileKeep     = 24 * time.Hour
 	uploadLinkLasts     = time.Hour
 )
-
-func init() {
-	register(
-		route{
-			pattern: "POST /v1/files", summary: "Store the body as a file", allow: submitters, handle: (*call).createFile,
-			query:     []parameter{{"tenant", "Whose jobs may read it"}, {"keep", "How long it is kept: 24h by default"}},
-			bodyMedia: "application/octet-stream", reply: fileView{}, status: http.StatusCreated,
-		},
-		route{
-			pattern: "POST /v1/uploads", summary: "Make a link to PUT a large file to", allow: submitters, handle: (*call).createUpload,
-			body: uploadRequest{}, reply: fileView{}, status: http.StatusCreated,
-		},
-		route{pattern: "GET /v1/files/{id}", summary: "Describe a file, with a link to it", allow: readers, handle: (*call).getFile, reply: fileView{}},
-		route{
-			pattern: "DELETE /v1/files/{id}", summary: "Cancel the jobs that need a file, and erase it", allow: submitters,
-			handle: (*call).deleteFile, status: http.StatusNoContent,
-		},
-		route{pattern: "GET " + blob.LinkPath, allow: public, anyQuery: true, hidden: true, handle: (*call).serveBlobLink},
-		route{pattern: "PUT " + blob.LinkPath, allow: public, anyQuery: true, hidden: true, handle: (*call).serveBlobLink},
-	)
-}
 
 type uploadRequest struct {
 	Bytes  int64        `json:"bytes" doc:"The file's exact size, from 1 byte to 5 GiB"`
@@ -66,54 +47,54 @@ func viewFile(file queue.File) fileView {
 	return fileView{ID: file.ID, Source: "sluice://files/" + file.ID, Tenant: file.Tenant, ExpiresAt: file.ExpiresAt}
 }
 
-func (c *call) recordFile(namedTenant string, keep job.Duration, writableFor time.Duration) (queue.File, error) {
-	tenant, err := c.caller.TenantFor(namedTenant)
+func (s *server) recordFile(c *web.Call, namedTenant string, keep job.Duration, writableFor time.Duration) (queue.File, error) {
+	tenant, err := c.Caller.TenantFor(namedTenant)
 	if err = cmp.Or(err, submit.CheckSpan("keep", keep, submit.MaxSpan)); err != nil {
 		return queue.File{}, err
 	}
 	id := queue.NewFileID()
 	file := queue.File{ID: id, Tenant: tenant, Folder: blob.Folder(tenant, id)}
-	return c.jobs.Queue.CreateFile(c.ctx, file, cmp.Or(time.Duration(keep), defaultFileKeep), writableFor)
+	return s.Queue.CreateFile(c.Ctx, file, cmp.Or(time.Duration(keep), defaultFileKeep), writableFor)
 }
 
 // abandonFile drops the record of a file whose blob could not be had.
-func (c *call) abandonFile(file queue.File, cause error) error {
-	_ = c.jobs.Queue.DeleteFile(c.ctx, file.Tenant, file.ID) // Failing that, it expires.
+func (s *server) abandonFile(c *web.Call, file queue.File, cause error) error {
+	_ = s.Queue.DeleteFile(c.Ctx, file.Tenant, file.ID) // Failing that, it expires.
 	return blobFailure(cause)
 }
 
-func (c *call) createFile() error {
-	keep, err := c.durationQuery("keep")
+func (s *server) createFile(c *web.Call) error {
+	keep, err := c.DurationQuery("keep")
 	if err != nil {
 		return err
 	}
-	content, err := c.readBody()
+	content, err := c.ReadBody()
 	if err != nil {
 		return err
 	}
 	if len(content) == 0 {
-		return refuse(http.StatusBadRequest, "the body is empty: send the file as the body")
+		return web.Refuse(http.StatusBadRequest, "the body is empty: send the file as the body")
 	}
-	contentType, err := fileContentType(c.r.Header.Get("Content-Type"), content)
+	contentType, err := fileContentType(c.R.Header.Get("Content-Type"), content)
 	if err != nil {
 		return err
 	}
-	file, err := c.recordFile(c.query.Get("tenant"), job.Duration(keep), 0)
+	file, err := s.recordFile(c, c.Query.Get("tenant"), job.Duration(keep), 0)
 	if err != nil {
 		return err
 	}
-	if err := c.jobs.Blobs.Put(c.ctx, submit.FileKey(file), contentType, bytes.NewReader(content)); err != nil {
-		return c.abandonFile(file, err)
+	if err := s.Blobs.Put(c.Ctx, submit.FileKey(file), contentType, bytes.NewReader(content)); err != nil {
+		return s.abandonFile(c, file, err)
 	}
 	// If its tenant was erased meanwhile, nothing else knows of the blob.
-	if _, err := c.jobs.Queue.File(c.ctx, file.Tenant, file.ID); errors.Is(err, queue.ErrNotFound) {
-		c.deleteBlobsNow(file.Folder)
-		return refuse(http.StatusConflict, "the file expired or was erased while it was being stored")
+	if _, err := s.Queue.File(c.Ctx, file.Tenant, file.ID); errors.Is(err, store.ErrNotFound) {
+		s.deleteBlobsNow(c, file.Folder)
+		return web.Refuse(http.StatusConflict, "the file expired or was erased while it was being stored")
 	}
-	c.log(slog.LevelInfo, "file stored", "file", file.ID, "tenant", file.Tenant, "bytes", len(content))
+	c.Log(slog.LevelInfo, "file stored", "file", file.ID, "tenant", file.Tenant, "bytes", len(content))
 	view := viewFile(file)
 	view.Bytes, view.ContentType = int64(len(content)), contentType
-	return c.reply(http.StatusCreated, view)
+	return c.Reply(http.StatusCreated, view)
 }
 
 func fileContentType(header string, content []byte) (string, error) {
@@ -122,81 +103,81 @@ func fileContentType(header string, content []byte) (string, error) {
 	case header == "" || mediaType == "application/x-www-form-urlencoded": // What curl says of any body.
 		return http.DetectContentType(content), nil
 	case mediaType == "multipart/form-data":
-		return "", refuseField(http.StatusUnsupportedMediaType, "Content-Type", "is a form: send the file itself as the body, as curl --data-binary @FILE does")
+		return "", web.RefuseField(http.StatusUnsupportedMediaType, "Content-Type", "is a form: send the file itself as the body, as curl --data-binary @FILE does")
 	case err != nil || len(header) > maxContentTypeBytes:
 		return "", job.Invalid("Content-Type", "must be a media type of at most %d bytes", maxContentTypeBytes)
 	}
 	return header, nil
 }
 
-func (c *call) createUpload() error {
+func (s *server) createUpload(c *web.Call) error {
 	var request uploadRequest
-	if err := c.decode(&request); err != nil {
+	if err := c.Decode(&request); err != nil {
 		return err
 	}
 	if request.Bytes < 1 || request.Bytes > maxUploadBytes {
 		return job.Invalid("bytes", "must be the file's size, from 1 byte to %d GiB", maxUploadBytes>>30)
 	}
-	file, err := c.recordFile(request.Tenant, request.Keep, uploadLinkLasts)
+	file, err := s.recordFile(c, request.Tenant, request.Keep, uploadLinkLasts)
 	if err != nil {
 		return err
 	}
-	link, err := c.jobs.Blobs.UploadURL(c.ctx, submit.FileKey(file), request.Bytes, uploadLinkLasts)
+	link, err := s.Blobs.UploadURL(c.Ctx, submit.FileKey(file), request.Bytes, uploadLinkLasts)
 	if err != nil {
-		return c.abandonFile(file, err)
+		return s.abandonFile(c, file, err)
 	}
-	c.log(slog.LevelInfo, "upload link made", "file", file.ID, "tenant", file.Tenant, "bytes", request.Bytes)
+	c.Log(slog.LevelInfo, "upload link made", "file", file.ID, "tenant", file.Tenant, "bytes", request.Bytes)
 	view := viewFile(file)
-	view.UploadURL = c.absolute(link)
-	return c.reply(http.StatusCreated, view)
+	view.UploadURL = absolute(c, link)
+	return c.Reply(http.StatusCreated, view)
 }
 
-func (c *call) absolute(link string) string {
+func absolute(c *web.Call, link string) string {
 	if strings.HasPrefix(link, "/") {
-		return c.baseURL() + link
+		return c.BaseURL() + link
 	}
 	return link
 }
 
-func (c *call) getFile() error {
-	file, err := c.jobs.Queue.File(c.ctx, c.caller.Tenant, c.r.PathValue("id"))
+func (s *server) getFile(c *web.Call) error {
+	file, err := s.Queue.File(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
 	if err != nil {
-		return missing("file", err)
+		return web.Missing("file", err)
 	}
 	view := viewFile(file)
-	info, err := c.jobs.Blobs.Stat(c.ctx, submit.FileKey(file))
+	info, err := s.Blobs.Stat(c.Ctx, submit.FileKey(file))
 	if errors.Is(err, blob.ErrNotFound) {
-		return c.reply(http.StatusOK, view)
+		return c.Reply(http.StatusOK, view)
 	}
 	if err == nil {
-		view.URL, err = c.jobs.Blobs.DownloadURL(c.ctx, submit.FileKey(file), submit.LinkLasts)
+		view.URL, err = s.Blobs.DownloadURL(c.Ctx, submit.FileKey(file), submit.LinkLasts)
 	}
 	if err != nil {
 		return blobFailure(err)
 	}
-	view.Bytes, view.ContentType, view.URL = info.Bytes, info.ContentType, c.absolute(view.URL)
-	return c.reply(http.StatusOK, view)
+	view.Bytes, view.ContentType, view.URL = info.Bytes, info.ContentType, absolute(c, view.URL)
+	return c.Reply(http.StatusOK, view)
 }
 
-func (c *call) deleteFile() error {
-	file, err := c.jobs.Queue.File(c.ctx, c.caller.Tenant, c.r.PathValue("id"))
+func (s *server) deleteFile(c *web.Call) error {
+	file, err := s.Queue.File(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
 	if err == nil {
-		err = unlessGone(c.jobs.Queue.DeleteFile(c.ctx, c.caller.Tenant, file.ID))
+		err = web.UnlessGone(s.Queue.DeleteFile(c.Ctx, c.Caller.Tenant, file.ID))
 	}
 	if err != nil {
-		return missing("file", c.unfinished(err))
+		return web.Missing("file", unfinished(c, err))
 	}
-	c.log(slog.LevelInfo, "file deleted", "file", file.ID)
-	c.deleteBlobsNow(file.Folder)
-	return c.noContent()
+	c.Log(slog.LevelInfo, "file deleted", "file", file.ID)
+	s.deleteBlobsNow(c, file.Folder)
+	return c.NoContent()
 }
 
 // serveBlobLink serves the folder store's signed links. S3 serves its own.
-func (c *call) serveBlobLink() error {
-	links, serves := c.jobs.Blobs.(http.Handler)
+func (s *server) serveBlobLink(c *web.Call) error {
+	links, serves := s.Blobs.(http.Handler)
 	if !serves {
-		return refuse(http.StatusNotFound, "this deployment's links lead to its bucket")
+		return web.Refuse(http.StatusNotFound, "this deployment's links lead to its bucket")
 	}
-	links.ServeHTTP(c.w, c.r)
+	links.ServeHTTP(c.W, c.R)
 	return nil
 }

@@ -8,46 +8,33 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func init() {
-	register(route{
-		pattern: "GET /v1/jobs", summary: "List jobs, newest first", allow: readers, handle: (*call).listJobs, reply: jobPage{},
-		query: []parameter{
-			{"queue", "Only this queue's"},
-			{"state", "queued, running, done, failed or cancelled"},
-			{"tenant", "Only this tenant's"},
-			{"kind", "Only this kind's"},
-			{"code", "Only failed jobs with this error code"},
-			{"limit", "The most jobs in a page: 1 to 100, and 50 by default"},
-			{"cursor", "The next_cursor of the page before"},
-		},
-	})
-}
 
 type jobPage struct {
 	Jobs       []jobView `json:"jobs"`
 	NextCursor string    `json:"next_cursor,omitempty" doc:"Absent on the last page. A page before that may be short, or empty"`
 }
 
-func (c *call) listJobs() error {
-	filter, err := c.jobFilter()
+func (s *server) listJobs(c *web.Call) error {
+	filter, err := s.jobFilter(c)
 	if err != nil {
 		return err
 	}
-	size, err := c.intQuery("limit", 50, 1, queue.MaxPerCall)
+	size, err := c.IntQuery("limit", 50, 1, queue.MaxPerCall)
 	if err != nil {
 		return err
 	}
-	cursor, err := c.intQuery("cursor", 0, 1, math.MaxInt)
+	cursor, err := c.IntQuery("cursor", 0, 1, math.MaxInt)
 	if err != nil {
 		return job.Invalid("cursor", "is not the next_cursor of a page")
 	}
 	for ; ; size /= 2 {
-		page, err := c.pageOfJobs(filter, queue.Cursor(cursor), size)
+		page, err := s.pageOfJobs(c, filter, queue.Cursor(cursor), size)
 		if err != nil {
 			return err
 		}
@@ -55,23 +42,23 @@ func (c *call) listJobs() error {
 		if err != nil {
 			return err
 		}
-		if len(text) <= maxReplyBytes || size == 1 {
-			return c.reply(http.StatusOK, json.RawMessage(text))
+		if len(text) <= web.MaxReplyBytes || size == 1 {
+			return c.Reply(http.StatusOK, json.RawMessage(text))
 		}
 	}
 }
 
-func (c *call) jobFilter() (filter queue.Filter, err error) {
-	filter = queue.Filter{Queue: c.query.Get("queue"), State: job.State(c.query.Get("state")), Code: c.query.Get("code"), Kind: c.query.Get("kind")}
-	if filter.Tenant, err = c.tenantFilter(c.query.Get("tenant")); err != nil {
+func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
+	filter = queue.Filter{Queue: c.Query.Get("queue"), State: job.State(c.Query.Get("state")), Code: c.Query.Get("code"), Kind: c.Query.Get("kind")}
+	if filter.Tenant, err = c.TenantFilter(c.Query.Get("tenant")); err != nil {
 		return filter, err
 	}
 	if !slices.Contains([]job.State{"", job.Queued, job.Running, job.Done, job.Failed, job.Cancelled}, filter.State) {
 		return filter, job.Invalid("state", "must be queued, running, done, failed or cancelled")
 	}
-	if filter.Queue != "" && !c.jobs.Queue.HasQueue(filter.Queue) {
+	if filter.Queue != "" && !s.Queue.HasQueue(filter.Queue) {
 		// A queue that is no longer configured may still have jobs.
-		if _, err = c.jobs.Queue.Queue(c.ctx, c.caller.Tenant, filter.Queue); errors.Is(err, queue.ErrNotFound) {
+		if _, err = s.Queue.Queue(c.Ctx, c.Caller.Tenant, filter.Queue); errors.Is(err, store.ErrNotFound) {
 			return filter, job.Invalid("queue", "there is no queue %.80q", filter.Queue)
 		}
 	}
@@ -79,8 +66,8 @@ func (c *call) jobFilter() (filter queue.Filter, err error) {
 }
 
 // pageOfJobs reads nothing from the blob store.
-func (c *call) pageOfJobs(filter queue.Filter, cursor queue.Cursor, size int) (jobPage, error) {
-	records, next, err := c.jobs.Queue.List(c.ctx, filter, cursor, size)
+func (s *server) pageOfJobs(c *web.Call, filter queue.Filter, cursor queue.Cursor, size int) (jobPage, error) {
+	records, next, err := s.Queue.List(c.Ctx, filter, cursor, size)
 	if err != nil {
 		return jobPage{}, err
 	}
@@ -96,7 +83,7 @@ func (c *call) pageOfJobs(filter queue.Filter, cursor queue.Cursor, size int) (j
 		if record.Output.ResultBlob != "" {
 			record.Output, omitted = queue.Output{}, append(omitted, "result")
 		}
-		if page.Jobs[i], err = c.viewJob(record); err != nil {
+		if page.Jobs[i], err = s.viewJob(c, record); err != nil {
 			return jobPage{}, err
 		}
 		page.Jobs[i].Omitted = omitted

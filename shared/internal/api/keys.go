@@ -11,32 +11,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 const maxKeysInPage = 1000
-
-func init() {
-	register(
-		route{
-			pattern: "POST /v1/keys", summary: "Make a key", allow: roleAdmin, handle: (*call).createKey,
-			body: keyRequest{}, reply: keyView{}, status: http.StatusCreated,
-		},
-		route{
-			pattern: "GET /v1/keys", summary: "List the keys, oldest first", allow: roleViewer | roleAdmin, handle: (*call).listKeys, reply: keyPage{},
-			query: []parameter{{"tenant", "Only this tenant's"}, {"limit", "The most keys in a page: 1 to 1000"}, {"cursor", "The next_cursor of the page before"}},
-		},
-		route{pattern: "DELETE /v1/keys/{id}", summary: "Revoke a key", allow: roleAdmin, handle: (*call).revokeKey, status: http.StatusNoContent},
-		route{pattern: "GET /v1/me", summary: "Describe the caller's key", allow: readers, handle: (*call).describeCaller, reply: identity{}},
-		// Not for viewers: whoever has the secret can forge callbacks.
-		route{
-			pattern: "GET /v1/webhook-secret", summary: "Read the secret that signs the caller's callbacks", allow: submitters,
-			handle: (*call).getWebhookSecret, reply: webhookSecret{},
-		},
-	)
-}
 
 type keyRequest struct {
 	Role   string   `json:"role,omitempty" enum:"tenant,service,viewer,admin" doc:"tenant by default"`
@@ -62,24 +44,24 @@ type keyPage struct {
 	NextCursor string    `json:"next_cursor,omitempty"`
 }
 
-func viewKey(key queue.APIKey) keyView {
+func viewKey(key access.Key) keyView {
 	return keyView{identity: identity{ID: key.ID, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds}, CreatedAt: key.CreatedAt}
 }
 
-func (c *call) checkKeyRequest(request keyRequest) error {
-	switch role := roleNamed(request.Role); {
+func (s *server) checkKeyRequest(request keyRequest) error {
+	switch role := web.RoleNamed(request.Role); {
 	case role == 0:
 		return job.Invalid("role", "must be tenant, service, viewer or admin")
-	case role == roleTenant && request.Tenant == "":
+	case role == web.RoleTenant && request.Tenant == "":
 		return job.Invalid("tenant", "is required for a key whose role is tenant")
-	case role != roleTenant && request.Tenant != "":
+	case role != web.RoleTenant && request.Tenant != "":
 		return job.Invalid("tenant", "cannot limit a %s key, which sees every tenant", request.Role)
-	case request.Kinds != nil && role&(roleTenant|roleService) == 0:
+	case request.Kinds != nil && role&(web.RoleTenant|web.RoleService) == 0:
 		return job.Invalid("kinds", "can limit only a tenant or service key")
 	case request.Kinds != nil && len(request.Kinds) == 0:
 		return job.Invalid("kinds", "is empty: name a kind, or leave it out to allow all")
 	}
-	known := c.jobs.Kinds.Public()
+	known := s.Submit.Kinds.Public()
 	for i, kind := range request.Kinds {
 		if !slices.Contains(known, kind) {
 			return job.Invalid(fmt.Sprintf("kinds[%d]", i), "%.80q is not one of %s", kind, strings.Join(known, ", "))
@@ -88,74 +70,74 @@ func (c *call) checkKeyRequest(request keyRequest) error {
 	return submit.CheckText("tenant", request.Tenant, submit.MaxTenantBytes)
 }
 
-func (c *call) createKey() error {
+func (s *server) createKey(c *web.Call) error {
 	var request keyRequest
-	if err := c.decodeOptional(&request); err != nil {
+	if err := c.DecodeOptional(&request); err != nil {
 		return err
 	}
 	request.Role = cmp.Or(request.Role, "tenant")
-	if err := c.checkKeyRequest(request); err != nil {
+	if err := s.checkKeyRequest(request); err != nil {
 		return err
 	}
-	stored := queue.APIKey{
+	stored := access.Key{
 		ID: queue.NewID(), Role: request.Role, Tenant: request.Tenant, CreatedAt: time.Now().UTC().Truncate(time.Millisecond),
 		Kinds: slices.Compact(slices.Sorted(slices.Values(request.Kinds))),
 	}
 	view := viewKey(stored)
-	view.Key = keyPrefix + stored.ID + "_" + rand.Text()
-	stored.Hash = hashOf(view.Key)
-	if err := c.jobs.Queue.PutKey(c.ctx, stored); err != nil {
+	view.Key = web.KeyPrefix + stored.ID + "_" + rand.Text()
+	stored.Hash = web.HashOf(view.Key)
+	if err := s.Access.PutKey(c.Ctx, stored); err != nil {
 		return err
 	}
-	c.log(slog.LevelInfo, "key made", "id", stored.ID, "role", stored.Role, "tenant", stored.Tenant)
-	return c.reply(http.StatusCreated, view)
+	c.Log(slog.LevelInfo, "key made", "id", stored.ID, "role", stored.Role, "tenant", stored.Tenant)
+	return c.Reply(http.StatusCreated, view)
 }
 
-func (c *call) listKeys() error {
-	size, err := c.intQuery("limit", maxKeysInPage, 1, maxKeysInPage)
+func (s *server) listKeys(c *web.Call) error {
+	size, err := c.IntQuery("limit", maxKeysInPage, 1, maxKeysInPage)
 	if err != nil {
 		return err
 	}
-	keys, err := c.jobs.Queue.Keys(c.ctx, c.query.Get("tenant"))
+	keys, err := s.Access.Keys(c.Ctx, c.Query.Get("tenant"))
 	if err != nil {
 		return err
 	}
 	page := keyPage{Keys: []keyView{}}
-	keys = slices.DeleteFunc(keys, func(key queue.APIKey) bool { return key.ID <= c.query.Get("cursor") })
+	keys = slices.DeleteFunc(keys, func(key access.Key) bool { return key.ID <= c.Query.Get("cursor") })
 	if len(keys) > size {
 		keys, page.NextCursor = keys[:size], keys[size-1].ID
 	}
 	for _, key := range keys {
 		page.Keys = append(page.Keys, viewKey(key))
 	}
-	return c.reply(http.StatusOK, page)
+	return c.Reply(http.StatusOK, page)
 }
 
-func (c *call) revokeKey() error {
-	id := c.r.PathValue("id")
-	_, err := c.jobs.Queue.Key(c.ctx, id)
+func (s *server) revokeKey(c *web.Call) error {
+	id := c.R.PathValue("id")
+	_, err := s.Access.Key(c.Ctx, id)
 	if err == nil {
-		err = c.jobs.Queue.DeleteKey(c.ctx, id)
+		err = s.Access.DeleteKey(c.Ctx, id)
 	}
 	if err != nil {
-		return missing("key", err)
+		return web.Missing("key", err)
 	}
-	c.log(slog.LevelInfo, "key revoked", "id", id)
-	return c.noContent()
+	c.Log(slog.LevelInfo, "key revoked", "id", id)
+	return c.NoContent()
 }
 
-func (c *call) describeCaller() error {
-	return c.reply(http.StatusOK, identity{ID: c.keyID, Role: c.role.names()[0], Tenant: c.caller.Tenant, Kinds: c.caller.Kinds})
+func describeCaller(c *web.Call) error {
+	return c.Reply(http.StatusOK, identity{ID: c.KeyID, Role: c.Role.Names()[0], Tenant: c.Caller.Tenant, Kinds: c.Caller.Kinds})
 }
 
 type webhookSecret struct {
 	Secret string `json:"secret" doc:"A Standard Webhooks secret"`
 }
 
-func (c *call) getWebhookSecret() error {
-	secret, err := c.jobs.Queue.WebhookSecret(c.ctx, c.caller.Tenant)
+func (s *server) getWebhookSecret(c *web.Call) error {
+	secret, err := s.Access.WebhookSecret(c.Ctx, c.Caller.Tenant)
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, webhookSecret{Secret: "whsec_" + base64.StdEncoding.EncodeToString(secret)})
+	return c.Reply(http.StatusOK, webhookSecret{Secret: "whsec_" + base64.StdEncoding.EncodeToString(secret)})
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
@@ -21,13 +22,13 @@ type cachedLinkKey struct {
 }
 
 // signingKey is cached, so that a submit stays one call to Redis.
-func (c *call) signingKey() ([]byte, error) {
-	if cached := c.linkKey.Load(); cached != nil && time.Since(cached.readAt) < linkKeyLasts {
+func (s *server) signingKey(c *web.Call) ([]byte, error) {
+	if cached := s.linkKey.Load(); cached != nil && time.Since(cached.readAt) < linkKeyLasts {
 		return cached.key, nil
 	}
-	key, err := c.jobs.Queue.LinkSecret(c.ctx)
+	key, err := s.Access.LinkSecret(c.Ctx)
 	if err == nil {
-		c.linkKey.Store(&cachedLinkKey{key: key, readAt: time.Now()})
+		s.linkKey.Store(&cachedLinkKey{key: key, readAt: time.Now()})
 	}
 	return key, err
 }
@@ -38,21 +39,21 @@ func signEvents(key []byte, id, expires string) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-func (c *call) eventsURL(key []byte, id string) string {
+func eventsURL(c *web.Call, key []byte, id string) string {
 	expires := strconv.FormatInt(time.Now().Add(submit.LinkLasts).Unix(), 10)
-	return c.baseURL() + "/v1/jobs/" + id + "/events?expires=" + expires + "&signature=" + signEvents(key, id, expires)
+	return c.BaseURL() + "/v1/jobs/" + id + "/events?expires=" + expires + "&signature=" + signEvents(key, id, expires)
 }
 
-func (c *call) checkEventsLink(id string) error {
-	key, err := c.signingKey()
+func (s *server) checkEventsLink(c *web.Call, id string) error {
+	key, err := s.signingKey(c)
 	if err != nil {
 		return err
 	}
-	if !sameHash(signEvents(key, id, c.query.Get("expires")), c.query.Get("signature")) {
-		return refuse(http.StatusForbidden, "the link is not valid for this job")
+	if !web.SameHash(signEvents(key, id, c.Query.Get("expires")), c.Query.Get("signature")) {
+		return web.Refuse(http.StatusForbidden, "the link is not valid for this job")
 	}
-	if expires, _ := strconv.ParseInt(c.query.Get("expires"), 10, 64); time.Now().Unix() > expires {
-		return refuse(http.StatusForbidden, "the link has expired: read the job for a new events_url")
+	if expires, _ := strconv.ParseInt(c.Query.Get("expires"), 10, 64); time.Now().Unix() > expires {
+		return web.Refuse(http.StatusForbidden, "the link has expired: read the job for a new events_url")
 	}
 	return nil
 }

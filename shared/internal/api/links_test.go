@@ -5,16 +5,18 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 )
 
 func TestEventsLinkExpires(t *testing.T) {
 	key := []byte("key")
-	c := &call{server: &server{}}
-	c.linkKey.Store(&cachedLinkKey{key: key, readAt: time.Now().Add(time.Hour)})
+	s, c := &server{}, &web.Call{}
+	s.linkKey.Store(&cachedLinkKey{key: key, readAt: time.Now().Add(time.Hour)})
 	for left, valid := range map[time.Duration]bool{time.Minute: true, -time.Minute: false} {
 		expires := strconv.FormatInt(time.Now().Add(left).Unix(), 10)
-		c.query = url.Values{"expires": {expires}, "signature": {signEvents(key, "job", expires)}}
-		if err := c.checkEventsLink("job"); (err == nil) != valid {
+		c.Query = url.Values{"expires": {expires}, "signature": {signEvents(key, "job", expires)}}
+		if err := s.checkEventsLink(c, "job"); (err == nil) != valid {
 			t.Errorf("with %s left: %v", left, err)
 		}
 	}

@@ -12,15 +12,9 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func init() {
-	register(route{
-		pattern: "GET /openapi.json", summary: "Describe the API", allow: public, anyQuery: true,
-		handle: (*call).describeAPI, reply: map[string]any{},
-	})
-}
 
 type openAPIObject = map[string]any
 
@@ -28,26 +22,26 @@ type openAPIObject = map[string]any
 type openAPISchemas map[string]*jsonschema.Schema
 
 // describeAPI builds the document on request, so that start-up pays nothing for it.
-func (c *call) describeAPI() error {
+func (s *server) describeAPI(c *web.Call) error {
 	paths, schemas := map[string]openAPIObject{}, openAPISchemas{}
-	for _, route := range routes {
-		if route.hidden {
+	for _, route := range s.routes() {
+		if route.Hidden {
 			continue
 		}
 		operation, err := schemas.operation(route)
 		if err != nil {
 			return err
 		}
-		method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "...}", "}").Replace(route.pattern), " ")
+		method, path, _ := strings.Cut(strings.NewReplacer("{$}", "", "...}", "}").Replace(route.Pattern), " ")
 		if paths[path] == nil {
 			paths[path] = openAPIObject{}
 		}
 		paths[path][strings.ToLower(method)] = operation
 	}
-	return c.reply(http.StatusOK, openAPIObject{
+	return c.Reply(http.StatusOK, openAPIObject{
 		"openapi":  "3.1.0",
 		"info":     openAPIObject{"title": "Sluice", "version": "1", "description": "A job queue. x-roles lists the roles whose keys may call an operation."},
-		"servers":  []openAPIObject{{"url": c.baseURL()}},
+		"servers":  []openAPIObject{{"url": c.BaseURL()}},
 		"security": []openAPIObject{{"key": []string{}}},
 		"paths":    paths,
 		"components": openAPIObject{
@@ -56,32 +50,32 @@ func (c *call) describeAPI() error {
 	})
 }
 
-func (s openAPISchemas) operation(r route) (openAPIObject, error) {
-	body, bodyErr := s.content(r.body, r.bodyMedia)
-	reply, replyErr := s.content(r.reply, r.replyMedia)
-	failure, failureErr := s.content(problem{}, "")
+func (s openAPISchemas) operation(r web.Route) (openAPIObject, error) {
+	body, bodyErr := s.content(r.Body, r.BodyMedia)
+	reply, replyErr := s.content(r.Reply, r.ReplyMedia)
+	failure, failureErr := s.content(web.Problem{}, "")
 	if err := cmp.Or(bodyErr, replyErr, failureErr); err != nil {
 		return nil, err
 	}
-	status := cmp.Or(r.status, http.StatusOK)
+	status := cmp.Or(r.Status, http.StatusOK)
 	success, refusal := openAPIObject{"description": http.StatusText(status)}, openAPIObject{"description": "A refusal or a failure"}
 	if len(reply) > 0 {
 		success["content"] = reply
 	}
-	if r.writeProblem == nil {
+	if r.WriteProblem == nil {
 		refusal["content"] = openAPIObject{"application/problem+json": failure["application/json"]}
 	}
 	operation := openAPIObject{
-		"operationId": operationID(r.pattern), "summary": r.summary, "parameters": openAPIParameters(r),
+		"operationId": operationID(r.Pattern), "summary": r.Summary, "parameters": openAPIParameters(r),
 		"responses": openAPIObject{strconv.Itoa(status): success, "default": refusal},
 	}
 	if len(body) > 0 {
 		operation["requestBody"] = openAPIObject{"content": body}
 	}
-	if r.allow&(public|unguarded) != 0 {
+	if r.Allow&(web.Public|web.Unguarded) != 0 {
 		operation["security"] = []any{}
 	} else {
-		operation["x-roles"] = r.allow.names()
+		operation["x-roles"] = r.Allow.Names()
 	}
 	return operation, nil
 }
@@ -92,18 +86,18 @@ func operationID(pattern string) string {
 	return strings.ToLower(strings.Join(words, "_"))
 }
 
-func openAPIParameters(r route) []openAPIObject {
+func openAPIParameters(r web.Route) []openAPIObject {
 	parameters, text := []openAPIObject{}, openAPIObject{"type": "string"}
-	for segment := range strings.SplitSeq(r.pattern, "/") {
+	for segment := range strings.SplitSeq(r.Pattern, "/") {
 		if name, isVariable := strings.CutPrefix(segment, "{"); isVariable && name != "$}" {
 			parameters = append(parameters, openAPIObject{"in": "path", "name": strings.TrimRight(name, ".}"), "required": true, "schema": text})
 		}
 	}
-	for _, p := range r.query {
-		parameters = append(parameters, openAPIObject{"in": "query", "name": p.name, "description": p.doc, "schema": text})
+	for _, p := range r.Query {
+		parameters = append(parameters, openAPIObject{"in": "query", "name": p.Name, "description": p.Doc, "schema": text})
 	}
-	for _, p := range r.headers {
-		parameters = append(parameters, openAPIObject{"in": "header", "name": p.name, "description": p.doc, "schema": text})
+	for _, p := range r.Headers {
+		parameters = append(parameters, openAPIObject{"in": "header", "name": p.Name, "description": p.Doc, "schema": text})
 	}
 	return parameters
 }
@@ -130,14 +124,24 @@ func (s openAPISchemas) content(value any, otherMedia string) (openAPIObject, er
 	}
 	annotateSchema(schema, t)
 	if t.Kind() == reflect.Struct && t.Name() != "" {
-		name := strings.TrimSuffix(strings.ToUpper(t.Name()[:1])+t.Name()[1:], "View")
-		if pkg, _, _ := strings.Cut(t.String(), "."); pkg != "api" {
-			name = strings.ToUpper(pkg[:1]) + pkg[1:] + name
-		}
+		name := schemaName(t)
 		s[name], schema = schema, &jsonschema.Schema{Ref: "#/components/schemas/" + name}
 	}
 	content["application/json"] = openAPIObject{"schema": schema}
 	return content, nil
+}
+
+// schemaNames are for the types whose names in Go do not give theirs. Generated clients depend on a schema's name.
+var schemaNames = map[string]string{
+	"web.Problem": "Problem", "openai.ModelList": "ModelList", "submit.Graph": "JobsGraph", "metrics.History": "SignalsHistory",
+}
+
+// schemaName turns api.jobView into Job, and batches.Result into BatchesResult.
+func schemaName(t reflect.Type) (name string) {
+	for word := range strings.SplitSeq(strings.TrimPrefix(t.String(), "api."), ".") {
+		name += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return cmp.Or(schemaNames[t.String()], strings.TrimSuffix(name, "View"))
 }
 
 // annotateSchema adds what the fields' doc and enum tags say.

@@ -6,28 +6,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // maxLimit keeps the scripts' arithmetic exact.
 const maxLimit = 1_000_000_000
-
-func init() {
-	tenant := []parameter{{"tenant", "Count only this tenant's jobs"}}
-	register(
-		route{pattern: "GET /v1/queues", summary: "List the queues", allow: readers, handle: (*call).listQueues, query: tenant, reply: queueList{}},
-		route{pattern: "GET /v1/queues/{name}", summary: "Read a queue", allow: readers, handle: (*call).getQueue, query: tenant, reply: queueView{}},
-		route{
-			pattern: "PATCH /v1/queues/{name}", summary: "Pause a queue or override its limits", allow: roleAdmin, handle: (*call).patchQueue,
-			body: queuePatch{}, reply: queueView{},
-		},
-		route{
-			pattern: "POST /v1/queues/{name}/redrive", summary: "Retry failed jobs, oldest first", allow: submitters, handle: (*call).redrive,
-			body: redriveFilter{}, reply: redriven{},
-		},
-	)
-}
 
 type queueList struct {
 	Queues []queueView `json:"queues"`
@@ -68,12 +53,12 @@ func viewQueue(status queue.Status) queueView {
 	}
 }
 
-func (c *call) listQueues() error {
-	tenant, err := c.tenantFilter(c.query.Get("tenant"))
+func (s *server) listQueues(c *web.Call) error {
+	tenant, err := c.TenantFilter(c.Query.Get("tenant"))
 	if err != nil {
 		return err
 	}
-	statuses, err := c.jobs.Queue.Queues(c.ctx, tenant)
+	statuses, err := s.Queue.Queues(c.Ctx, tenant)
 	if err != nil {
 		return err
 	}
@@ -81,19 +66,19 @@ func (c *call) listQueues() error {
 	for i, status := range statuses {
 		list.Queues[i] = viewQueue(status)
 	}
-	return c.reply(http.StatusOK, list)
+	return c.Reply(http.StatusOK, list)
 }
 
-func (c *call) getQueue() error {
-	tenant, err := c.tenantFilter(c.query.Get("tenant"))
+func (s *server) getQueue(c *web.Call) error {
+	tenant, err := c.TenantFilter(c.Query.Get("tenant"))
 	if err != nil {
 		return err
 	}
-	status, err := c.jobs.Queue.Queue(c.ctx, tenant, c.r.PathValue("name"))
+	status, err := s.Queue.Queue(c.Ctx, tenant, c.R.PathValue("name"))
 	if err != nil {
-		return missing("queue", err)
+		return web.Missing("queue", err)
 	}
-	return c.reply(http.StatusOK, viewQueue(status))
+	return c.Reply(http.StatusOK, viewQueue(status))
 }
 
 // patched is a field of a PATCH, in which null differs from absent.
@@ -115,12 +100,12 @@ type queuePatch struct {
 	TokensPerMinute   patched[int]  `json:"tokens_per_minute,omitzero" doc:"0 lifts the limit. null restores the configured value"`
 }
 
-func (c *call) patchQueue() error {
+func (s *server) patchQueue(c *web.Call) error {
 	var patch queuePatch
-	if err := c.decode(&patch); err != nil {
+	if err := c.Decode(&patch); err != nil {
 		return err
 	}
-	name := c.r.PathValue("name")
+	name := c.R.PathValue("name")
 	limits, changes := map[string]*int{}, []any{"queue", name}
 	for _, limit := range []struct {
 		name  string
@@ -145,11 +130,11 @@ func (c *call) patchQueue() error {
 		paused = new(patch.Paused.value != nil && *patch.Paused.value)
 		changes = append(changes, "paused", *paused)
 	}
-	if err := c.jobs.Queue.Override(c.ctx, name, paused, limits); err != nil {
-		return missing("queue", err)
+	if err := s.Queue.Override(c.Ctx, name, paused, limits); err != nil {
+		return web.Missing("queue", err)
 	}
-	c.log(slog.LevelInfo, "queue changed", changes...)
-	return c.getQueue()
+	c.Log(slog.LevelInfo, "queue changed", changes...)
+	return s.getQueue(c)
 }
 
 type redriveFilter struct {
@@ -162,26 +147,26 @@ type redriven struct {
 	Retried int `json:"retried"`
 }
 
-func (c *call) redrive() error {
+func (s *server) redrive(c *web.Call) error {
 	var asked redriveFilter
-	if err := c.decodeOptional(&asked); err != nil {
+	if err := c.DecodeOptional(&asked); err != nil {
 		return err
 	}
-	tenant, err := c.tenantFilter(asked.Tenant)
+	tenant, err := c.TenantFilter(asked.Tenant)
 	if err != nil {
 		return err
 	}
-	if err := c.mayRun(asked.Kind); err != nil {
+	if err := mayRun(c, asked.Kind); err != nil {
 		return err
 	}
-	name := c.r.PathValue("name")
-	if _, err := c.jobs.Queue.Queue(c.ctx, c.caller.Tenant, name); err != nil {
-		return missing("queue", err)
+	name := c.R.PathValue("name")
+	if _, err := s.Queue.Queue(c.Ctx, c.Caller.Tenant, name); err != nil {
+		return web.Missing("queue", err)
 	}
-	retried, err := c.jobs.Queue.Redrive(c.ctx, queue.Filter{Queue: name, Tenant: tenant, Code: asked.Code, Kind: asked.Kind})
-	c.log(slog.LevelInfo, "queue redriven", "queue", name, "code", asked.Code, "tenant", tenant, "kind", asked.Kind, "retried", retried)
+	retried, err := s.Queue.Redrive(c.Ctx, queue.Filter{Queue: name, Tenant: tenant, Code: asked.Code, Kind: asked.Kind})
+	c.Log(slog.LevelInfo, "queue redriven", "queue", name, "code", asked.Code, "tenant", tenant, "kind", asked.Kind, "retried", retried)
 	if err != nil {
-		return c.unfinished(err)
+		return unfinished(c, err)
 	}
-	return c.reply(http.StatusOK, redriven{Retried: retried})
+	return c.Reply(http.StatusOK, redriven{Retried: retried})
 }

@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -30,25 +32,6 @@ type schedulePage struct {
 	NextCursor string         `json:"next_cursor,omitempty"`
 }
 
-func init() {
-	scope := []parameter{{"scope", "The tenant whose key put it; the caller's own scope by default"}}
-	register(
-		route{
-			pattern: "PUT /v1/schedules/{name}", summary: "Create or replace a schedule", allow: submitters, handle: (*call).putSchedule,
-			body: schedules.Definition{}, reply: scheduleView{},
-		},
-		route{pattern: "GET /v1/schedules/{name}", summary: "Read a schedule", allow: readers, handle: (*call).getSchedule, query: scope, reply: scheduleView{}},
-		route{
-			pattern: "DELETE /v1/schedules/{name}", summary: "Delete a schedule; its jobs stay", allow: submitters, handle: (*call).deleteSchedule,
-			query: scope, status: http.StatusNoContent,
-		},
-		route{
-			pattern: "GET /v1/schedules", summary: "List schedules", allow: readers, handle: (*call).listSchedules, reply: schedulePage{},
-			query: []parameter{{"tenant", "Only those that make this tenant's jobs"}, {"cursor", "The last page's next_cursor"}, {"limit", "At most 50"}},
-		},
-	)
-}
-
 // viewOfSchedule shows what it can of a damaged schedule, whose last_error tells the rest.
 func viewOfSchedule(s queue.Schedule) scheduleView {
 	stored, _ := schedules.Read(s)
@@ -61,70 +44,70 @@ func viewOfSchedule(s queue.Schedule) scheduleView {
 	}
 }
 
-func (c *call) putSchedule() error {
+func (s *server) putSchedule(c *web.Call) error {
 	var definition schedules.Definition
-	if err := c.decode(&definition); err != nil {
+	if err := c.Decode(&definition); err != nil {
 		return err
 	}
-	schedule, err := schedules.Put(c.ctx, c.jobs, c.caller, c.r.PathValue("name"), definition)
+	schedule, err := schedules.Put(c.Ctx, s.Submit, c.Caller, c.R.PathValue("name"), definition)
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, viewOfSchedule(schedule))
+	return c.Reply(http.StatusOK, viewOfSchedule(schedule))
 }
 
-func (c *call) scheduleKey() (string, error) {
-	scope, err := c.tenantFilter(c.query.Get("scope"))
-	return schedules.Key(scope, c.r.PathValue("name")), err
+func scheduleKey(c *web.Call) (string, error) {
+	scope, err := c.TenantFilter(c.Query.Get("scope"))
+	return schedules.Key(scope, c.R.PathValue("name")), err
 }
 
-func (c *call) getSchedule() error {
-	key, err := c.scheduleKey()
+func (s *server) getSchedule(c *web.Call) error {
+	key, err := scheduleKey(c)
 	if err != nil {
 		return err
 	}
-	schedule, err := c.jobs.Queue.Schedule(c.ctx, key)
+	schedule, err := s.Queue.Schedule(c.Ctx, key)
 	if err != nil {
-		return missing("schedule", err)
+		return web.Missing("schedule", err)
 	}
-	return c.reply(http.StatusOK, viewOfSchedule(schedule))
+	return c.Reply(http.StatusOK, viewOfSchedule(schedule))
 }
 
-func (c *call) deleteSchedule() error {
-	key, err := c.scheduleKey()
+func (s *server) deleteSchedule(c *web.Call) error {
+	key, err := scheduleKey(c)
 	if err != nil {
 		return err
 	}
-	if _, err := c.jobs.Queue.Schedule(c.ctx, key); err != nil {
-		return missing("schedule", err)
+	if _, err := s.Queue.Schedule(c.Ctx, key); err != nil {
+		return web.Missing("schedule", err)
 	}
-	if err := unlessGone(c.jobs.Queue.DeleteSchedule(c.ctx, key)); err != nil {
+	if err := web.UnlessGone(s.Queue.DeleteSchedule(c.Ctx, key)); err != nil {
 		return err
 	}
-	return c.noContent()
+	return c.NoContent()
 }
 
-func (c *call) listSchedules() error {
-	tenant, badTenant := c.tenantFilter(c.query.Get("tenant"))
-	offset, badCursor := c.intQuery("cursor", 0, 0, math.MaxInt32)
-	limit, badLimit := c.intQuery("limit", schedulesPerPage, 1, queue.MaxPerCall)
+func (s *server) listSchedules(c *web.Call) error {
+	tenant, badTenant := c.TenantFilter(c.Query.Get("tenant"))
+	offset, badCursor := c.IntQuery("cursor", 0, 0, math.MaxInt32)
+	limit, badLimit := c.IntQuery("limit", schedulesPerPage, 1, queue.MaxPerCall)
 	if err := cmp.Or(badTenant, badCursor, badLimit); err != nil {
 		return err
 	}
 	limit = min(limit, schedulesPerPage)
-	found, more, err := c.jobs.Queue.Schedules(c.ctx, tenant, offset, limit)
+	found, more, err := s.Queue.Schedules(c.Ctx, tenant, offset, limit)
 	if err != nil {
 		return err
 	}
 	page := schedulePage{Schedules: []scheduleView{}}
 	for _, schedule := range found {
 		// What the shared scope runs on a tenant's behalf is not that tenant's to see.
-		if view := viewOfSchedule(schedule); c.caller.Tenant == queue.AnyTenant || view.Scope == c.caller.Tenant {
+		if view := viewOfSchedule(schedule); c.Caller.Tenant == store.AnyTenant || view.Scope == c.Caller.Tenant {
 			page.Schedules = append(page.Schedules, view)
 		}
 	}
 	if more {
 		page.NextCursor = strconv.Itoa(offset + limit)
 	}
-	return c.reply(http.StatusOK, page)
+	return c.Reply(http.StatusOK, page)
 }

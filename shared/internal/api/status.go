@@ -4,21 +4,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func init() {
-	register(
-		route{
-			pattern: "GET /v1/status", summary: "Read the state of the dispatcher, the reaper and Redis", allow: overseers,
-			handle: (*call).getStatus, reply: deploymentStatus{},
-		},
-		route{
-			pattern: "GET /v1/failures", summary: "Group the failed jobs by queue and cause", allow: overseers,
-			handle: (*call).listFailures, reply: failureList{},
-		},
-	)
-}
 
 type deploymentStatus struct {
 	Now            time.Time   `json:"now" doc:"Redis's clock, which all other times go by"`
@@ -36,13 +24,13 @@ type redisStatus struct {
 	Full      bool   `json:"full" doc:"New jobs are refused"`
 }
 
-func (c *call) getStatus() error {
-	health, err := c.jobs.Queue.Health(c.ctx)
+func (s *server) getStatus(c *web.Call) error {
+	health, err := s.Queue.Health(c.Ctx)
 	if err != nil {
 		return err
 	}
 	memory := health.Memory
-	return c.reply(http.StatusOK, deploymentStatus{
+	return c.Reply(http.StatusOK, deploymentStatus{
 		Now: health.Now, DispatcherLive: health.DispatcherLive, DispatcherAt: health.DispatcherAt, ReaperAt: health.ReaperAt,
 		Redis:    redisStatus{UsedBytes: memory.UsedBytes, MaxBytes: memory.MaxBytes, Policy: memory.Policy, Full: memory.Full()},
 		Warnings: append([]string{}, memory.Warnings()...),
@@ -66,8 +54,8 @@ type latestFailure struct {
 	Error      job.Error `json:"error"`
 }
 
-func (c *call) listFailures() error {
-	groups, err := c.jobs.Queue.Causes(c.ctx)
+func (s *server) listFailures(c *web.Call) error {
+	groups, err := s.Queue.Causes(c.Ctx)
 	if err != nil {
 		return err
 	}
@@ -76,5 +64,5 @@ func (c *call) listFailures() error {
 		latest := latestFailure{ID: group.Latest.ID, FinishedAt: group.Latest.FinishedAt, Error: *group.Latest.Error}
 		list.Failures[i] = failureGroup{Queue: group.Queue, Code: group.Code, Count: group.Count, Latest: latest}
 	}
-	return c.reply(http.StatusOK, list)
+	return c.Reply(http.StatusOK, list)
 }

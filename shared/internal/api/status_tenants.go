@@ -5,22 +5,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func init() {
-	register(route{
-		pattern: "GET /v1/tenants", summary: "Rank the tenants by backlog or by today's tokens", allow: readers,
-		handle: (*call).listTenantLoads, reply: tenantLoadList{},
-		query: []parameter{
-			{"sort", "backlog (the default) lists those with unfinished jobs; tokens lists those that used any today"},
-			{"tenant", "Only this one"},
-			{"limit", "The page's size: 25 by default, at most 100"},
-			{"cursor", "The next_cursor of the page before"},
-		},
-	})
-}
 
 type tenantLoadList struct {
 	Tenants    []tenantLoad `json:"tenants"`
@@ -35,16 +24,16 @@ type tenantLoad struct {
 	DailyTokens         int          `json:"daily_tokens,omitempty" doc:"Its quota, if it has one"`
 }
 
-func (c *call) listTenantLoads() error {
-	now, err := c.jobs.Queue.Now(c.ctx)
+func (s *server) listTenantLoads(c *web.Call) error {
+	now, err := s.Queue.Now(c.Ctx)
 	if err != nil {
 		return err
 	}
-	tenants, next, err := c.pageOfTenants(now)
+	tenants, next, err := s.pageOfTenants(c, now)
 	if err != nil {
 		return err
 	}
-	usage, err := c.jobs.Queue.Usage(c.ctx, now, tenants)
+	usage, err := s.Queue.Usage(c.Ctx, now, tenants)
 	if err != nil {
 		return err
 	}
@@ -54,16 +43,16 @@ func (c *call) listTenantLoads() error {
 	}
 	list := tenantLoadList{Tenants: make([]tenantLoad, len(tenants)), NextCursor: next}
 	for i, tenant := range tenants {
-		queues, err := c.jobs.Queue.Queues(c.ctx, tenant)
+		queues, err := s.Queue.Queues(c.Ctx, tenant)
 		if err != nil {
 			return err
 		}
-		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: c.jobs.DailyTokens(tenant)}
+		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: s.Submit.DailyTokens(tenant)}
 		for _, status := range queues {
 			list.Tenants[i].add(status)
 		}
 	}
-	return c.reply(http.StatusOK, list)
+	return c.Reply(http.StatusOK, list)
 }
 
 func (l *tenantLoad) add(status queue.Status) {
@@ -75,26 +64,26 @@ func (l *tenantLoad) add(status queue.Status) {
 	l.OldestQueuedSeconds = max(l.OldestQueuedSeconds, status.OldestWait.Seconds())
 }
 
-func (c *call) pageOfTenants(now time.Time) (tenants []string, next string, err error) {
-	limit, err := c.intQuery("limit", 25, 1, queue.MaxPerCall)
+func (s *server) pageOfTenants(c *web.Call, now time.Time) (tenants []string, next string, err error) {
+	limit, err := c.IntQuery("limit", 25, 1, queue.MaxPerCall)
 	if err != nil {
 		return nil, "", err
 	}
-	offset, err := c.intQuery("cursor", 0, 0, 1<<30)
+	offset, err := c.IntQuery("cursor", 0, 0, 1<<30)
 	if err != nil {
 		return nil, "", job.Invalid("cursor", "is not a next_cursor of this list")
 	}
-	sort := c.query.Get("sort")
+	sort := c.Query.Get("sort")
 	if sort != "" && sort != "backlog" && sort != "tokens" {
 		return nil, "", job.Invalid("sort", "must be backlog or tokens")
 	}
-	if only, err := c.tenantFilter(c.query.Get("tenant")); err != nil || only != queue.AnyTenant {
+	if only, err := c.TenantFilter(c.Query.Get("tenant")); err != nil || only != store.AnyTenant {
 		return []string{only}, "", err
 	}
 	if sort == "tokens" {
-		tenants, err = c.jobs.Queue.TenantsByTokens(c.ctx, now, offset, limit+1)
+		tenants, err = s.Queue.TenantsByTokens(c.Ctx, now, offset, limit+1)
 	} else {
-		tenants, err = c.jobs.Queue.TenantsByBacklog(c.ctx, offset, limit+1)
+		tenants, err = s.Queue.TenantsByBacklog(c.Ctx, offset, limit+1)
 	}
 	if len(tenants) > limit {
 		tenants, next = tenants[:limit], strconv.Itoa(offset+limit)

@@ -7,32 +7,26 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/ui"
 )
 
-func init() {
-	register(
-		route{pattern: "GET /ui", allow: public, anyQuery: true, hidden: true, handle: (*call).dashboardPage},
-		route{pattern: "GET /ui/{asset...}", allow: public, anyQuery: true, hidden: true, handle: (*call).dashboardAsset},
-	)
-}
-
-func (c *call) dashboardPage() error {
-	page, policy := ui.Page(c.fileOrigin())
-	c.w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	c.w.Header().Set("Content-Security-Policy", policy)
-	c.w.Header().Set("Referrer-Policy", "no-referrer")
-	_, _ = c.w.Write(page) // Nobody is left to tell of a failure.
+func (s *server) dashboardPage(c *web.Call) error {
+	page, policy := ui.Page(s.fileOrigin(c))
+	c.W.Header().Set("Content-Type", "text/html; charset=utf-8")
+	c.W.Header().Set("Content-Security-Policy", policy)
+	c.W.Header().Set("Referrer-Policy", "no-referrer")
+	_, _ = c.W.Write(page) // Nobody is left to tell of a failure.
 	return nil
 }
 
 // fileOrigin is where results' links lead, or empty if that is the request's own address.
-func (c *call) fileOrigin() string {
-	link, err := c.jobs.Blobs.DownloadURL(c.ctx, "any", time.Minute)
+func (s *server) fileOrigin(c *web.Call) string {
+	link, err := s.Blobs.DownloadURL(c.Ctx, "any", time.Minute)
 	if err != nil {
-		c.log(slog.LevelWarn, "the dashboard will show no files, since no link can be made", "error", err)
+		c.Log(slog.LevelWarn, "the dashboard will show no files, since no link can be made", "error", err)
 	}
-	for _, address := range []string{link, c.jobs.Settings.PublicURL} {
+	for _, address := range []string{link, s.PublicURL} {
 		if parsed, err := url.Parse(address); err == nil && parsed.Host != "" {
 			return parsed.Scheme + "://" + parsed.Host
 		}
@@ -40,21 +34,21 @@ func (c *call) fileOrigin() string {
 	return ""
 }
 
-func (c *call) dashboardAsset() error {
-	name := c.r.PathValue("asset")
+func dashboardAsset(c *web.Call) error {
+	name := c.R.PathValue("asset")
 	if name == "" {
 		// http.Redirect would make the address absolute, and so lose a stage's prefix.
-		c.w.Header().Set("Location", "../ui")
-		c.w.WriteHeader(http.StatusFound)
+		c.W.Header().Set("Location", "../ui")
+		c.W.WriteHeader(http.StatusFound)
 		return nil
 	}
 	content, mediaType, found := ui.Asset(name)
 	if !found {
-		return refuse(http.StatusNotFound, "the dashboard has no such file")
+		return web.Refuse(http.StatusNotFound, "the dashboard has no such file")
 	}
-	c.w.Header().Set("Content-Type", mediaType)
-	c.w.Header().Set("Cache-Control", "no-cache")
-	c.w.Header().Set("ETag", `"`+hashOf(string(content))+`"`)
-	http.ServeContent(c.w, c.r, name, time.Time{}, bytes.NewReader(content))
+	c.W.Header().Set("Content-Type", mediaType)
+	c.W.Header().Set("Cache-Control", "no-cache")
+	c.W.Header().Set("ETag", `"`+web.HashOf(string(content))+`"`)
+	http.ServeContent(c.W, c.R, name, time.Time{}, bytes.NewReader(content))
 	return nil
 }

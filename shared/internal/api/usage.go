@@ -7,22 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func init() {
-	register(route{
-		pattern: "GET /v1/usage", summary: "Read token usage by day, tenant and model", allow: readers, handle: (*call).getUsage, reply: usagePage{},
-		query: []parameter{
-			{"from", "The first UTC day, as 2026-01-31; the same as to by default"},
-			{"to", "The last UTC day; today by default"},
-			{"tenant", "Only this tenant"},
-			{"limit", "How many tenants' days a page holds: 100 by default, at most 500"},
-			{"cursor", "The next_cursor of the page before"},
-		},
-	})
-}
 
 type usagePage struct {
 	Usage       []usageRow `json:"usage" doc:"Newest day first, and within a day the heaviest tenant first"`
@@ -46,28 +35,28 @@ type usageCursor struct {
 	offset int
 }
 
-func (c *call) getUsage() error {
-	tenant, err := c.tenantFilter(c.query.Get("tenant"))
+func (s *server) getUsage(c *web.Call) error {
+	tenant, err := c.TenantFilter(c.Query.Get("tenant"))
 	if err != nil {
 		return err
 	}
-	room, err := c.intQuery("limit", 100, 1, 500)
+	room, err := c.IntQuery("limit", 100, 1, 500)
 	if err != nil {
 		return err
 	}
-	from, at, err := c.usageDays()
+	from, at, err := usageDays(c)
 	if err != nil {
 		return err
 	}
 	page := usagePage{Usage: []usageRow{}}
-	if tenant != queue.AnyTenant {
-		page.DailyTokens = c.jobs.DailyTokens(tenant)
+	if tenant != store.AnyTenant {
+		page.DailyTokens = s.Submit.DailyTokens(tenant)
 	}
 	for room > 0 && !at.day.Before(from) {
 		tenants := []string{tenant}
-		if tenant == queue.AnyTenant {
+		if tenant == store.AnyTenant {
 			// One more than fits shows whether the day goes on.
-			if tenants, err = c.jobs.Queue.TenantsByTokens(c.ctx, at.day, at.offset, room+1); err != nil {
+			if tenants, err = s.Queue.TenantsByTokens(c.Ctx, at.day, at.offset, room+1); err != nil {
 				return err
 			}
 		}
@@ -75,7 +64,7 @@ func (c *call) getUsage() error {
 		if len(tenants) > room {
 			tenants, next = tenants[:room], usageCursor{at.day, at.offset + room}
 		}
-		used, err := c.jobs.Queue.Usage(c.ctx, at.day, tenants)
+		used, err := s.Queue.Usage(c.Ctx, at.day, tenants)
 		if err != nil {
 			return err
 		}
@@ -90,22 +79,22 @@ func (c *call) getUsage() error {
 	if !at.day.Before(from) {
 		page.NextCursor = fmt.Sprintf("%s_%d", at.day.Format(time.DateOnly), at.offset)
 	}
-	return c.reply(http.StatusOK, page)
+	return c.Reply(http.StatusOK, page)
 }
 
 // usageDays gives the earliest day to read and where to begin, within the days that are kept.
-func (c *call) usageDays() (from time.Time, at usageCursor, err error) {
+func usageDays(c *web.Call) (from time.Time, at usageCursor, err error) {
 	today := time.Now().UTC().Truncate(24 * time.Hour)
-	if at.day, err = c.dayQuery("to", today); err != nil {
+	if at.day, err = dayQuery(c, "to", today); err != nil {
 		return from, at, err
 	}
-	if from, err = c.dayQuery("from", at.day); err != nil {
+	if from, err = dayQuery(c, "from", at.day); err != nil {
 		return from, at, err
 	}
 	if from.After(at.day) {
 		return from, at, job.Invalid("from", "is after to, which is %s", at.day.Format(time.DateOnly))
 	}
-	if cursor := c.query.Get("cursor"); cursor != "" {
+	if cursor := c.Query.Get("cursor"); cursor != "" {
 		day, offsetText, _ := strings.Cut(cursor, "_")
 		at.day, err = time.Parse(time.DateOnly, day)
 		offset, offsetErr := strconv.ParseUint(offsetText, 10, 30)
@@ -122,8 +111,8 @@ func (c *call) usageDays() (from time.Time, at usageCursor, err error) {
 	return from, at, nil
 }
 
-func (c *call) dayQuery(name string, byDefault time.Time) (time.Time, error) {
-	text := c.query.Get(name)
+func dayQuery(c *web.Call, name string, byDefault time.Time) (time.Time, error) {
+	text := c.Query.Get(name)
 	if text == "" {
 		return byDefault, nil
 	}

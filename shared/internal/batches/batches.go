@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -70,8 +71,8 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 	loader := queue.NewJob{
 		ID: queue.NewID(), Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: tenant, LoadsBatch: true,
 		Timeout: kind.Timeout, MaxAttempts: kind.MaxAttempts, Deadline: loaderDeadline,
-		Keep: cmp.Or(time.Duration(request.Keep), service.DefaultKeep()), OwnKeep: request.Keep != 0, Files: files,
-		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != queue.AnyTenant, Trace: caller.Trace,
+		Keep: cmp.Or(time.Duration(request.Keep), service.DefaultKeep), OwnKeep: request.Keep != 0, Files: files,
+		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != store.AnyTenant, Trace: caller.Trace,
 		Spec: queue.Spec{IdempotencyKey: request.IdempotencyKey},
 	}
 	if loader.Input, err = strictjson.Encode(o); err == nil && request.IdempotencyKey != "" {

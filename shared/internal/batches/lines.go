@@ -21,8 +21,8 @@ const (
 
 // line is a line of a file that is not blank.
 type line struct {
-	// number counts blank lines too, as an editor does. place does not.
-	number, place int
+	// number counts blank lines too, as an editor does. position does not.
+	number, position int
 	// text is valid until the next line is read.
 	text []byte
 }
@@ -58,7 +58,7 @@ func linesOf(file io.Reader) iter.Seq2[line, error] {
 			if current.text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(current.text) == 0 {
 				continue
 			}
-			if current.place++; current.place > MaxLines {
+			if current.position++; current.position > MaxLines {
 				yield(line{}, &LineError{current.number, job.Invalid("", "is past the limit of %d jobs in a batch: split the file", MaxLines)})
 				return
 			}

@@ -17,7 +17,7 @@ func readAll(file io.Reader) (count int, err error) {
 		if err != nil {
 			return count, err
 		}
-		count = l.place
+		count = l.position
 	}
 	return count, nil
 }
@@ -48,10 +48,10 @@ func FuzzLines(f *testing.F) {
 	f.Add([]byte("\uFEFF{\"kind\":\"echo\",\"input\":1,\"delay\":\"1h\"}\r\n\n{\"custom_id\":\"a\",\"method\":\"POST\",\"url\":\"/v1/embeddings\",\"body\":{}}"))
 	f.Add([]byte("\xff\xfe{\x00\n[]\n{\"body\":null}\n \n{} {}"))
 	f.Fuzz(func(t *testing.T, file []byte) {
-		split, places := bytes.Split(file, []byte("\n")), 0
+		split, positions := bytes.Split(file, []byte("\n")), 0
 		for l, err := range linesOf(iotest.HalfReader(bytes.NewReader(file))) {
-			if places++; err != nil || l.place != places || !bytes.Contains(split[l.number-1], l.text) {
-				t.Fatalf("line %d, place %d, is %q: %v", l.number, l.place, l.text, err)
+			if positions++; err != nil || l.position != positions || !bytes.Contains(split[l.number-1], l.text) {
+				t.Fatalf("line %d, position %d, is %q: %v", l.number, l.position, l.text, err)
 			}
 			split[l.number-1] = nil
 			_, err := parseLine(l.text)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -70,11 +71,11 @@ func verdictOn(err error) error {
 	_, badLine := errors.AsType[*LineError](err)
 	_, badFile := errors.AsType[*job.FieldError](err)
 	switch {
-	case errors.Is(err, queue.ErrNotFound), refused && refusal.Reason == queue.BatchClosed:
+	case errors.Is(err, store.ErrNotFound), refused && refusal.Reason == queue.BatchClosed:
 		return nil // The batch was cancelled or erased meanwhile.
 	case refused && refusal.RetryAfter() > 0:
 		return job.Snooze(refusal.RetryAfter())
-	case errors.Is(err, queue.ErrUnavailable), errors.Is(err, queue.ErrFull), errors.Is(err, submit.ErrBlobStore):
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrFull), errors.Is(err, submit.ErrBlobStore):
 		return job.Snooze(outagePause)
 	case badLine:
 		return job.Permanent(job.Errorf("invalid_line", "%v", err))

@@ -94,7 +94,7 @@ func (o order) inspect(ctx context.Context, service *submit.Service, file io.Rea
 		if err != nil {
 			return findings{}, cmp.Or(doubtful.flush(check), err)
 		}
-		found.lines = l.place
+		found.lines = l.position
 		for _, id := range j.Files {
 			if len(found.files) < maxHeldFiles && !slices.Contains(found.files, id) {
 				found.files = append(found.files, id)
@@ -143,16 +143,16 @@ func (o order) submit(ctx context.Context, service *submit.Service, batch queue.
 		if err != nil {
 			return err
 		}
-		if l.place <= batch.Loaded {
+		if l.position <= batch.Loaded {
 			continue
 		}
 		j, err := o.jobOf(service, l)
 		if err != nil {
 			return err
 		}
-		j.ID = queue.LineID(batch.ID, l.place)
-		if full := next.add(l, j); full || l.place == batch.Total {
-			if err := next.flush(send); err != nil || l.place == batch.Total {
+		j.ID = queue.LineID(batch.ID, l.position)
+		if full := next.add(l, j); full || l.position == batch.Total {
+			if err := next.flush(send); err != nil || l.position == batch.Total {
 				return err
 			}
 		}

@@ -28,12 +28,12 @@ type Result struct {
 
 // Results yields up to limit of a batch's results in input order, after the first offset.
 // baseURL is the API's address, for links to files.
-func Results(ctx context.Context, service *submit.Service, batch queue.Batch, offset, limit int, baseURL string) iter.Seq2[Result, error] {
+func Results(ctx context.Context, reader submit.Reader, batch queue.Batch, offset, limit int, baseURL string) iter.Seq2[Result, error] {
 	return func(yield func(Result, error) bool) {
 		last := min(offset+limit, batch.Loaded)
 		var held []queue.Record
 		read, inBlobs := offset, 0
-		for record, err := range service.Lines(ctx, batch, offset+1, last) {
+		for record, err := range reader.Lines(ctx, batch, offset+1, last) {
 			if held, read = append(held, record), read+1; record.Output.ResultBlob != "" {
 				inBlobs++
 			}
@@ -42,7 +42,7 @@ func Results(ctx context.Context, service *submit.Service, batch queue.Batch, of
 			}
 			var results []Result
 			if err == nil {
-				results, err = resultsOf(ctx, service, held, baseURL)
+				results, err = resultsOf(ctx, reader, held, baseURL)
 			}
 			if err != nil {
 				yield(Result{}, err)
@@ -58,7 +58,7 @@ func Results(ctx context.Context, service *submit.Service, batch queue.Batch, of
 	}
 }
 
-func resultsOf(ctx context.Context, service *submit.Service, records []queue.Record, baseURL string) ([]Result, error) {
+func resultsOf(ctx context.Context, reader submit.Reader, records []queue.Record, baseURL string) ([]Result, error) {
 	results := make([]Result, len(records))
 	var gets errgroup.Group
 	for i, record := range records {
@@ -67,7 +67,7 @@ func resultsOf(ctx context.Context, service *submit.Service, records []queue.Rec
 			continue
 		}
 		gets.Go(func() (err error) {
-			if results[i].Result, err = service.SignedResult(ctx, record, baseURL); errors.Is(err, blob.ErrNotFound) {
+			if results[i].Result, err = reader.SignedResult(ctx, record, baseURL); errors.Is(err, blob.ErrNotFound) {
 				// One lost blob must not make the lines after it unreadable.
 				results[i].Error, err = &job.Error{Code: "result_missing", Message: "the result is no longer in the blob store"}, nil
 			}

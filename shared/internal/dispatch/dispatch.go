@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/reap"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
-	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 const (
@@ -24,18 +24,18 @@ const (
 
 // Dispatcher runs dispatcher invocations. Any number may run at once.
 type Dispatcher struct {
-	Jobs     *submit.Service
+	Queue    *queue.Store
+	Reaper   reap.Reaper
 	Capacity queue.Capacity
 	// Invoke starts a worker, and does not wait for it.
-	Invoke func(ctx context.Context, booking queue.Booking) error
+	Invoke func(ctx context.Context, launch queue.Launch) error
 }
 
 // Run dispatches until ctx ends or, if yield is set, until a newer dispatcher is
 // live, so that there is no gap between two schedules. It gives how many jobs it handed out.
 func (d *Dispatcher) Run(ctx context.Context, yield bool) (dispatched int) {
-	store := d.Jobs.Queue
-	store.Reconfigure()
-	if memory, err := store.Memory(ctx); err == nil {
+	d.Queue.Reconfigure()
+	if memory, err := d.Queue.Memory(ctx); err == nil {
 		for _, warning := range memory.Warnings() {
 			slog.WarnContext(ctx, warning)
 		}
@@ -46,7 +46,7 @@ func (d *Dispatcher) Run(ctx context.Context, yield bool) (dispatched int) {
 	onDuty, relieve := context.WithCancel(ctx)
 	background.Go(func() {
 		defer relieve()
-		_, _ = reap.Until(ctx, d.Jobs, store.NewDispatcherID(ctx), func(swept queue.Swept) bool { // It logs its errors.
+		_, _ = d.Reaper.Until(ctx, d.Queue.NewDispatcherID(ctx), func(swept queue.Swept) bool { // It logs its errors.
 			if yield && swept.Superseded {
 				relieve()
 			}
@@ -55,14 +55,14 @@ func (d *Dispatcher) Run(ctx context.Context, yield bool) (dispatched int) {
 	})
 
 	for onDuty.Err() == nil {
-		item, err := store.Pop(ctx)
+		item, err := d.Queue.Pop(ctx)
 		claimed := 0
 		// A full Redis refuses BLMOVE, but the claim finds what is ready by itself.
-		if item != "" || errors.Is(err, queue.ErrFull) {
-			var booked []queue.Booking
-			claimed, booked = d.claim(ctx, item)
-			for _, booking := range booked {
-				background.Go(func() { d.invoke(ctx, booking) })
+		if item != "" || errors.Is(err, store.ErrFull) {
+			var launches []queue.Launch
+			claimed, launches = d.claim(ctx, item)
+			for _, launch := range launches {
+				background.Go(func() { d.invoke(ctx, launch) })
 			}
 		}
 		if dispatched += claimed; err != nil && claimed == 0 {
@@ -73,25 +73,25 @@ func (d *Dispatcher) Run(ctx context.Context, yield bool) (dispatched int) {
 }
 
 // claim insists, under one id. If ctx ends first, a sweep returns the item from processing.
-func (d *Dispatcher) claim(ctx context.Context, item string) (claimed int, booked []queue.Booking) {
+func (d *Dispatcher) claim(ctx context.Context, item string) (claimed int, launches []queue.Launch) {
 	for callID := queue.NewID(); ctx.Err() == nil; pause(ctx) {
 		// A claim that is under way is seen through, or its workers would never be invoked.
-		claimed, booked, err := d.Jobs.Queue.Claim(context.WithoutCancel(ctx), callID, item, d.Capacity)
+		claimed, launches, err := d.Queue.Claim(context.WithoutCancel(ctx), callID, item, d.Capacity)
 		if err == nil {
-			return claimed, booked
+			return claimed, launches
 		}
 	}
 	return 0, nil
 }
 
-func (d *Dispatcher) invoke(ctx context.Context, booking queue.Booking) {
+func (d *Dispatcher) invoke(ctx context.Context, launch queue.Launch) {
 	ctx = context.WithoutCancel(ctx)
 	invoking, cancel := context.WithTimeout(ctx, invokeTimeout)
 	defer cancel()
-	if err := d.Invoke(invoking, booking); err != nil {
-		slog.ErrorContext(ctx, "could not invoke a worker; its jobs go back", "worker", booking.Worker, "error", err)
+	if err := d.Invoke(invoking, launch); err != nil {
+		slog.ErrorContext(ctx, "could not invoke a worker; its jobs go back", "worker", launch.Worker, "error", err)
 		// If this fails too, their leases expire.
-		_ = d.Jobs.Queue.Unbook(ctx, booking.Worker, invokeBackoff)
+		_ = d.Queue.AbortLaunch(ctx, launch.Worker, invokeBackoff)
 	}
 }
 

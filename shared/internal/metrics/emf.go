@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -17,16 +18,16 @@ const namespace = "Sluice"
 // WriteEMF writes one line of CloudWatch's embedded metric format for each queue,
 // and one for the deployment. Counts are of what has happened since the call
 // before, by whichever process.
-func WriteEMF(ctx context.Context, w io.Writer, store *queue.Store, deployment string) error {
-	health, err := store.Health(ctx)
+func WriteEMF(ctx context.Context, w io.Writer, jobs *queue.Store, deployment string) error {
+	health, err := jobs.Health(ctx)
 	if err != nil {
 		return fmt.Errorf("read the metrics: %w", err)
 	}
-	queues, err := store.Queues(ctx, queue.AnyTenant)
+	queues, err := jobs.Queues(ctx, store.AnyTenant)
 	if err != nil {
 		return fmt.Errorf("read the metrics: %w", err)
 	}
-	before, err := store.SwapReported(ctx, queues)
+	before, err := jobs.SwapReported(ctx, queues)
 	if err != nil {
 		return fmt.Errorf("note what is reported: %w", err)
 	}

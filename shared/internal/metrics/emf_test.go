@@ -12,6 +12,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/internal/metrics"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -24,16 +25,13 @@ type rig struct {
 
 func newRig(t *testing.T, url string) rig {
 	t.Helper()
-	options := queue.Options{URL: url, Namespace: "test", Lease: time.Hour}
+	options := queue.Options{Lease: time.Hour}
 	for _, name := range []string{"a", "b"} {
 		options.Queues = append(options.Queues, queue.Config{Name: name, Limits: queue.Limits{Concurrency: 4}, CircuitFailures: 5, CircuitWait: time.Hour})
 	}
-	store, err := queue.Open(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = store.Close() })
-	return rig{t, store}
+	redis := kit.Must(store.Open(store.Options{URL: url, Namespace: "test"}))
+	t.Cleanup(func() { _ = redis.Close() })
+	return rig{t, queue.New(redis, options)}
 }
 
 func (r rig) submit(name string) string {
@@ -75,7 +73,7 @@ func (r rig) work() {
 	r.run("a", queue.Outcome{Failure: &queue.Failure{Error: job.Error{Code: "boom"}, Permanent: true}})
 	r.run("b", done)
 	r.run("b", queue.Outcome{Failure: &queue.Failure{Error: job.Error{Code: "provider_auth"}, Trouble: "misconfigured"}})
-	_, err := r.store.Cancel(r.t.Context(), queue.AnyTenant, r.submit("b"))
+	_, err := r.store.Cancel(r.t.Context(), store.AnyTenant, r.submit("b"))
 	kit.Check(r.t, err)
 }
 

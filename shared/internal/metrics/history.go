@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -25,19 +26,19 @@ type QueueHistory struct {
 }
 
 // ReadHistory gives the span that ends now.
-func ReadHistory(ctx context.Context, store *queue.Store, span time.Duration) (History, error) {
-	queues, err := store.Queues(ctx, queue.AnyTenant)
+func ReadHistory(ctx context.Context, jobs *queue.Store, span time.Duration) (History, error) {
+	queues, err := jobs.Queues(ctx, store.AnyTenant)
 	if err != nil {
 		return History{}, err
 	}
-	now, err := store.Now(ctx)
+	now, err := jobs.Now(ctx)
 	if err != nil {
 		return History{}, err
 	}
 	axis := axisOf(now, span)
 	history := History{Start: axis.start.UTC(), StepSeconds: int(axis.step.Seconds()), Queues: make([]QueueHistory, len(queues))}
 	for i, status := range queues {
-		samples, err := store.Samples(ctx, status.Name, int(now.Sub(axis.start)/time.Minute)+1)
+		samples, err := jobs.Samples(ctx, status.Name, int(now.Sub(axis.start)/time.Minute)+1)
 		if err != nil {
 			return History{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -16,12 +17,12 @@ const PrometheusType = "text/plain; version=0.0.4; charset=utf-8"
 
 // Prometheus gives the metrics in Prometheus's text format. It does without the
 // client library, whose start-up every cold api function would pay for.
-func Prometheus(ctx context.Context, store *queue.Store) ([]byte, error) {
-	health, err := store.Health(ctx)
+func Prometheus(ctx context.Context, jobs *queue.Store) ([]byte, error) {
+	health, err := jobs.Health(ctx)
 	if err != nil {
 		return nil, err
 	}
-	queues, err := store.Queues(ctx, queue.AnyTenant)
+	queues, err := jobs.Queues(ctx, store.AnyTenant)
 	if err != nil {
 		return nil, err
 	}

@@ -9,9 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluiceq/sluice/shared/internal/schedules"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
-	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 const (
@@ -20,17 +18,24 @@ const (
 	errorPause = time.Second
 )
 
+// Reaper sweeps the queue, and does the chores that a sweep finds.
+type Reaper struct {
+	Queue         *queue.Store
+	Blobs         queue.FolderDeleter
+	FireSchedules func(context.Context) error
+}
+
 // Until sweeps again and again, as dispatcher or as queue.AsReaper, until enough
 // says so or ctx ends. It gives how many leases it reclaimed, and the last sweep's error.
-func Until(ctx context.Context, service *submit.Service, dispatcher string, enough func(queue.Swept) bool) (reclaimed int, err error) {
-	trash := errand{name: "delete expired blobs", do: func() error { return service.Queue.EmptyTrash(ctx, service.Blobs) }}
-	ticks := errand{name: "fire schedules", do: func() error { return schedules.FireDue(ctx, service) }}
+func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.Swept) bool) (reclaimed int, err error) {
+	trash := chore{name: "delete expired blobs", do: func() error { return r.Queue.EmptyTrash(ctx, r.Blobs) }}
+	ticks := chore{name: "fire schedules", do: func() error { return r.FireSchedules(ctx) }}
 	defer trash.done.Wait()
 	defer ticks.done.Wait()
 
-	interval := min(longestPause, service.Queue.Lease()/10)
+	interval := min(longestPause, r.Queue.Lease()/10)
 	for {
-		swept, sweepErr := service.Queue.Sweep(ctx, dispatcher)
+		swept, sweepErr := r.Queue.Sweep(ctx, dispatcher)
 		if ctx.Err() != nil {
 			return reclaimed, err
 		}
@@ -59,12 +64,12 @@ func Until(ctx context.Context, service *submit.Service, dispatcher string, enou
 
 // Run is the reaper. It sweeps until nothing is due, and waits out the grace
 // that leases get after a time without sweeps.
-func Run(ctx context.Context, service *submit.Service) (reclaimed int, err error) {
-	return Until(ctx, service, queue.AsReaper, func(swept queue.Swept) bool { return swept.NextIn > 0 && swept.GraceLeft == 0 })
+func (r Reaper) Run(ctx context.Context) (reclaimed int, err error) {
+	return r.Until(ctx, queue.AsReaper, func(swept queue.Swept) bool { return swept.NextIn > 0 && swept.GraceLeft == 0 })
 }
 
-// errand is slow work that a sweep finds. It runs beside the sweeps, one run at a time.
-type errand struct {
+// chore is slow work that a sweep finds. It runs beside the sweeps, one run at a time.
+type chore struct {
 	name     string
 	do       func() error
 	busy     atomic.Bool
@@ -72,16 +77,16 @@ type errand struct {
 	done     sync.WaitGroup
 }
 
-func (e *errand) startIf(ctx context.Context, due bool) {
-	if !due || e.busy.Load() || time.Since(e.failedAt) < errorPause {
+func (c *chore) startIf(ctx context.Context, due bool) {
+	if !due || c.busy.Load() || time.Since(c.failedAt) < errorPause {
 		return
 	}
-	e.busy.Store(true)
-	e.done.Go(func() {
-		defer e.busy.Store(false)
-		if err := e.do(); err != nil && ctx.Err() == nil {
-			e.failedAt = time.Now()
-			slog.ErrorContext(ctx, "could not "+e.name, "error", err)
+	c.busy.Store(true)
+	c.done.Go(func() {
+		defer c.busy.Store(false)
+		if err := c.do(); err != nil && ctx.Err() == nil {
+			c.failedAt = time.Now()
+			slog.ErrorContext(ctx, "could not "+c.name, "error", err)
 		}
 	})
 }

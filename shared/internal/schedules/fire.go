@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -24,7 +25,7 @@ func FireDue(ctx context.Context, service *submit.Service) error {
 		}
 		due, err := service.Queue.DueSchedules(ctx, now)
 		for _, schedule := range due {
-			if err = errors.Join(err, fire(ctx, service, schedule, now)); errors.Is(err, queue.ErrUnavailable) {
+			if err = errors.Join(err, fire(ctx, service, schedule, now)); errors.Is(err, store.ErrUnavailable) {
 				break
 			}
 		}
@@ -73,7 +74,7 @@ func skipIfRefused(ctx context.Context, service *submit.Service, due queue.Sched
 	}
 	// The cause may quote the input, so it goes only into the schedule.
 	slog.WarnContext(ctx, "a schedule's tick made no job: see its last_error", "tenant", due.Tenant)
-	if err := service.Queue.SkipTick(ctx, due, next, err.Error()); !errors.Is(err, queue.ErrNotFound) {
+	if err := service.Queue.SkipTick(ctx, due, next, err.Error()); !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	return nil

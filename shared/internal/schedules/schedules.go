@@ -45,7 +45,7 @@ type Stored struct {
 	Caller submit.Caller `json:"caller"`
 }
 
-// Key is the queue's key for a name in a scope: a tenant, or queue.AnyTenant for the shared one.
+// Key is the queue's key for a name in a scope: a tenant, or store.AnyTenant for the shared one.
 func Key(scope, name string) string { return queue.Digest(scope, name) }
 
 // Read gives what Put stored.

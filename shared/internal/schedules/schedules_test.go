@@ -19,6 +19,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/reap"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -61,7 +62,7 @@ func echoes(c kit.Client) []job.Job {
 func makeDue(t *testing.T, settings config.Settings, name string, since time.Time) {
 	t.Helper()
 	client := kit.Connect(t, settings.RedisURL)
-	due := redis.Z{Score: float64(since.UnixMilli()), Member: schedules.Key(queue.AnyTenant, name)}
+	due := redis.Z{Score: float64(since.UnixMilli()), Member: schedules.Key(store.AnyTenant, name)}
 	if err := client.ZAddXX(t.Context(), "{sluice}:schedules", due).Err(); err != nil {
 		t.Fatal(err)
 	}
@@ -86,17 +87,17 @@ func startRivals(t *testing.T, settings config.Settings) kit.Client {
 	server := testapp.Start(t, settings)
 	kinds, _ := submit.NewCatalog([]job.Definition{echo.Kind}, nil)
 	queues, _ := kinds.Queues(settings.File)
-	store, err := queue.Open(queue.Options{URL: settings.RedisURL, Namespace: settings.Namespace, Lease: settings.Lease, Queues: queues})
-	if err != nil {
-		t.Fatal(err)
-	}
-	service := &submit.Service{Queue: store, Kinds: kinds, Settings: settings, Blobs: blob.NewFolder(settings.DataDir, store.LinkSecret)}
+	redis := kit.Must(store.Open(store.Options{URL: settings.RedisURL, Namespace: settings.Namespace}))
+	t.Cleanup(func() { _ = redis.Close() })
+	jobs, blobs := queue.New(redis, queue.Options{Lease: settings.Lease, Queues: queues}), blob.NewFolder(settings.DataDir, nil)
+	service := submit.New(jobs, blobs, kinds, settings.File, 24*time.Hour)
+	reaper := reap.Reaper{Queue: jobs, Blobs: blobs, FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, service) }}
 	ctx, stop := context.WithCancel(context.Background())
 	var reapers sync.WaitGroup
 	for range 3 {
 		reapers.Go(func() {
 			for ctx.Err() == nil {
-				_, _ = reap.Run(ctx, service)
+				_, _ = reaper.Run(ctx)
 				time.Sleep(time.Millisecond)
 			}
 		})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -65,8 +66,8 @@ func NewCatalog(public, internal []job.Definition) (Catalog, error) {
 		if kind.Run == nil {
 			return nil, fmt.Errorf("kind %q has no Run", kind.Name)
 		}
-		if kind.Timeout < 0 || kind.Timeout > job.MaxTimeout || kind.MaxAttempts < 0 {
-			return nil, fmt.Errorf("kind %q: Timeout must be from 0 to %s, and MaxAttempts must not be negative", kind.Name, job.Duration(job.MaxTimeout))
+		if kind.Timeout < 0 || kind.Timeout > handler.MaxTimeout || kind.MaxAttempts < 0 {
+			return nil, fmt.Errorf("kind %q: Timeout must be from 0 to %s, and MaxAttempts must not be negative", kind.Name, job.Duration(handler.MaxTimeout))
 		}
 		catalog[kind.Name] = kind
 	}

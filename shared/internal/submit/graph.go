@@ -132,8 +132,8 @@ func (g Graph) parentsFirst() (order []int, err error) {
 		return nil, err
 	}
 	placed := make([]bool, len(g.Jobs))
-	var place func(index int, path []string) error
-	place = func(index int, path []string) error {
+	var visit func(index int, path []string) error
+	visit = func(index int, path []string) error {
 		if placed[index] {
 			return nil
 		}
@@ -144,7 +144,7 @@ func (g Graph) parentsFirst() (order []int, err error) {
 		path = append(path, node.Name)
 		for _, parent := range node.After {
 			if parentIndex, inGraph := indexes[parent]; inGraph {
-				if err := place(parentIndex, path); err != nil {
+				if err := visit(parentIndex, path); err != nil {
 					return err
 				}
 			}
@@ -153,7 +153,7 @@ func (g Graph) parentsFirst() (order []int, err error) {
 		return nil
 	}
 	for i := 0; i < len(g.Jobs) && err == nil; i++ {
-		err = place(i, nil)
+		err = visit(i, nil)
 	}
 	return order, err
 }

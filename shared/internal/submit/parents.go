@@ -10,6 +10,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit/refs"
 	"github.com/sluiceq/sluice/shared/job"
@@ -17,8 +18,8 @@ import (
 
 // RunnableInput gives a job's input with its parents' results in place. Its
 // errors are permanent, unless Redis or the blob store failed.
-func (s *Service) RunnableInput(ctx context.Context, record queue.Record) (json.RawMessage, error) {
-	input, err := s.Input(ctx, record)
+func (r Reader) RunnableInput(ctx context.Context, record queue.Record) (json.RawMessage, error) {
+	input, err := r.Input(ctx, record)
 	if errors.Is(err, blob.ErrNotFound) || err == nil && (record.Damaged || !json.Valid(input)) {
 		return nil, job.Permanent(job.Errorf("corrupt_record", "the job's stored input was missing or could not be read"))
 	}
@@ -28,15 +29,15 @@ func (s *Service) RunnableInput(ctx context.Context, record queue.Record) (json.
 	input, err = refs.Resolve(input, func(field string, ref refs.Reference) (json.RawMessage, error) {
 		id, _ := ParentID(record.After, record.Spec, ref.Parent)
 		if queue.IsBatchID(id) {
-			return s.batchResults(ctx, record.Tenant, id, field, ref.Path)
+			return r.batchResults(ctx, record.Tenant, id, field, ref.Path)
 		}
-		parent, err := s.Queue.Get(ctx, record.Tenant, id)
+		parent, err := r.Queue.Get(ctx, record.Tenant, id)
 		if err != nil {
 			return nil, err
 		}
-		return s.partOfResult(ctx, parent, field, ref.Path)
+		return r.partOfResult(ctx, parent, field, ref.Path)
 	})
-	if errors.Is(err, queue.ErrNotFound) || errors.Is(err, blob.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, blob.ErrNotFound) {
 		return nil, job.Permanent(job.Errorf("invalid_reference", "the input refers to the result of a job that has been deleted"))
 	}
 	if _, isFault := errors.AsType[*job.FieldError](err); isFault {
@@ -45,8 +46,8 @@ func (s *Service) RunnableInput(ctx context.Context, record queue.Record) (json.
 	return input, err
 }
 
-func (s *Service) partOfResult(ctx context.Context, parent queue.Record, field, path string) (json.RawMessage, error) {
-	result, err := s.Result(ctx, parent)
+func (r Reader) partOfResult(ctx context.Context, parent queue.Record, field, path string) (json.RawMessage, error) {
+	result, err := r.Result(ctx, parent)
 	if err != nil {
 		return nil, err
 	}
@@ -59,20 +60,20 @@ func (s *Service) partOfResult(ctx context.Context, parent queue.Record, field, 
 
 // batchResults gives an array with a part of each line's result. A line without
 // one is an error: an answer made from some of the lines would pass for the whole.
-func (s *Service) batchResults(ctx context.Context, tenant, id, field, path string) (json.RawMessage, error) {
-	batch, err := s.Queue.Batch(ctx, tenant, id)
+func (r Reader) batchResults(ctx context.Context, tenant, id, field, path string) (json.RawMessage, error) {
+	batch, err := r.Queue.Batch(ctx, tenant, id)
 	if err != nil {
 		return nil, err
 	}
 	parts, bytes := []json.RawMessage{}, 0
-	for line, err := range s.Lines(ctx, batch, 1, batch.Loaded) {
+	for line, err := range r.Lines(ctx, batch, 1, batch.Loaded) {
 		if err != nil {
 			return nil, err
 		}
 		if line.State != job.Done {
 			return nil, job.Invalid(field, "refers to batch %s, whose job %s is %s: retry the batch, then this job", id, line.ID, line.State)
 		}
-		part, err := s.partOfResult(ctx, line, field, path)
+		part, err := r.partOfResult(ctx, line, field, path)
 		if err != nil {
 			return nil, err
 		}
@@ -85,14 +86,14 @@ func (s *Service) batchResults(ctx context.Context, tenant, id, field, path stri
 
 // Lines yields the jobs of a batch's lines from first to last, counted from 1.
 // A line whose job was deleted comes as a cancelled one.
-func (s *Service) Lines(ctx context.Context, batch queue.Batch, first, last int) iter.Seq2[queue.Record, error] {
+func (r Reader) Lines(ctx context.Context, batch queue.Batch, first, last int) iter.Seq2[queue.Record, error] {
 	return func(yield func(queue.Record, error) bool) {
 		for ; first <= last; first += queue.MaxPerCall {
 			var ids []string
 			for line := first; line <= min(last, first+queue.MaxPerCall-1); line++ {
 				ids = append(ids, queue.LineID(batch.ID, line))
 			}
-			records, err := s.Queue.GetMany(ctx, batch.Tenant, ids)
+			records, err := r.Queue.GetMany(ctx, batch.Tenant, ids)
 			if err != nil {
 				yield(queue.Record{}, err)
 				return
@@ -111,23 +112,23 @@ func (s *Service) Lines(ctx context.Context, batch queue.Batch, first, last int)
 
 // OpenStored opens an upload of the job's tenant, or the file of one of its
 // parents. Anything else is blob.ErrNotFound.
-func (s *Service) OpenStored(ctx context.Context, reader queue.Record, ref source.Ref) (io.ReadCloser, blob.Info, error) {
+func (r Reader) OpenStored(ctx context.Context, record queue.Record, ref source.Ref) (io.ReadCloser, blob.Info, error) {
 	var key string
 	var err error
 	if ref.File != "" {
 		var file queue.File
-		file, err = s.Queue.File(ctx, reader.Tenant, ref.File)
+		file, err = r.Queue.File(ctx, record.Tenant, ref.File)
 		key = FileKey(file)
-	} else if id, found := ParentID(reader.After, reader.Spec, ref.Job); found {
+	} else if id, found := ParentID(record.After, record.Spec, ref.Job); found {
 		var parent queue.Record
-		parent, err = s.Queue.Get(ctx, reader.Tenant, id)
+		parent, err = r.Queue.Get(ctx, record.Tenant, id)
 		key = parent.Output.FileBlob
 	}
-	if errors.Is(err, queue.ErrNotFound) || err == nil && key == "" {
+	if errors.Is(err, store.ErrNotFound) || err == nil && key == "" {
 		err = blob.ErrNotFound
 	}
 	if err != nil {
 		return nil, blob.Info{}, err
 	}
-	return s.Blobs.Open(ctx, key)
+	return r.Blobs.Open(ctx, key)
 }

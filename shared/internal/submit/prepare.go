@@ -7,8 +7,10 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -49,9 +51,9 @@ func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[str
 		Timeout:     cmp.Or(time.Duration(request.Timeout), kind.Timeout),
 		MaxAttempts: cmp.Or(request.MaxAttempts, kind.MaxAttempts),
 		Deadline:    cmp.Or(time.Duration(request.Deadline), DefaultDeadline),
-		Keep:        cmp.Or(time.Duration(request.Keep), s.DefaultKeep()), OwnKeep: request.Keep != 0,
+		Keep:        cmp.Or(time.Duration(request.Keep), s.DefaultKeep), OwnKeep: request.Keep != 0,
 		FailIfLost:  request.IfLost == job.FailIfLost,
-		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != queue.AnyTenant, Trace: caller.Trace,
+		CallbackURL: request.CallbackURL, OwnScope: caller.Tenant != store.AnyTenant, Trace: caller.Trace,
 		Spec: queue.Spec{
 			IdempotencyKey: request.IdempotencyKey, OrderKey: request.OrderKey,
 			RunAt: request.RunAt.UTC(), Delay: request.Delay, OwnTimeout: request.Timeout != 0,
@@ -74,11 +76,6 @@ func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[str
 	return j, err
 }
 
-// DefaultKeep is how long a done job is kept unless it says otherwise.
-func (s *Service) DefaultKeep() time.Duration {
-	return time.Duration(s.Settings.ResultTTLSec) * time.Second
-}
-
 // Idempotent ties a tenant's idempotency key to a request, however its JSON was ordered and spaced.
 func Idempotent(tenant, key string, request any) (queue.Dedupe, error) {
 	canonical, err := strictjson.Canonical(request)
@@ -87,7 +84,7 @@ func Idempotent(tenant, key string, request any) (queue.Dedupe, error) {
 
 // TenantFor gives the tenant that the caller acts for when it names one, or none.
 func (c Caller) TenantFor(named string) (string, error) {
-	if c.Tenant != queue.AnyTenant && named != "" && named != c.Tenant {
+	if c.Tenant != store.AnyTenant && named != "" && named != c.Tenant {
 		return "", &Forbidden{job.FieldError{Field: "tenant", Message: "this key acts only as its own tenant"}}
 	}
 	return cmp.Or(c.Tenant, named, DefaultTenant), CheckText("tenant", named, MaxTenantBytes)
@@ -159,7 +156,7 @@ func checkOptions(r job.Request) error {
 		CheckSpan("delay", r.Delay, MaxSpan),
 		CheckSpan("deadline", r.Deadline, MaxSpan),
 		CheckSpan("keep", r.Keep, MaxSpan),
-		CheckSpan("timeout", r.Timeout, job.MaxTimeout),
+		CheckSpan("timeout", r.Timeout, handler.MaxTimeout),
 		CheckCallbackURL(r.CallbackURL),
 	)
 }

@@ -52,12 +52,7 @@ func newService(t *testing.T) *Service {
 	if err != nil {
 		t.Fatal(err)
 	}
-	store, err := queue.Open(queue.Options{URL: "redis://127.0.0.1:1", Queues: queues})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
-	return &Service{Queue: store, Kinds: catalog, Settings: config.Settings{ResultTTLSec: 60, File: testFile}}
+	return New(queue.New(nil, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
 }
 
 func prepare(t *testing.T, caller Caller, text string) (queue.NewJob, error) {

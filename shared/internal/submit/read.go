@@ -18,29 +18,35 @@ import (
 // LinkLasts is how long a link to a job's file is valid. Each read gives a new one.
 const LinkLasts = time.Hour
 
+// Reader gives what a job holds, whether that is in Redis or in the blob store.
+type Reader struct {
+	Queue *queue.Store
+	Blobs blob.Store
+}
+
 // FileKey is the key of an uploaded file's blob.
 func FileKey(file queue.File) string { return file.Folder + "file" }
 
 // Input gives a job's input, from the blob store if it is there.
-func (s *Service) Input(ctx context.Context, record queue.Record) (json.RawMessage, error) {
-	return s.inlineOrBlob(ctx, record.Input, record.Spec.InputBlob)
+func (r Reader) Input(ctx context.Context, record queue.Record) (json.RawMessage, error) {
+	return r.inlineOrBlob(ctx, record.Input, record.Spec.InputBlob)
 }
 
 // Result gives a job's result as it was stored, or nil if it has none.
-func (s *Service) Result(ctx context.Context, record queue.Record) (json.RawMessage, error) {
-	return s.inlineOrBlob(ctx, record.Result, record.Output.ResultBlob)
+func (r Reader) Result(ctx context.Context, record queue.Record) (json.RawMessage, error) {
+	return r.inlineOrBlob(ctx, record.Result, record.Output.ResultBlob)
 }
 
 // inlineOrBlob's errors are blob.ErrNotFound or ErrBlobStore.
-func (s *Service) inlineOrBlob(ctx context.Context, inline json.RawMessage, key string) (json.RawMessage, error) {
+func (r Reader) inlineOrBlob(ctx context.Context, inline json.RawMessage, key string) (json.RawMessage, error) {
 	if key == "" {
 		return inline, nil
 	}
 	var content []byte
-	reader, _, err := s.Blobs.Open(ctx, key)
+	file, _, err := r.Blobs.Open(ctx, key)
 	if err == nil {
-		defer reader.Close()
-		content, err = io.ReadAll(reader)
+		defer file.Close()
+		content, err = io.ReadAll(file)
 	}
 	if err != nil && !errors.Is(err, blob.ErrNotFound) {
 		err = fmt.Errorf("%w: %w", ErrBlobStore, err)
@@ -50,12 +56,12 @@ func (s *Service) inlineOrBlob(ctx context.Context, inline json.RawMessage, key 
 
 // SignedResult is Result for a caller: its url, if the job saved a file, is a
 // fresh link. baseURL is the API's address, without a final slash.
-func (s *Service) SignedResult(ctx context.Context, record queue.Record, baseURL string) (json.RawMessage, error) {
-	result, err := s.Result(ctx, record)
+func (r Reader) SignedResult(ctx context.Context, record queue.Record, baseURL string) (json.RawMessage, error) {
+	result, err := r.Result(ctx, record)
 	if err != nil || record.Output.FileBlob == "" {
 		return result, err
 	}
-	link, err := s.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
+	link, err := r.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBlobStore, err)
 	}
@@ -75,11 +81,11 @@ func (s *Service) SignedResult(ctx context.Context, record queue.Record, baseURL
 }
 
 // Whole gives a job as a caller sees it, with its input and its signed result.
-func (s *Service) Whole(ctx context.Context, record queue.Record, baseURL string) (whole job.Job, err error) {
+func (r Reader) Whole(ctx context.Context, record queue.Record, baseURL string) (whole job.Job, err error) {
 	whole = record.Job
-	if whole.Input, err = s.Input(ctx, record); err != nil && !errors.Is(err, blob.ErrNotFound) {
+	if whole.Input, err = r.Input(ctx, record); err != nil && !errors.Is(err, blob.ErrNotFound) {
 		return whole, err
 	}
-	whole.Result, err = s.SignedResult(ctx, record, baseURL)
+	whole.Result, err = r.SignedResult(ctx, record, baseURL)
 	return whole, err
 }

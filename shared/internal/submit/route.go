@@ -3,6 +3,7 @@ package submit
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -11,7 +12,7 @@ import (
 
 func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
 	j.Queue = cmp.Or(named, kind.HomeQueue())
-	if _, isProvider := s.Settings.File.Providers[j.Queue]; isProvider {
+	if slices.Contains(s.Providers, j.Queue) {
 		return job.Invalid("queue", "%q is a provider's queue, which runs only LLM jobs", j.Queue)
 	}
 	// A caller's slow jobs there would hold up every tenant's callbacks or batches.
@@ -43,12 +44,4 @@ func (s *Service) setRoute(j *queue.NewJob, kind Kind, request job.Request, inpu
 	}
 	j.Tokens, j.DailyTokens = plan.Tokens, s.DailyTokens(j.Tenant)
 	return nil
-}
-
-// DailyTokens is a tenant's quota, or zero if it has none.
-func (s *Service) DailyTokens(tenant string) int {
-	if exception, has := s.Settings.File.Tenants[tenant]; has {
-		return exception.DailyTokens
-	}
-	return s.Settings.File.TenantDailyTokens
 }

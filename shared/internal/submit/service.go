@@ -8,9 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -21,19 +25,37 @@ const DefaultTenant = "default"
 // ErrBlobStore wraps a failure of the blob store, which may pass.
 var ErrBlobStore = errors.New("the blob store is unavailable")
 
-// Service is what the API, the workers and the schedules share.
+// Service makes jobs, for the API, the batches and the schedules.
 type Service struct {
-	Queue    *queue.Store
-	Blobs    blob.Store
-	Kinds    Catalog
-	Settings config.Settings
+	Queue *queue.Store
+	Blobs blob.Store
+	Kinds Catalog
+	// Providers are the names of the queues that run only LLM jobs.
+	Providers []string
+	// DefaultKeep is how long a done job is kept unless it says otherwise.
+	DefaultKeep time.Duration
+	// DailyTokens gives a tenant's quota, or zero if it has none.
+	DailyTokens func(tenant string) int
 	// WakeDispatcher starts a dispatcher. It may be nil.
 	WakeDispatcher func(ctx context.Context) error
 }
 
+// New takes the providers and the quotas from file.
+func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, defaultKeep time.Duration) *Service {
+	return &Service{
+		Queue: jobs, Blobs: blobs, Kinds: kinds, Providers: slices.Collect(maps.Keys(file.Providers)), DefaultKeep: defaultKeep,
+		DailyTokens: func(tenant string) int {
+			if exception, has := file.Tenants[tenant]; has {
+				return exception.DailyTokens
+			}
+			return file.TenantDailyTokens
+		},
+	}
+}
+
 // Caller is who submits.
 type Caller struct {
-	// Tenant is the one tenant that the caller acts as, or queue.AnyTenant.
+	// Tenant is the one tenant that the caller acts as, or store.AnyTenant.
 	Tenant string `json:"tenant,omitempty"`
 	// Kinds are those that it may submit. Empty means all.
 	Kinds []string `json:"kinds,omitempty"`
@@ -45,7 +67,7 @@ type Caller struct {
 type Forbidden struct{ job.FieldError }
 
 // Submit stores a job that Prepare gave. Its errors are a *queue.Refusal,
-// queue.ErrFull, queue.ErrUnavailable or ErrBlobStore.
+// store.ErrFull, store.ErrUnavailable or ErrBlobStore.
 func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (queue.Submitted, error) {
 	if err := s.Stash(ctx, &j); err != nil {
 		return queue.Submitted{}, err
@@ -84,7 +106,7 @@ func (s *Service) PutWith(ctx context.Context, j *queue.NewJob, name string, con
 // AfterSubmit follows up the queue's answer to a submit of some jobs: it deletes
 // the blobs of those that were not created, and wakes a dispatcher if asked to.
 func (s *Service) AfterSubmit(ctx context.Context, submitted queue.Submitted, err error, sent ...queue.NewJob) {
-	if errors.Is(err, queue.ErrUnavailable) {
+	if errors.Is(err, store.ErrUnavailable) {
 		return // They may yet be created. If not, their reservations lapse.
 	}
 	for _, j := range sent {

@@ -16,8 +16,9 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
-	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
@@ -28,7 +29,7 @@ func seedAnHour(t *testing.T, settings config.Settings) {
 	seed, random := newSeeder(t, settings, "openai", "vllm", "image", "http", "email"), rand.New(rand.NewPCG(1, 2))
 	samples := map[string][]string{}
 	for minute := range int64(60) {
-		queues, err := seed.store.Queues(t.Context(), queue.AnyTenant)
+		queues, err := seed.store.Queues(t.Context(), store.AnyTenant)
 		kit.Check(seed.t, err)
 		for _, q := range queues {
 			backlog := random.Int64N(5)
@@ -179,8 +180,9 @@ func TestOverviewSaysWhenNothingDispatchesAndRedisIsFull(t *testing.T) {
 	stuck := seed.submit("echo", "echo", 3, "acme")
 	direct := kit.Connect(t, small.URL())
 	kit.Check(seed.t, direct.SetRange(t.Context(), "ballast", 13<<20, "x").Err())
-	apiAlone := httptest.NewServer(api.New(&submit.Service{Settings: settings, Queue: seed.store, Blobs: blob.NewFolder(t.TempDir(), seed.store.LinkSecret)}, api.Options{
-		AdminKey: func(context.Context) (string, error) { return "the-first-admin-key", nil },
+	apiAlone := httptest.NewServer(api.New(api.Options{
+		Options: web.Options{Access: seed.access, AdminKey: func(context.Context) (string, error) { return "the-first-admin-key", nil }},
+		Queue:   seed.store, Blobs: blob.NewFolder(t.TempDir(), seed.access.LinkSecret), Submit: submit.New(seed.store, nil, nil, settings.File, time.Hour),
 	}))
 	t.Cleanup(apiAlone.Close)
 

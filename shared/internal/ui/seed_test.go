@@ -7,6 +7,8 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -16,21 +18,20 @@ const lambdaRequestID = "8f5c2a1e-6b0d-4c47-9a53-1d7e0b9c4f62"
 // seeder gives a Redis a past before any server starts on it. It plays the
 // dispatcher and a Lambda worker, through the queue's own scripts.
 type seeder struct {
-	t     testing.TB
-	store *queue.Store
+	t      testing.TB
+	store  *queue.Store
+	access *access.Store
 }
 
 func newSeeder(t testing.TB, settings config.Settings, queues ...string) seeder {
 	t.Helper()
-	options := queue.Options{URL: settings.RedisURL, Namespace: settings.Namespace, Lease: settings.Lease}
+	options := queue.Options{Lease: settings.Lease}
 	for _, name := range queues {
 		options.Queues = append(options.Queues, queue.Config{Name: name, Limits: queue.Limits{Concurrency: queue.MaxPerCall}})
 	}
-	store, err := queue.Open(options)
-	s := seeder{t, store}
-	kit.Check(s.t, err)
-	t.Cleanup(func() { _ = store.Close() })
-	return s
+	redis := kit.Must(store.Open(store.Options{URL: settings.RedisURL, Namespace: settings.Namespace}))
+	t.Cleanup(func() { _ = redis.Close() })
+	return seeder{t, queue.New(redis, options), access.New(redis)}
 }
 
 // submit stores up to MaxPerCall jobs, each tenant's in turn.
@@ -57,8 +58,8 @@ func (s seeder) finish(count int, outcome queue.Outcome) {
 		kit.Check(s.t, err)
 		_, booked, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1})
 		kit.Check(s.t, err)
-		for _, booking := range booked {
-			worker, err := s.store.Join(ctx, booking.Worker, "nonce", lambdaRequestID, time.Hour)
+		for _, launch := range booked {
+			worker, err := s.store.Join(ctx, launch.Worker, "nonce", lambdaRequestID, time.Hour)
 			kit.Check(s.t, err)
 			mail, err := worker.Receive(ctx, "")
 			kit.Check(s.t, err)

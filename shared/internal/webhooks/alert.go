@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -22,9 +23,9 @@ type failures struct {
 	Groups []queue.AlertGroup `json:"groups"`
 }
 
-func (s sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receipt, error) {
-	alerts := s.jobs.Settings.File.Alerts
-	url, err := s.secrets.Resolve(ctx, alerts.SecretURL)
+func (s *Sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receipt, error) {
+	alerts := s.Alerts
+	url, err := s.Secrets.Resolve(ctx, alerts.SecretURL)
 	if err != nil {
 		return receipt{}, job.Errorf("secret_unavailable", "alerts.secret_url: %v", err)
 	}
@@ -32,7 +33,7 @@ func (s sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receipt
 	if err := outbound.CheckURL(url); err != nil {
 		return receipt{}, job.Errorf("bad_alert_url", "the URL under alerts in the configuration file %v", err)
 	}
-	return s.post(ctx, run, s.trusted, url, queue.AnyTenant, alertMessage(s.jobs.Settings.Namespace, in))
+	return s.post(ctx, run, s.trusted, url, store.AnyTenant, alertMessage(s.Namespace, in))
 }
 
 // alertMessage holds only queues' names and errors' codes. A chat would take a

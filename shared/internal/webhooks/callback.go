@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -28,7 +29,7 @@ type ending struct {
 	Counts *queue.Counts `json:"counts,omitempty"`
 }
 
-func (s sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (receipt, error) {
+func (s *Sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (receipt, error) {
 	// The state and the error come from the callback: its subject may have been retried since.
 	data := ending{ID: in.Subject, Tenant: run.Tenant(), State: in.State}
 	if in.Code != "" {
@@ -42,21 +43,21 @@ func (s sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (r
 	} else {
 		err = s.describeJob(ctx, &data)
 	}
-	if errors.Is(err, queue.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return receipt{}, job.Permanent(job.Errorf("subject_gone", "the %s that this message is about has been deleted", subject))
 	}
 	if err != nil {
 		return receipt{}, notSent(err)
 	}
-	scope := queue.AnyTenant
+	scope := store.AnyTenant
 	if in.OwnScope {
 		scope = run.Tenant()
 	}
 	return s.post(ctx, run, s.guarded, in.URL, scope, message{Type: subject + "." + in.State, Timestamp: finished, Data: data})
 }
 
-func (s sender) describeJob(ctx context.Context, data *ending) error {
-	record, err := s.jobs.Queue.Get(ctx, data.Tenant, data.ID)
+func (s *Sender) describeJob(ctx context.Context, data *ending) error {
+	record, err := s.Jobs.Queue.Get(ctx, data.Tenant, data.ID)
 	if err != nil {
 		return err
 	}
@@ -66,13 +67,13 @@ func (s sender) describeJob(ctx context.Context, data *ending) error {
 	}
 	// Receivers limit what they take, and a message that is too large would never arrive.
 	if data.ResultOmitted = record.Result == nil || len(record.Result) > queue.InlineMax; !data.ResultOmitted {
-		data.Result, err = s.jobs.SignedResult(ctx, record, strings.TrimSuffix(s.jobs.Settings.PublicURL, "/"))
+		data.Result, err = s.Jobs.SignedResult(ctx, record, strings.TrimSuffix(s.PublicURL, "/"))
 	}
 	return err
 }
 
-func (s sender) describeBatch(ctx context.Context, data *ending, finished time.Time) error {
-	batch, err := s.jobs.Queue.Batch(ctx, data.Tenant, data.ID)
+func (s *Sender) describeBatch(ctx context.Context, data *ending, finished time.Time) error {
+	batch, err := s.Jobs.Queue.Batch(ctx, data.Tenant, data.ID)
 	// After a retry, the counts are no longer those of this ending.
 	if err == nil && batch.FinishedAt.Equal(finished) {
 		data.Counts = &batch.Counts

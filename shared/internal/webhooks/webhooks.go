@@ -13,9 +13,12 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -50,18 +53,25 @@ type receipt struct {
 	Status int `json:"status"`
 }
 
-type sender struct {
-	jobs             *submit.Service
+// Sender delivers callbacks and alerts.
+type Sender struct {
+	Jobs    submit.Reader
+	Access  *access.Store
+	Secrets *secret.Resolver
+	Alerts  config.Alerts
+	// Namespace names the deployment in an alert.
+	Namespace string
+	// PublicURL is the API's address in links.
+	PublicURL string
+
 	guarded, trusted *http.Client
-	secrets          *secret.Resolver
 }
 
 // Kinds returns the kinds that deliver messages. Callers' URLs are called with guarded.
-func Kinds(service *submit.Service, guarded *http.Client, secrets *secret.Resolver) []job.Definition {
+func (s *Sender) Kinds(guarded *http.Client) []job.Definition {
 	// A redirect would hand a signed result to an address that the caller never named.
-	direct := *guarded
-	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	s := sender{jobs: service, guarded: &direct, trusted: outbound.Trusted(0), secrets: secrets}
+	s.guarded, s.trusted = new(*guarded), outbound.Trusted(0)
+	s.guarded.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return []job.Definition{
 		job.Kind[queue.Callback, receipt]{Name: queue.CallbackKind, Backoff: backoff, Run: s.callBack},
 		job.Kind[queue.Alert, receipt]{Name: queue.AlertKind, Backoff: backoff, Run: s.alert},
@@ -69,8 +79,8 @@ func Kinds(service *submit.Service, guarded *http.Client, secrets *secret.Resolv
 }
 
 // post signs a message with the secret of scope, and sends it once.
-func (s sender) post(ctx context.Context, run job.Run, client *http.Client, url, scope string, m message) (receipt, error) {
-	key, err := s.jobs.Queue.WebhookSecret(ctx, scope)
+func (s *Sender) post(ctx context.Context, run job.Run, client *http.Client, url, scope string, m message) (receipt, error) {
+	key, err := s.Access.WebhookSecret(ctx, scope)
 	if err != nil {
 		return receipt{}, notSent(err)
 	}
@@ -136,5 +146,5 @@ func refusal(response *http.Response, attempt int) error {
 
 // notSent is a failure of Sluice's own stores, which costs the receiver none of its attempts.
 func notSent(err error) error {
-	return &job.Verdict{Err: job.Errorf("not_sent", "%v", err), Free: true, Wait: waits[0]}
+	return &handler.Verdict{Err: job.Errorf("not_sent", "%v", err), Free: true, Wait: waits[0]}
 }

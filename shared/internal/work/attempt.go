@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -45,7 +46,7 @@ type attempt struct {
 }
 
 func newAttempt(inv *invocation, ticket queue.Ticket, record *queue.Record) *attempt {
-	a := &attempt{inv: inv, ticket: ticket, record: record, kind: inv.Jobs.Kinds[record.Kind], began: time.Now()}
+	a := &attempt{inv: inv, ticket: ticket, record: record, kind: inv.Kinds[record.Kind], began: time.Now()}
 	a.outcome.Ticket = ticket
 	a.ctx, a.cancel = context.WithTimeout(inv.running, time.Duration(record.Timeout))
 	return a
@@ -83,8 +84,8 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		// During a deploy, a newer function may have accepted it.
 		return nil, &queue.Failure{Error: job.Error{Code: "unknown_kind", Message: "this worker has no kind " + a.record.Kind}, Wait: 30 * time.Second}
 	}
-	input, err := a.inv.Jobs.RunnableInput(a.ctx, *a.record)
-	if _, judged := errors.AsType[*job.Verdict](err); judged {
+	input, err := a.inv.reader().RunnableInput(a.ctx, *a.record)
+	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return nil, a.failureOf(err)
 	}
 	if err != nil || errors.Is(a.ctx.Err(), context.Canceled) {
@@ -117,8 +118,7 @@ func (a *attempt) abandon() {
 // stash moves a result to the blob store if it is large or Redis is full, and
 // gives what is left for the record. The work is paid for, so it is never dropped.
 func (a *attempt) stash(result json.RawMessage) json.RawMessage {
-	service := a.inv.Jobs
-	if len(result) <= queue.InlineMax && !service.Queue.Full(a.inv.storing) {
+	if len(result) <= queue.InlineMax && !a.inv.Queue.Full(a.inv.storing) {
 		return result
 	}
 	ctx, cancel := context.WithTimeout(a.inv.storing, blobPatience)
@@ -128,7 +128,7 @@ func (a *attempt) stash(result json.RawMessage) json.RawMessage {
 		return nil
 	}
 	for {
-		if err = service.Blobs.Put(ctx, key, "application/json", bytes.NewReader(result)); err == nil {
+		if err = a.inv.Blobs.Put(ctx, key, "application/json", bytes.NewReader(result)); err == nil {
 			a.update(func() { a.outcome.Output.ResultBlob = key })
 			return nil
 		}
@@ -156,7 +156,7 @@ func (a *attempt) blobKey(ctx context.Context, name string) (key string, err err
 	}
 	if isNew {
 		// Without Redis the work goes on: finish will see to the folder.
-		_ = a.inv.Jobs.Queue.ReserveFolder(ctx, folder)
+		_ = a.inv.Queue.ReserveFolder(ctx, folder)
 	}
 	return folder + name, nil
 }

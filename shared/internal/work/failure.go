@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -27,7 +28,7 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 		failure.Code = coded.Code
 	}
 	for rest := err; ; {
-		verdict, ok := errors.AsType[*job.Verdict](rest)
+		verdict, ok := errors.AsType[*handler.Verdict](rest)
 		if !ok {
 			break
 		}

@@ -91,7 +91,7 @@ func (inv *invocation) sendReports(ctx context.Context, reports []queue.Report) 
 		for deltas := 0; count < len(reports) && deltas < deltasPerCall; count++ {
 			deltas += 1 + len(reports[count].Deltas)
 		}
-		_ = insist(ctx, func() error { return inv.seat.Report(ctx, reports[:count]) })
+		_ = insist(ctx, func() error { return inv.worker.Report(ctx, reports[:count]) })
 		reports = reports[count:]
 	}
 }
@@ -100,7 +100,7 @@ func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcom
 	defer inv.release(outcomes)
 	var counted []bool
 	err := insist(ctx, func() (err error) {
-		counted, err = inv.seat.Finish(ctx, inv.credit(len(outcomes)), outcomes)
+		counted, err = inv.worker.Finish(ctx, inv.credit(len(outcomes)), outcomes)
 		return err
 	})
 	for i, outcome := range outcomes {

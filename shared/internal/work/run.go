@@ -62,7 +62,7 @@ func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) 
 
 func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.ReadCloser, error) {
 	stored := func(ctx context.Context, ref source.Ref) (io.ReadCloser, blob.Info, error) {
-		return a.inv.Jobs.OpenStored(ctx, *a.record, ref)
+		return a.inv.reader().OpenStored(ctx, *a.record, ref)
 	}
 	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, url, maxBytes)
 }
@@ -76,7 +76,7 @@ func (a *attempt) Save(ctx context.Context, contentType string, content io.ReadS
 	if err != nil {
 		return job.File{}, err
 	}
-	if err := a.inv.Jobs.Blobs.Put(ctx, key, contentType, content); err != nil {
+	if err := a.inv.Blobs.Put(ctx, key, contentType, content); err != nil {
 		// The cause names the bucket or folder, which is not the caller's business.
 		slog.ErrorContext(ctx, "the blob store refused a job's file", "job", a.record.ID, "error", err)
 		return job.File{}, job.Errorf("storage_unavailable", "the job's file could not be stored")

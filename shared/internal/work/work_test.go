@@ -18,15 +18,16 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-type handler = func(ctx context.Context, run job.Run) (any, error)
+type behaviour = func(ctx context.Context, run job.Run) (any, error)
 
 // misbehave is a kind that does whatever its test says.
-func misbehave(handle handler) job.Definition {
+func misbehave(handle behaviour) job.Definition {
 	return job.Kind[json.RawMessage, any]{
-		Name: "test", Backoff: job.Linear(10*time.Millisecond, time.Second),
+		Name: "test", Backoff: handler.Linear(10*time.Millisecond, time.Second),
 		Run: func(ctx context.Context, run job.Run, _ json.RawMessage) (any, error) { return handle(ctx, run) },
 	}
 }
@@ -55,12 +56,12 @@ func untilCancelled(ctx context.Context, _ job.Run) (any, error) {
 	return nil, ctx.Err()
 }
 
-func failing(err error) handler {
+func failing(err error) behaviour {
 	return func(context.Context, job.Run) (any, error) { return nil, err }
 }
 
 // once does first at the first call, and succeeds after that.
-func once(first handler) handler {
+func once(first behaviour) behaviour {
 	var called atomic.Bool
 	return func(ctx context.Context, run job.Run) (any, error) {
 		if called.Swap(true) {
@@ -75,7 +76,7 @@ func TestHandlersErrorSteersItsJob(t *testing.T) {
 	broken := errors.New("broken")
 	failIfLost := func(r *job.Request) { r.IfLost = job.FailIfLost }
 	for name, c := range map[string]struct {
-		handle   handler
+		handle   behaviour
 		change   func(*job.Request)
 		code     string
 		attempts []string
@@ -157,7 +158,7 @@ func TestCancelReachesTheHandlerWithoutWaitingForARenewal(t *testing.T) {
 		defer stopped.Store(true)
 		return untilCancelled(ctx, run)
 	}))
-	id := server.Submit(testJob(func(r *job.Request) { r.Timeout = job.Duration(job.MaxTimeout) })).ID
+	id := server.Submit(testJob(func(r *job.Request) { r.Timeout = job.Duration(handler.MaxTimeout) })).ID
 	kit.Eventually(t, "the handler runs", entered.Load)
 	server.Do(http.MethodPost, "/v1/jobs/"+id+"/cancel", nil).Want(http.StatusOK)
 	kit.Eventually(t, "the handler returns", stopped.Load)

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
@@ -31,15 +33,19 @@ var ErrAbandoned = errors.New("a handler ignored its cancellation and was abando
 
 // Worker runs invocations.
 type Worker struct {
-	Jobs *submit.Service
+	Queue *queue.Store
+	Blobs blob.Store
+	Kinds submit.Catalog
 	// HTTP is the guarded client, for sources.
 	HTTP *http.Client
 }
 
+func (w *Worker) reader() submit.Reader { return submit.Reader{Queue: w.Queue, Blobs: w.Blobs} }
+
 // invocation is the state of one Run.
 type invocation struct {
 	*Worker
-	seat *queue.Worker
+	worker *queue.Worker
 	// running ends when handlers must stop. storing outlasts it by windDown.
 	running, storing context.Context
 	outbox           outbox
@@ -57,7 +63,7 @@ type invocation struct {
 	spare chan *attempt
 }
 
-// Run works as the booked worker id, and gives how many attempts it started.
+// Run works as the launched worker id, and gives how many attempts it started.
 // ctx's deadline is the invocation's end. Cancelling ctx hands running jobs back.
 // Nothing of it runs on after it returns, unless it returns ErrAbandoned.
 func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, err error) {
@@ -67,7 +73,7 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 	inv.outbox.filled, inv.spare = make(chan struct{}, 1), make(chan *attempt)
 	defer close(inv.spare)
 	if err := inv.join(id, requestID); err != nil {
-		if errors.Is(err, queue.ErrNotFound) {
+		if errors.Is(err, store.ErrNotFound) {
 			return 0, nil // A duplicate of the event, or one that came too late.
 		}
 		return 0, err
@@ -78,7 +84,7 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 	loops.Go(func() { inv.renewLeases(background) })
 	loops.Go(func() { inv.sendOutbox(background) })
 	if cursor, left := inv.receive(); !left {
-		if err := inv.seat.Leave(storing, cursor); err != nil {
+		if err := inv.worker.Leave(storing, cursor); err != nil {
 			slog.Warn("could not hand back unstarted jobs; their leases will expire", "worker", id, "error", err)
 		}
 	}
@@ -112,14 +118,14 @@ func lifetimes(ctx context.Context) (running, storing context.Context, end func(
 	return running, storing, func() { stopRunning(); stopStoring() }
 }
 
-// join tries for as long as the booking's jobs could still be this worker's.
+// join tries for as long as the launch's jobs could still be this worker's.
 func (inv *invocation) join(id, requestID string) error {
-	ctx, cancel := context.WithTimeout(inv.storing, 2*inv.Jobs.Queue.Lease())
+	ctx, cancel := context.WithTimeout(inv.storing, 2*inv.Queue.Lease())
 	defer cancel()
 	nonce := queue.NewID()
 	deadline, _ := inv.running.Deadline()
 	return insist(ctx, func() (err error) {
-		inv.seat, err = inv.Jobs.Queue.Join(ctx, id, nonce, requestID, time.Until(deadline))
+		inv.worker, err = inv.Queue.Join(ctx, id, nonce, requestID, time.Until(deadline))
 		return err
 	})
 }
@@ -127,7 +133,7 @@ func (inv *invocation) join(id, requestID string) error {
 // insist repeats a call while Redis is unavailable, until ctx ends.
 func insist(ctx context.Context, call func() error) error {
 	for {
-		if err := call(); !errors.Is(err, queue.ErrUnavailable) || !pause(ctx) {
+		if err := call(); !errors.Is(err, store.ErrUnavailable) || !pause(ctx) {
 			return err
 		}
 	}
@@ -146,7 +152,7 @@ func pause(ctx context.Context) (goOn bool) {
 func (inv *invocation) receive() (cursor string, left bool) {
 	heardAt := time.Now()
 	for {
-		mail, err := inv.seat.Receive(inv.running, cursor)
+		mail, err := inv.worker.Receive(inv.running, cursor)
 		if inv.running.Err() != nil {
 			return cursor, false
 		}
@@ -158,12 +164,12 @@ func (inv *invocation) receive() (cursor string, left bool) {
 			cursor, heardAt = mail.Cursor, time.Now()
 		}
 		if err == nil && len(mail.Run) == 0 && inv.idle() {
-			if left, err = inv.seat.LeaveIfIdle(inv.running, cursor); left {
+			if left, err = inv.worker.LeaveIfIdle(inv.running, cursor); left {
 				return cursor, true
 			}
 		}
 		// With nothing in hand, waiting for Redis to return would only cost money.
-		if err != nil && (inv.idle() && time.Since(heardAt) > inv.Jobs.Queue.Lease() || !pause(inv.running)) {
+		if err != nil && (inv.idle() && time.Since(heardAt) > inv.Queue.Lease() || !pause(inv.running)) {
 			return cursor, false
 		}
 	}
@@ -172,7 +178,7 @@ func (inv *invocation) receive() (cursor string, left bool) {
 func (inv *invocation) start(cursor string, tickets []queue.Ticket) {
 	var records []*queue.Record
 	err := insist(inv.storing, func() (err error) {
-		records, err = inv.seat.Start(inv.storing, cursor, tickets)
+		records, err = inv.worker.Start(inv.storing, cursor, tickets)
 		return err
 	})
 	if err != nil {
@@ -248,12 +254,12 @@ func (inv *invocation) credit(finishing int) int {
 	if inv.abandoned || inv.running.Err() != nil {
 		return queue.Closed
 	}
-	return inv.seat.Slots + inv.released + finishing
+	return inv.worker.Slots + inv.released + finishing
 }
 
 // renewLeases never gives up on a job for want of Redis: only an answer that the lease is lost stops it.
 func (inv *invocation) renewLeases(ctx context.Context) {
-	ticker := time.NewTicker(inv.Jobs.Queue.Lease() / 3)
+	ticker := time.NewTicker(inv.Queue.Lease() / 3)
 	defer ticker.Stop()
 	for {
 		select {
@@ -265,7 +271,7 @@ func (inv *invocation) renewLeases(ctx context.Context) {
 			inv.mu.Lock()
 			tickets := slices.Collect(maps.Keys(inv.held))
 			inv.mu.Unlock()
-			_, lost, err := inv.seat.Renew(ctx, inv.credit(0), tickets)
+			_, lost, err := inv.worker.Renew(ctx, inv.credit(0), tickets)
 			inv.interrupt(lost)
 			return err
 		})

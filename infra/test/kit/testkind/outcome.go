@@ -18,16 +18,13 @@ func Outcome(err error) string {
 	if coded, ok := errors.AsType[*job.Error](err); ok {
 		code = coded.Code
 	}
-	switch verdict, ok := errors.AsType[*job.Verdict](err); {
-	case ok && verdict.Permanent:
-		return code + " permanent"
-	case ok && verdict.Unknown:
-		return code + " unknown"
-	case ok && verdict.Free:
-		return code + " free"
-	default:
-		return code + " retry"
+	if verdict, ok := errors.AsType[interface {
+		error
+		Next() string
+	}](err); ok {
+		return code + " " + verdict.Next()
 	}
+	return code + " retry"
 }
 
 // Want fails the test unless err has that Outcome.

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/smithy-go"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -64,7 +65,7 @@ func (c *Call) Failure(err error, service, rejected string) error {
 	case c.status == http.StatusTooManyRequests || name == "ThrottlingException":
 		// Nothing ran, so no attempt is spent. The job's deadline ends the waiting.
 		wait, _ := outbound.RetryAfter(c.header)
-		return &job.Verdict{Err: coded("rate_limited"), Free: true, Wait: max(wait, throttleWait(1))}
+		return &handler.Verdict{Err: coded("rate_limited"), Free: true, Wait: max(wait, throttleWait(1))}
 	case c.status == http.StatusInternalServerError || c.status == http.StatusGatewayTimeout:
 		return job.OutcomeUnknown(coded("service_unavailable"))
 	case outbound.Passing(c.status) || c.status == http.StatusConflict || name == "LimitExceededException":

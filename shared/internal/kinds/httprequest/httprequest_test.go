@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
@@ -111,7 +112,7 @@ func TestStatusDecidesWhatFollows(t *testing.T) {
 	} {
 		_, err := get(t.Context(), url+"/"+status)
 		testkind.Want(t, err, outcome)
-		verdict, _ := errors.AsType[*job.Verdict](err)
+		verdict, _ := errors.AsType[*handler.Verdict](err)
 		if !verdict.Permanent && verdict.Wait != 7*time.Second || !strings.Contains(err.Error(), status) || !strings.HasSuffix(err.Error(), "the reason") {
 			t.Errorf("%s: got %+v", status, verdict)
 		}

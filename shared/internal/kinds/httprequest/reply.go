@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -80,5 +81,5 @@ func refusal(resp *http.Response, hidden secrets) error {
 	if redirect := resp.Request.Response; redirect != nil && redirect.StatusCode == http.StatusSeeOther {
 		unknown = true
 	}
-	return &job.Verdict{Err: job.Errorf(code, "%s", message), Wait: wait, Unknown: unknown}
+	return &handler.Verdict{Err: job.Errorf(code, "%s", message), Wait: wait, Unknown: unknown}
 }

@@ -22,6 +22,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -192,7 +193,7 @@ func wantQuarters(t *testing.T, made *image.NRGBA, width, height int, colors ...
 
 func wantPermanent(t *testing.T, err error, code string, causes ...string) {
 	t.Helper()
-	verdict, _ := errors.AsType[*job.Verdict](err)
+	verdict, _ := errors.AsType[*handler.Verdict](err)
 	coded, _ := errors.AsType[*job.Error](err)
 	if verdict == nil || !verdict.Permanent || coded == nil || coded.Code != code {
 		t.Fatalf("got %v, want a permanent %s", err, code)

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/picture"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -24,7 +25,7 @@ const (
 	maxAttempts   = 4
 )
 
-var backoff = job.Linear(300*time.Millisecond, 5*time.Second)
+var backoff = handler.Linear(300*time.Millisecond, 5*time.Second)
 
 type output struct {
 	job.File
@@ -102,7 +103,7 @@ func openPicture(ctx context.Context, run job.Run, source string) (*picture.Pict
 func blame(field string, err error) error {
 	if cause, ok := errors.AsType[*job.Error](err); ok {
 		named := job.Errorf(cause.Code, "%s: %s", field, cause.Message)
-		if verdict, ok := errors.AsType[*job.Verdict](err); ok {
+		if verdict, ok := errors.AsType[*handler.Verdict](err); ok {
 			same := *verdict
 			same.Err = named
 			return &same

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
-	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 )
 
 func tryThumbnail(t *testing.T, file []byte, fields string) (*image.NRGBA, output, error) {
@@ -293,7 +293,7 @@ func TestCutOrScrambledFilesNeverAskForARetry(t *testing.T) {
 				scrambled := slices.Clone(file)
 				scrambled[random.IntN(min(len(file), 300))] = byte(random.Uint32())
 				_, _, err := tryThumbnail(t, scrambled, `"width":8,"height":8`)
-				if verdict, _ := errors.AsType[*job.Verdict](err); err != nil && (verdict == nil || !verdict.Permanent) {
+				if verdict, _ := errors.AsType[*handler.Verdict](err); err != nil && (verdict == nil || !verdict.Permanent) {
 					t.Errorf("%v is not permanent", err)
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
@@ -57,7 +58,7 @@ func (r refusal) classify(op operation, model, message string) error {
 	case r.status < 500 && r.status != http.StatusRequestTimeout || r.blamesRequest():
 		return job.Permanent(coded("bad_request"))
 	}
-	verdict := &job.Verdict{Err: coded("provider_error"), Unknown: r.lostByGateway()}
+	verdict := &handler.Verdict{Err: coded("provider_error"), Unknown: r.lostByGateway()}
 	if wait, given := outbound.RetryAfter(r.header); given {
 		verdict.Wait = min(wait, maxCoolDown)
 	}

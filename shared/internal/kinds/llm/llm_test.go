@@ -18,6 +18,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
@@ -92,7 +93,7 @@ func outcome(err error) string {
 			words += " " + failed.Wait.String()
 		}
 	}
-	if verdict, ok := errors.AsType[*job.Verdict](err); ok {
+	if verdict, ok := errors.AsType[*handler.Verdict](err); ok {
 		if verdict.Permanent {
 			words += " permanent"
 		}

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -69,7 +70,7 @@ func TestStoppedFFmpegIsWorthARetry(t *testing.T) {
 	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGINT} {
 		_, err := midway(t.Context(), t, func(pid int) { _ = syscall.Kill(pid, signal) })
-		_, final := errors.AsType[*job.Verdict](err)
+		_, final := errors.AsType[*handler.Verdict](err)
 		if coded, _ := errors.AsType[*job.Error](err); final || coded == nil || coded.Code != "ffmpeg_failed" {
 			t.Errorf("%v: got %v, want a passing ffmpeg_failed", signal, err)
 		}

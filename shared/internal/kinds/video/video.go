@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -54,7 +55,7 @@ func Transcode() job.Definition { return standard.kind() }
 func (t transcoder) kind() job.Definition {
 	return job.Kind[input, output]{
 		Name:        "video.transcode",
-		Timeout:     job.MaxTimeout,
+		Timeout:     handler.MaxTimeout,
 		MaxAttempts: 3,
 		CPUBound:    true,
 		Validate:    t.validate,
@@ -131,7 +132,7 @@ func (t transcoder) workDir() (string, error) {
 	parent := cmp.Or(t.tempDir, os.TempDir())
 	earlier, _ := filepath.Glob(filepath.Join(parent, pattern))
 	for _, dir := range earlier {
-		if info, err := os.Lstat(dir); err == nil && time.Since(info.ModTime()) > job.MaxTimeout+time.Minute {
+		if info, err := os.Lstat(dir); err == nil && time.Since(info.ModTime()) > handler.MaxTimeout+time.Minute {
 			_ = os.RemoveAll(dir) // it may be another user's
 		}
 	}

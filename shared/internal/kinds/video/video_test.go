@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -90,7 +91,7 @@ func transcode(t *testing.T, file []byte, fields string) (output, *testkind.Run)
 
 func wantPermanent(t *testing.T, err error, code, cause string) {
 	t.Helper()
-	verdict, _ := errors.AsType[*job.Verdict](err)
+	verdict, _ := errors.AsType[*handler.Verdict](err)
 	coded, _ := errors.AsType[*job.Error](err)
 	if verdict == nil || !verdict.Permanent || coded == nil || coded.Code != code || !strings.Contains(coded.Message, cause) {
 		t.Fatalf("got %v (%+v), want a permanent %s that says %q", err, coded, code, cause)

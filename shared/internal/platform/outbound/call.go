@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync/atomic"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -49,7 +50,7 @@ func Do(client *http.Client, req *http.Request) (*http.Response, error) {
 	if err == nil {
 		return resp, nil
 	}
-	if refusal, ok := errors.AsType[*job.Verdict](err); ok && refusal.Permanent {
+	if refusal, ok := errors.AsType[*handler.Verdict](err); ok && refusal.Permanent {
 		return nil, refusal
 	}
 	if written.Load() {

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -37,7 +38,7 @@ const (
 func Guarded(allow []netip.Prefix) *http.Client {
 	dialer := &net.Dialer{Timeout: defaultConnectTimeout, KeepAlive: keepAlive, Control: newGuard(allow).control}
 	noProxy := func(*http.Request) (*url.URL, error) { return nil, nil }
-	return &http.Client{Transport: newTransport(dialer, noProxy), CheckRedirect: checkRedirect, Timeout: job.MaxTimeout}
+	return &http.Client{Transport: newTransport(dialer, noProxy), CheckRedirect: checkRedirect, Timeout: handler.MaxTimeout}
 }
 
 // Trusted returns a client for URLs that the operator configured. It follows

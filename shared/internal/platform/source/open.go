@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
@@ -69,7 +70,7 @@ func (o Opener) download(ctx context.Context, source string) (io.ReadCloser, int
 		return nil, 0, invalid(errors.New("is not a valid URL"))
 	}
 	resp, err := outbound.Do(o.HTTP, req)
-	if verdict, ok := errors.AsType[*job.Verdict](err); ok && verdict.Permanent {
+	if verdict, ok := errors.AsType[*handler.Verdict](err); ok && verdict.Permanent {
 		return nil, 0, err
 	}
 	if err != nil {

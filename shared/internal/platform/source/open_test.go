@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
-	"github.com/sluiceq/sluice/shared/job"
 )
 
 func origin(w http.ResponseWriter, r *http.Request) {
@@ -92,7 +92,7 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 	}
 
 	_, err := read(t.Context(), opener, server.URL+"/429", 5)
-	if verdict, ok := errors.AsType[*job.Verdict](err); !ok || verdict.Wait != 9*time.Second {
+	if verdict, ok := errors.AsType[*handler.Verdict](err); !ok || verdict.Wait != 9*time.Second {
 		t.Errorf("Retry-After was not obeyed: %#v", err)
 	}
 	_, err = read(t.Context(), Opener{HTTP: outbound.Guarded(nil)}, server.URL+"/hello", 5)

@@ -7,11 +7,12 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // backlogOf gives a queue on a Redis of its own, with 50,000 jobs spread over tenants.
 func backlogOf(b *testing.B, tenants int) *rig {
-	r := newRig(b, Options{URL: kit.StartRedis(b).URL()}, limited(Limits{Concurrency: 20, TenantConcurrency: 5}))
+	r := newRig(b, store.Options{URL: kit.StartRedis(b).URL()}, limited(Limits{Concurrency: 20, TenantConcurrency: 5}))
 	jobs := make([]NewJob, 50_000)
 	for i := range jobs {
 		jobs[i] = filled(NewJob{Tenant: strconv.Itoa(i % tenants)})

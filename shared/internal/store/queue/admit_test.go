@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -90,7 +91,7 @@ func TestOrderKeyRunsOneAtATimeThroughRetries(t *testing.T) {
 		r.pass(time.Second)
 		r.takeOnly(ids[0]).fail(Failure{Permanent: true})
 		second := r.takeOnly(ids[1])
-		_, err := r.Retry(background, AnyTenant, ids[0])
+		_, err := r.Retry(background, store.AnyTenant, ids[0])
 		r.must(err)
 		r.takeNone()
 		second.succeed()
@@ -176,8 +177,8 @@ func TestBusyQueueDoesNotKeepAnotherFromTheReadyList(t *testing.T) {
 		other := r.submit(NewJob{Queue: "other"})
 		var started []string
 		for range 7 {
-			for _, booking := range r.claim() {
-				r.join(booking)
+			for _, launch := range r.claim() {
+				r.join(launch)
 			}
 			r.pass(time.Millisecond)
 		}

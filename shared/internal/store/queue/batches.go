@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -78,7 +79,7 @@ func (s *Store) RetryBatch(ctx context.Context, tenant, id string) (Batch, error
 }
 
 func (s *Store) actOnBatch(ctx context.Context, action, tenant, id string) (Batch, error) {
-	answers, err := s.run(ctx, batchScript, action, escape(tenant), id)
+	answers, err := s.run(ctx, batchScript, action, store.Escape(tenant), id)
 	if err != nil {
 		return Batch{}, err
 	}
@@ -92,7 +93,7 @@ func (s *Store) Batches(ctx context.Context, tenant string, cursor Cursor, size 
 	if err != nil {
 		return nil, 0, err
 	}
-	answers, err := s.run(ctx, batchScript, withAll([]any{"get", escape(tenant)}, ids)...)
+	answers, err := s.run(ctx, batchScript, withAll([]any{"get", store.Escape(tenant)}, ids)...)
 	batches := make([]Batch, 0, len(answers))
 	for i := range answers {
 		if statusError(answers.list(i), i) == nil {
@@ -106,9 +107,9 @@ func (s *Store) batchIDs(ctx context.Context, tenant string, cursor Cursor, size
 	if cursor <= 0 {
 		cursor = math.MaxInt64
 	}
-	entries, err := command(ctx, s, func(ctx context.Context) ([]redis.Z, error) {
+	entries, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]redis.Z, error) {
 		older := &redis.ZRangeBy{Min: "-inf", Max: "(" + strconv.FormatInt(int64(cursor), 10), Count: int64(size + 1)}
-		return s.client.ZRevRangeByScoreWithScores(ctx, s.ownedKey("batches", tenant), older).Result()
+		return s.redis.Client.ZRevRangeByScoreWithScores(ctx, s.ownedKey("batches", tenant), older).Result()
 	})
 	if len(entries) > size {
 		entries, next = entries[:size], Cursor(entries[size-1].Score)
@@ -121,10 +122,10 @@ func (s *Store) batchIDs(ctx context.Context, tenant string, cursor Cursor, size
 
 // ownedKey names the list of one tenant's things, or of everyone's.
 func (s *Store) ownedKey(things, tenant string) string {
-	if tenant == AnyTenant {
+	if tenant == store.AnyTenant {
 		return s.key(things)
 	}
-	return s.key(things + ":" + escape(tenant))
+	return s.key(things + ":" + store.Escape(tenant))
 }
 
 func parseBatch(answer reply) Batch {
@@ -136,7 +137,7 @@ func parseBatch(answer reply) Batch {
 	}
 	readLine(answer.text(1), &stored)
 	batch := Batch{
-		ID: stored.ID, Tenant: unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
+		ID: stored.ID, Tenant: store.Unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
 		Loaded: stored.Loaded, Total: stored.Total, Counts: parseCounts(answer.list(2)), CallbackURL: stored.Callback,
 	}
 	if stored.Code != "" {

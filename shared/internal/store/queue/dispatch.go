@@ -9,7 +9,12 @@ import (
 
 	"github.com/oklog/ulid/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
+
+// blockFor is how long one blocking read waits before it is sent again.
+const blockFor = time.Second
 
 // Class is the size of worker that a job needs.
 type Class string
@@ -20,8 +25,8 @@ const (
 	CPU Class = "cpu"
 )
 
-// Booking is a new worker that has jobs in its inbox and waits to be invoked.
-type Booking struct {
+// Launch is a new worker that has jobs in its inbox and waits to be invoked.
+type Launch struct {
 	Worker string
 	Class  Class
 }
@@ -35,38 +40,38 @@ type Capacity struct {
 // Pop blocks in BLMOVE until a job is ready, and gives "" if none came for a
 // while. A full Redis refuses it with ErrFull, but still allows Claim.
 func (s *Store) Pop(ctx context.Context) (item string, err error) {
-	item, err = command(ctx, s, func(ctx context.Context) (string, error) {
-		return s.client.BLMove(ctx, s.key("ready"), s.key("processing"), "LEFT", "RIGHT", blockFor).Result()
+	item, err = store.Command(ctx, s.redis, func(ctx context.Context) (string, error) {
+		return s.redis.Client.BLMove(ctx, s.key("ready"), s.key("processing"), "LEFT", "RIGHT", blockFor).Result()
 	})
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return "", nil
 	}
 	return item, err
 }
 
 // Claim leases item, if any, and whatever else is ready, and hands them to workers.
-// Sent again under the same callID, it names the workers that it booked before.
-func (s *Store) Claim(ctx context.Context, callID, item string, capacity Capacity) (claimed int, booked []Booking, err error) {
+// Sent again under the same callID, it names the workers that it launched before.
+func (s *Store) Claim(ctx context.Context, callID, item string, capacity Capacity) (claimed int, launches []Launch, err error) {
 	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots)
 	for i := 1; i < len(answer); i += 2 {
-		booked = append(booked, Booking{Worker: answer.text(i), Class: Class(strings.TrimPrefix(answer.text(i+1), "solo"))})
+		launches = append(launches, Launch{Worker: answer.text(i), Class: Class(strings.TrimPrefix(answer.text(i+1), "solo"))})
 	}
-	return answer.number(0), booked, err
+	return answer.number(0), launches, err
 }
 
-// Unbook gives up a worker that could not be invoked. Its jobs are dispatched again after wait.
-func (s *Store) Unbook(ctx context.Context, worker string, wait time.Duration) error {
+// AbortLaunch gives up a worker that could not be invoked. Its jobs are dispatched again after wait.
+func (s *Store) AbortLaunch(ctx context.Context, worker string, wait time.Duration) error {
 	_, err := s.run(ctx, leaveScript, worker, inboxStart, "uninvoked", wait.Milliseconds())
 	return err
 }
 
-// Uninvoked lists the booked workers that no invocation has joined.
+// Uninvoked lists the launched workers that no invocation has joined.
 func (s *Store) Uninvoked(ctx context.Context) ([]string, error) {
-	return command(ctx, s, func(ctx context.Context) ([]string, error) {
+	return store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
 		var waiting []string
-		workers, err := s.client.ZRange(ctx, s.key("workers"), 0, -1).Result()
+		workers, err := s.redis.Client.ZRange(ctx, s.key("workers"), 0, -1).Result()
 		for i := 0; i < len(workers) && err == nil; i++ {
-			if err = s.client.HGet(ctx, s.key("worker:"+workers[i]), "nonce").Err(); errors.Is(err, redis.Nil) {
+			if err = s.redis.Client.HGet(ctx, s.key("worker:"+workers[i]), "nonce").Err(); errors.Is(err, redis.Nil) {
 				waiting, err = append(waiting, workers[i]), nil
 			}
 		}

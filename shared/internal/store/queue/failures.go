@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // Cause is the failed jobs of one queue that share an error's code.
@@ -18,7 +20,7 @@ type Cause struct {
 
 // Causes gives up to MaxPerCall groups of all tenants' failed jobs, largest first.
 func (s *Store) Causes(ctx context.Context) ([]Cause, error) {
-	queues, err := s.Queues(ctx, AnyTenant)
+	queues, err := s.Queues(ctx, store.AnyTenant)
 	if err != nil {
 		return nil, err
 	}
@@ -61,5 +63,5 @@ func (s *Store) latestOf(ctx context.Context, groups []Cause) ([]*Record, error)
 			ids[i] = found[0]
 		}
 	}
-	return s.GetMany(ctx, AnyTenant, ids)
+	return s.GetMany(ctx, store.AnyTenant, ids)
 }

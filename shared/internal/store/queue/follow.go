@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 const (
@@ -67,7 +69,7 @@ func (s *Store) follow(ctx context.Context, tenant, id, cursor string, deltas in
 			}
 			if changed == nil {
 				var unwatch func()
-				changed, unwatch = s.watches.add(s.client, s.key("job:"+id))
+				changed, unwatch = s.watches.add(s.redis.Client, s.key("job:"+id))
 				defer unwatch()
 			}
 			select {
@@ -91,12 +93,12 @@ func (s *Store) readUpdate(ctx context.Context, tenant, id, cursor string, delta
 		record, err := s.Get(ctx, tenant, id)
 		return Update{Record: record}, err
 	}
-	answer, err := s.run(ctx, eventsScript, escape(tenant), id, orInboxStart(cursor), deltas)
+	answer, err := s.run(ctx, eventsScript, store.Escape(tenant), id, orInboxStart(cursor), deltas)
 	if err != nil {
 		return Update{}, err
 	}
 	if len(answer) == 0 {
-		return Update{}, ErrNotFound
+		return Update{}, store.ErrNotFound
 	}
 	readToken, _, _ := strings.Cut(cursor, "-")
 	storedToken, _, _ := strings.Cut(answer.text(1), "-")
@@ -108,19 +110,4 @@ func (s *Store) readUpdate(ctx context.Context, tenant, id, cursor string, delta
 		update.Deltas = append(update.Deltas, Delta{Number: int(integer(number)), Text: fields.text(1), Chunk: rawJSON(fields.text(3)), Cursor: entryID})
 	}
 	return update, nil
-}
-
-// HoldStream takes one of places for an open event stream, or keeps the one that
-// stream has. It must be called again within the lease.
-func (s *Store) HoldStream(ctx context.Context, stream string, places int) (held bool, err error) {
-	answer, err := s.run(ctx, streamSlotScript, stream, places)
-	return answer.flag(0), err
-}
-
-// ReleaseStream frees a stream's place.
-func (s *Store) ReleaseStream(ctx context.Context, stream string) error {
-	_, err := command(ctx, s, func(ctx context.Context) (int64, error) {
-		return s.client.ZRem(ctx, s.key("streams"), stream).Result()
-	})
-	return err
 }

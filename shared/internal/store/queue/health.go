@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // Health is the state of the namespace as a whole. Its times are on Redis's clock.
@@ -17,7 +19,7 @@ type Health struct {
 
 // Health fails unless Redis would take a write.
 func (s *Store) Health(ctx context.Context) (Health, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	answer, err := s.run(ctx, healthScript)
 	if err != nil {
@@ -37,8 +39,8 @@ type Sample struct {
 // Samples gives up to count of the latest samples, oldest first. A day's are
 // kept, and a minute without a sweep has none.
 func (s *Store) Samples(ctx context.Context, queue string, count int) ([]Sample, error) {
-	lines, err := command(ctx, s, func(ctx context.Context) ([]string, error) {
-		return s.client.LRange(ctx, s.key("samples:"+queue), int64(-count), -1).Result()
+	lines, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
+		return s.redis.Client.LRange(ctx, s.key("samples:"+queue), int64(-count), -1).Result()
 	})
 	var samples []Sample
 	for _, line := range lines {

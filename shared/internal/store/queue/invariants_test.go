@@ -21,11 +21,11 @@ type dump struct {
 }
 
 func (r *rig) dump() dump {
-	node, err := r.primary(background)
+	node, err := r.redis.Primary(background)
 	r.must(err)
 	d := dump{texts: map[string]string{}, sets: map[string]map[string]float64{}, lists: map[string][]string{}}
-	for _, key := range node.Keys(background, r.prefix+"*").Val() {
-		name, kind := strings.TrimPrefix(key, r.prefix), node.Type(background, key).Val()
+	for _, key := range node.Keys(background, r.redis.Prefix+"*").Val() {
+		name, kind := strings.TrimPrefix(key, r.redis.Prefix), node.Type(background, key).Val()
 		d.keys = append(d.keys, name)
 		switch kind {
 		case "string":
@@ -75,12 +75,12 @@ func (r *rig) checkInvariants() {
 		}
 		header, _, _ := strings.Cut(text, "\n")
 		field := strings.SplitN(header, "|", 19)
-		place, token, queue, tenant := int(integer(field[1])), field[5], field[10], field[11]
-		var rare struct {
+		stage, token, queue, tenant := int(integer(field[1])), field[5], field[10], field[11]
+		var extra struct {
 			more
 			HoldUntil int64 `json:"hold_until"`
 		}
-		readLine(field[18], &rare)
+		readLine(field[18], &extra)
 		holds := func(ok bool, what string) {
 			r.t.Helper()
 			if !ok {
@@ -90,22 +90,22 @@ func (r *rig) checkInvariants() {
 
 		for _, index := range []string{"jobs:" + queue, "jobs:" + queue + ":" + tenant} {
 			indexed[index]++
-			holds(d.has(index, id) && d.sets[index][id] == float64(place)*section+float64(integer(field[2])), "is misplaced in "+index)
+			holds(d.has(index, id) && d.sets[index][id] == float64(stage)*section+float64(integer(field[2])), "is misplaced in "+index)
 		}
-		holds(d.has("timers", id) == (place < placeDone), "must have a timer exactly while it is unfinished")
+		holds(d.has("timers", id) == (stage < stageDone), "must have a timer exactly while it is unfinished")
 		switch {
-		case place <= placeLow:
-			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, place), tenant) || d.has("parked:"+queue, tenant), "is in a lane that never gets a turn")
-		case place == placeHeld && rare.HoldUntil > 0:
-			holds(d.sets["timers"][id] <= float64(rare.HoldUntil), "would be woken late")
-		case place == placeHeld:
-			_, inOrder := d.sets["order:"+rare.Order][id]
-			holds(slices.Contains(d.keys, "waits:"+id) || inOrder && len(d.sets["order:"+rare.Order]) > 1, "is held by nothing")
-		case place <= placeRunning:
+		case stage <= stageLow:
+			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, stage), tenant) || d.has("parked:"+queue, tenant), "is in a lane that never gets a turn")
+		case stage == stageHeld && extra.HoldUntil > 0:
+			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
+		case stage == stageHeld:
+			_, inOrder := d.sets["order:"+extra.Order][id]
+			holds(slices.Contains(d.keys, "waits:"+id) || inOrder && len(d.sets["order:"+extra.Order]) > 1, "is held by nothing")
+		case stage <= stageRunning:
 			slots[queue]++
 			holds(tickets[id+"|"+token] == 1, "holds a slot, so its ticket must be in exactly one place")
 		default:
-			holds(d.has("expiries", id) || d.sets["pins:"+id] != nil || rare.Batch != "" || rare.Loads, "would never expire")
+			holds(d.has("expiries", id) || d.sets["pins:"+id] != nil || extra.Batch != "" || extra.Loads, "would never expire")
 		}
 	}
 	for name, members := range d.sets {

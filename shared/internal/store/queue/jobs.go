@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -16,7 +17,7 @@ func (s *Store) Get(ctx context.Context, tenant, id string) (Record, error) {
 		return Record{}, err
 	}
 	if records[0] == nil {
-		return Record{}, ErrNotFound
+		return Record{}, store.ErrNotFound
 	}
 	return *records[0], nil
 }
@@ -25,7 +26,7 @@ func (s *Store) Get(ctx context.Context, tenant, id string) (Record, error) {
 func (s *Store) GetMany(ctx context.Context, tenant string, ids []string) ([]*Record, error) {
 	records := make([]*Record, 0, len(ids))
 	for chunk := range slices.Chunk(ids, MaxPerCall) {
-		views, err := s.run(ctx, getScript, withAll([]any{escape(tenant)}, chunk)...)
+		views, err := s.run(ctx, getScript, withAll([]any{store.Escape(tenant)}, chunk)...)
 		if err != nil {
 			return nil, err
 		}
@@ -42,8 +43,8 @@ func (s *Store) GetMany(ctx context.Context, tenant string, ids []string) ([]*Re
 
 // Lookup reads the job that has a Dedupe.Key.
 func (s *Store) Lookup(ctx context.Context, tenant, dedupeKey string) (Record, error) {
-	id, err := command(ctx, s, func(ctx context.Context) (string, error) {
-		return s.client.Get(ctx, s.key("dedupe:"+Digest(dedupeKey))).Result()
+	id, err := store.Command(ctx, s.redis, func(ctx context.Context) (string, error) {
+		return s.redis.Client.Get(ctx, s.key("dedupe:"+Digest(dedupeKey))).Result()
 	})
 	if err != nil {
 		return Record{}, err
@@ -68,7 +69,7 @@ func (s *Store) Delete(ctx context.Context, tenant, id string) error {
 }
 
 func (s *Store) act(ctx context.Context, action, tenant string, ids []string) (reply, error) {
-	return s.run(ctx, actScript, withAll([]any{action, escape(tenant), NewID()}, ids)...)
+	return s.run(ctx, actScript, withAll([]any{action, store.Escape(tenant), NewID()}, ids)...)
 }
 
 func (s *Store) actOnOne(ctx context.Context, action, tenant, id string) (Record, error) {
@@ -165,14 +166,14 @@ func (s *Store) selected(ctx context.Context, filter Filter, ids []string) (kept
 	return kept, err
 }
 
-// indexesOf gives the indexes and places to read, as lua/page.lua takes them.
+// indexesOf gives the indexes and stages to read, as lua/page.lua takes them.
 func (s *Store) indexesOf(ctx context.Context, filter Filter) ([]any, error) {
-	first, last := placeHigh, placeCancelled
+	first, last := stageHigh, stageCancelled
 	if filter.State != "" {
 		if first = slices.Index(states, filter.State); first < 0 {
 			return nil, errors.New("unknown state " + string(filter.State))
 		}
-		last = max(first, placeAdmitted)
+		last = max(first, stageAdmitted)
 	}
 	queues := []string{filter.Queue}
 	if filter.Queue == "" {
@@ -183,11 +184,11 @@ func (s *Store) indexesOf(ctx context.Context, filter Filter) ([]any, error) {
 	}
 	var indexes []any
 	for _, queue := range queues {
-		index := "jobs:" + escape(queue)
+		index := "jobs:" + store.Escape(queue)
 		if filter.Code != "" {
-			index = "cause:" + escape(queue) + ":" + filter.Code
-		} else if filter.Tenant != AnyTenant {
-			index += ":" + escape(filter.Tenant)
+			index = "cause:" + store.Escape(queue) + ":" + filter.Code
+		} else if filter.Tenant != store.AnyTenant {
+			index += ":" + store.Escape(filter.Tenant)
 		}
 		indexes = append(indexes, index, first, last)
 	}

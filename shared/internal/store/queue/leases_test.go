@@ -4,6 +4,8 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 func TestRenewedLeaseOutlastsALongJob(t *testing.T) {
@@ -35,10 +37,10 @@ func TestStaleWorkerCannotRenewReportOrFinish(t *testing.T) {
 		current := r.takeOnly(id)
 
 		r.equal(stale.renew(), false)
-		r.must(stale.seat.Report(background, []Report{{Ticket: stale.ticket, Progress: new(0.9), Deltas: []Delta{{Number: 1, Text: "stale"}}}}))
+		r.must(stale.worker.Report(background, []Report{{Ticket: stale.ticket, Progress: new(0.9), Deltas: []Delta{{Number: 1, Text: "stale"}}}}))
 		r.equal(stale.end(Outcome{Result: []byte(`"stale"`), Reserved: "stale/"}), false)
 		r.equal(r.is(id, "running").Progress, 0.0)
-		r.equal(r.client.Exists(background, r.key("events:"+id)).Val(), int64(0))
+		r.equal(r.redis.Client.Exists(background, r.key("events:"+id)).Val(), int64(0))
 		r.equal(r.emptyTrash(), []string{"stale/"})
 
 		r.equal([]bool{current.succeed(), stale.fail(Failure{Permanent: true})}, []bool{true, false})
@@ -53,7 +55,7 @@ func TestOldTokenIsRefusedOnTheSameWorkerToo(t *testing.T) {
 		first := r.takeOnly(id)
 		first.fail(Failure{})
 		second := r.takeOnly(id)
-		r.equal(second.seat, first.seat)
+		r.equal(second.worker, first.worker)
 		r.equal(first.fail(Failure{}), false)
 		r.equal(r.is(id, "running").Spent, 1)
 	})
@@ -68,7 +70,7 @@ func TestOnlyOneInvocationOfADuplicatedEventJoins(t *testing.T) {
 			_, err := r.Join(background, worker, nonce, "", time.Minute)
 			errs = append(errs, err)
 		}
-		r.equal(errs, []error{nil, ErrNotFound, nil})
+		r.equal(errs, []error{nil, store.ErrNotFound, nil})
 	})
 }
 
@@ -100,7 +102,7 @@ func TestJobThatNeverStartedKeepsItsPlaceAndGetsLongerLeases(t *testing.T) {
 func TestJobsOfAFailedInvokeGoBackAtOnce(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		id := r.submit(NewJob{})
-		r.must(r.Unbook(background, r.claim()[0].Worker, time.Second))
+		r.must(r.AbortLaunch(background, r.claim()[0].Worker, time.Second))
 		r.pass(time.Second)
 		r.takeOnly(id)
 	})
@@ -160,8 +162,8 @@ func TestNothingIsAdmittedWithoutADispatcherAndOneCallerWakesIt(t *testing.T) {
 func TestLiveWorkerGetsJobsOnlyWhileItHasRoomAndTime(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		first := r.takeOnly(r.submit(NewJob{}))
-		r.equal(r.takeOnly(r.submit(NewJob{})).seat, first.seat)
-		if r.takeOnly(r.submit(NewJob{Timeout: capacity.Life})).seat == first.seat {
+		r.equal(r.takeOnly(r.submit(NewJob{})).worker, first.worker)
+		if r.takeOnly(r.submit(NewJob{Timeout: capacity.Life})).worker == first.worker {
 			r.t.Fatal("a job went to a worker that would end before its timeout")
 		}
 		r.submitMany(2, NewJob{CPUBound: true})
@@ -176,10 +178,10 @@ func TestWorkerCannotLeaveAsIdleWhileJobsAreInItsInbox(t *testing.T) {
 		first.succeed()
 		id := r.submit(NewJob{})
 		r.equal(len(r.claim()), 0)
-		left, err := first.seat.LeaveIfIdle(background, first.seat.cursor)
+		left, err := first.worker.LeaveIfIdle(background, first.worker.cursor)
 		r.must(err)
 		r.equal(left, false)
-		r.must(first.seat.Leave(background, first.seat.cursor))
+		r.must(first.worker.Leave(background, first.worker.cursor))
 		r.equal(r.takeOnly(id).Spent, 0)
 	})
 }
@@ -191,13 +193,13 @@ func TestEveryScriptIsSafeToSendTwice(t *testing.T) {
 		r.takeOnly(id).fail(Failure{})
 		r.takeOnly(id).fail(Failure{})
 		r.equal(len(r.is(id, "failed boom").Attempts), 2)
-		_, err := r.Retry(background, AnyTenant, id)
+		_, err := r.Retry(background, store.AnyTenant, id)
 		r.must(err)
 		r.equal(r.takeOnly(id).end(Outcome{Result: []byte("1"), Usage: &Usage{Model: "m", PromptTokens: 7}}), true)
 		r.equal(string(r.is(id, "done").Result), "1")
 		totals := r.status("q").Totals
 		r.equal([]int64{totals.Done, totals.Failed, totals.Retried, totals.Tokens}, []int64{1, 1, 1, 7})
-		if err := r.Delete(background, AnyTenant, id); !errors.Is(err, ErrNotFound) {
+		if err := r.Delete(background, store.AnyTenant, id); !errors.Is(err, store.ErrNotFound) {
 			r.must(err)
 		}
 		r.checkMemoryReturns()

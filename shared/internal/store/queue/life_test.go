@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -35,8 +36,8 @@ func TestJobGoesFromSubmitToDoneAndExpires(t *testing.T) {
 		r.pass(time.Hour - time.Millisecond)
 		r.is(id, "done")
 		r.pass(time.Millisecond)
-		_, err = r.Get(background, AnyTenant, id)
-		r.equal(err, ErrNotFound)
+		_, err = r.Get(background, store.AnyTenant, id)
+		r.equal(err, store.ErrNotFound)
 		r.checkMemoryReturns()
 	})
 }
@@ -62,12 +63,12 @@ func TestFailedJobBacksOffWithoutASlotThenFailsAndCanBeRetried(t *testing.T) {
 		r.equal(len(r.is(id, "failed boom").Attempts), 2)
 
 		r.pass(13 * 24 * time.Hour)
-		_, err := r.Retry(background, AnyTenant, id)
+		_, err := r.Retry(background, store.AnyTenant, id)
 		r.must(err)
 		r.takeOnly(id).fail(Failure{})
 		r.takeOnly(id).succeed()
 		r.is(id, "done")
-		_, err = r.Retry(background, AnyTenant, id)
+		_, err = r.Retry(background, store.AnyTenant, id)
 		r.refused(err, WrongState)
 		r.checkMemoryReturns()
 	})
@@ -115,7 +116,7 @@ func TestDeadlineFailsWaitingAndRunningJobs(t *testing.T) {
 		r.pass(5 * time.Second)
 		r.equal(r.is(second, "failed deadline_exceeded").Error.Message, "the deadline passed while the job was waiting for: concurrency")
 		r.pass(5 * time.Second)
-		r.equal(r.mail(running.seat).Stop, []Ticket{running.ticket})
+		r.equal(r.mail(running.worker).Stop, []Ticket{running.ticket})
 		r.equal(running.succeed(), false)
 		r.is(first, "failed deadline_exceeded")
 		r.checkMemoryReturns()
@@ -127,11 +128,11 @@ func TestCancelWorksInEveryUnfinishedPlace(t *testing.T) {
 		running := r.takeOnly(r.submit(NewJob{}))
 		admitted, waiting, held := r.submit(NewJob{}), r.submit(NewJob{}), r.submit(NewJob{Spec: Spec{Delay: job.Duration(time.Second)}})
 		for _, id := range []string{held, waiting, admitted, running.ID, running.ID} {
-			_, err := r.Cancel(background, AnyTenant, id)
+			_, err := r.Cancel(background, store.AnyTenant, id)
 			r.must(err)
 			r.is(id, "cancelled cancelled")
 		}
-		r.equal(r.mail(running.seat).Stop, []Ticket{running.ticket})
+		r.equal(r.mail(running.worker).Stop, []Ticket{running.ticket})
 		r.equal([]bool{running.renew(), running.succeed()}, []bool{false, false})
 		r.pass(time.Second)
 		r.takeNone()
@@ -144,7 +145,7 @@ func TestDoneJobCannotBeCancelled(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		id := r.submit(NewJob{})
 		r.drain()
-		_, err := r.Cancel(background, AnyTenant, id)
+		_, err := r.Cancel(background, store.AnyTenant, id)
 		r.refused(err, WrongState)
 		r.is(id, "done")
 	})
@@ -154,8 +155,8 @@ func TestDeleteErasesAJobWithItsBlobsAndFreesItsKey(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		keyed := NewJob{Dedupe: Dedupe{Key: "k"}, Folder: "folder/", CallbackURL: "https://example.com/"}
 		running := r.takeOnly(r.submit(keyed))
-		r.must(running.seat.Report(background, []Report{{Ticket: running.ticket, Progress: new(0.5), Deltas: []Delta{{Number: 1, Text: "a"}}}}))
-		r.must(r.Delete(background, AnyTenant, running.ID))
+		r.must(running.worker.Report(background, []Report{{Ticket: running.ticket, Progress: new(0.5), Deltas: []Delta{{Number: 1, Text: "a"}}}}))
+		r.must(r.Delete(background, store.AnyTenant, running.ID))
 		r.equal(running.succeed(), false)
 		r.equal(r.emptyTrash(), []string{"folder/"})
 		r.takeNone()
@@ -201,7 +202,7 @@ func TestAnotherTenantsJobIsNotFound(t *testing.T) {
 		_, getErr := r.Get(background, "b", id)
 		_, cancelErr := r.Cancel(background, "b", id)
 		_, retryErr := r.Retry(background, "b", id)
-		r.equal([]error{getErr, cancelErr, retryErr, r.Delete(background, "b", id)}, []error{ErrNotFound, ErrNotFound, ErrNotFound, ErrNotFound})
+		r.equal([]error{getErr, cancelErr, retryErr, r.Delete(background, "b", id)}, []error{store.ErrNotFound, store.ErrNotFound, store.ErrNotFound, store.ErrNotFound})
 		_, err := r.try(NewJob{Tenant: "b", After: []string{id}})
 		r.refused(err, NoParent)
 		r.is(id, "queued dispatch")
@@ -237,10 +238,10 @@ func TestCorruptOrMissingRecordFailsItsOwnJobOnly(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		ordered := NewJob{Spec: Spec{OrderKey: "k"}}
 		ids := append(r.submitMany(5, NewJob{}), r.submitMany(3, ordered)...)
-		r.client.Set(background, r.key("job:"+ids[0]), "garbage", 0)
-		r.client.Del(background, r.key("job:"+ids[1]), r.key("job:"+ids[2]), r.key("job:"+ids[6]))
-		r.client.LPush(background, r.key("job:"+ids[2]), "of the wrong type")
-		r.client.LPush(background, r.key("ready"), "no ticket")
+		r.redis.Client.Set(background, r.key("job:"+ids[0]), "garbage", 0)
+		r.redis.Client.Del(background, r.key("job:"+ids[1]), r.key("job:"+ids[2]), r.key("job:"+ids[6]))
+		r.redis.Client.LPush(background, r.key("job:"+ids[2]), "of the wrong type")
+		r.redis.Client.LPush(background, r.key("ready"), "no ticket")
 		r.takeNone()
 		ran := r.drain()
 		r.sweep()
@@ -254,18 +255,18 @@ func TestCorruptOrMissingRecordFailsItsOwnJobOnly(t *testing.T) {
 
 func TestDataOfANewerFormatIsLeftAlone(t *testing.T) {
 	onEachServer(t, func(r *rig) {
-		r.client.HSet(background, r.key("meta"), "format", 2)
+		r.redis.Client.HSet(background, r.key("meta"), "format", 2)
 		r.Reconfigure()
 		_, err := r.try(NewJob{})
-		r.equal(errors.Is(err, ErrNewerFormat), true)
-		r.equal(r.client.HGet(background, r.key("meta"), "format").Val(), "2")
+		r.equal(errors.Is(err, store.ErrNewerFormat), true)
+		r.equal(r.redis.Client.HGet(background, r.key("meta"), "format").Val(), "2")
 	})
 }
 
 func TestLimitsAreStoredAgainInAnEmptiedRedis(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		for _, name := range r.dump().keys {
-			r.client.Del(background, r.key(name))
+			r.redis.Client.Del(background, r.key(name))
 		}
 		r.sweep()
 		r.submitMany(3, NewJob{})

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 const (
@@ -83,8 +85,8 @@ func (s *Store) Full(ctx context.Context) bool {
 
 // Memory asks INFO, since ElastiCache refuses CONFIG.
 func (s *Store) Memory(ctx context.Context) (Memory, error) {
-	return command(ctx, s, func(ctx context.Context) (Memory, error) {
-		node, err := s.primary(ctx)
+	return store.Command(ctx, s.redis, func(ctx context.Context) (Memory, error) {
+		node, err := s.redis.Primary(ctx)
 		if err != nil {
 			return Memory{}, err
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -22,7 +23,7 @@ type model struct {
 	ids    []string
 	// attempts are all that ever started. Any of them may speak at any time.
 	attempts []attempt
-	booked   []Booking
+	booked   []Launch
 	// latest is the one attempt of each job that may still count.
 	latest map[string]Ticket
 	// final is the state and result of each job that has been seen to end.
@@ -58,7 +59,7 @@ func (m *model) submitAny() {
 
 // allowed tells a refusal, which random calls often earn, from success. Anything else is a fault.
 func (m *model) allowed(err error) bool {
-	if _, refusal := errors.AsType[*Refusal](err); !refusal && !errors.Is(err, ErrNotFound) {
+	if _, refusal := errors.AsType[*Refusal](err); !refusal && !errors.Is(err, store.ErrNotFound) {
 		m.must(err)
 	}
 	return err == nil
@@ -80,7 +81,7 @@ func (m *model) note(started []attempt) {
 			m.t.Fatalf("%s started twice", a.ticket)
 		}
 		for _, id := range a.After {
-			if parent, err := m.Get(background, AnyTenant, id); err == nil && parent.State != job.Done {
+			if parent, err := m.Get(background, store.AnyTenant, id); err == nil && parent.State != job.Done {
 				m.t.Fatalf("%s started while its parent was %s", a.ID, parent.State)
 			}
 		}
@@ -111,13 +112,13 @@ func (m *model) actOnAny() {
 	}
 	switch id := recent(m, m.ids); m.random.IntN(4) {
 	case 0:
-		_, err := m.Cancel(background, AnyTenant, id)
+		_, err := m.Cancel(background, store.AnyTenant, id)
 		m.allowed(err)
 	case 1:
-		m.allowed(m.Delete(background, AnyTenant, id))
+		m.allowed(m.Delete(background, store.AnyTenant, id))
 		m.deleted[id] = true
 	default:
-		if _, err := m.Retry(background, AnyTenant, id); m.allowed(err) {
+		if _, err := m.Retry(background, store.AnyTenant, id); m.allowed(err) {
 			delete(m.final, id)
 		}
 	}
@@ -161,7 +162,7 @@ func (m *model) step() {
 // audit wants every job accounted for, with one outcome, which is that of its last attempt.
 func (m *model) audit() (unfinished int) {
 	m.checkInvariants()
-	records, err := m.GetMany(background, AnyTenant, m.ids)
+	records, err := m.GetMany(background, store.AnyTenant, m.ids)
 	m.must(err)
 	ordered := map[string]bool{}
 	for i, record := range records {
@@ -209,7 +210,7 @@ func (m *model) heal() {
 // MODEL_SEEDS asks for a longer search.
 func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 	t.Parallel()
-	options := Options{URL: kit.StartRedis(t).URL()}
+	options := store.Options{URL: kit.StartRedis(t).URL()}
 	for seed := range max(uint64(integer(os.Getenv("MODEL_SEEDS"))), 10) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			limits := Limits{Concurrency: 4}

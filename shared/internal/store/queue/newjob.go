@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -98,31 +99,31 @@ func (j NewJob) arguments(wantView bool) []any {
 		view = "1"
 	}
 	policy := strings.Join([]string{
-		j.Kind, j.Queue, escape(j.Tenant), strconv.Itoa(priorityPlace(j.Priority)), string(class),
+		j.Kind, j.Queue, store.Escape(j.Tenant), strconv.Itoa(priorityPlace(j.Priority)), string(class),
 		millisText(j.Timeout), strconv.Itoa(j.MaxAttempts), millisText(j.Keep), millisText(j.Deadline),
 	}, "|")
-	return []any{j.ID, policy, due, writeLine(j.more()), "\n" + writeLine(j.Spec) + "\n" + string(j.Input), view}
+	return []any{j.ID, policy, due, writeLine(j.extras()), "\n" + writeLine(j.Spec) + "\n" + string(j.Input), view}
 }
 
-func (j NewJob) more() more {
-	rare := more{
-		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Uses: j.Files,
+func (j NewJob) extras() extras {
+	extra := extras{
+		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Files: j.Files,
 		Callback: j.CallbackURL, OwnScope: j.OwnScope && j.CallbackURL != "", Trace: j.Trace,
 		Tokens: j.Tokens, Quota: j.DailyTokens, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, Batch: j.batch, Line: j.line,
 	}
 	if j.Spec.OrderKey != "" {
-		rare.Order = Digest(j.Tenant, j.Spec.OrderKey)
+		extra.Order = Digest(j.Tenant, j.Spec.OrderKey)
 	}
 	if j.Dedupe.Key != "" {
-		rare.Dedupe, rare.DedupeMode, rare.Fingerprint = Digest(j.Dedupe.Key), j.Dedupe.Mode, j.Dedupe.Fingerprint
+		extra.Dedupe, extra.DedupeMode, extra.Fingerprint = Digest(j.Dedupe.Key), j.Dedupe.Mode, j.Dedupe.Fingerprint
 	}
 	for _, step := range j.Route {
-		rare.Route = append(rare.Route, storedStep{
-			Queue: step.Queue, Model: step.Model, Timeout: ceilMillis(step.Timeout), Tries: step.MaxAttempts, MaxWait: ceilMillis(step.MaxWait),
+		extra.Route = append(extra.Route, storedStep{
+			Queue: step.Queue, Model: step.Model, Timeout: ceilMillis(step.Timeout), MaxAttempts: step.MaxAttempts, MaxWait: ceilMillis(step.MaxWait),
 		})
 	}
-	return rare
+	return extra
 }
 
 func millisText(d time.Duration) string { return strconv.FormatInt(ceilMillis(d), 10) }

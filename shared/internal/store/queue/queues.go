@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -54,15 +55,15 @@ func (s *Store) HasQueue(name string) bool {
 
 // queueNames includes queues that are no longer configured: they may still have jobs.
 func (s *Store) queueNames(ctx context.Context) ([]string, error) {
-	return command(ctx, s, func(ctx context.Context) ([]string, error) {
-		return s.client.SMembers(ctx, s.key("queues")).Result()
+	return store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
+		return s.redis.Client.SMembers(ctx, s.key("queues")).Result()
 	})
 }
 
 // Override changes a queue's live settings. limits is keyed by the JSON names of
 // Limits, and a nil value restores the configured one. A nil paused stays as it is.
 func (s *Store) Override(ctx context.Context, name string, paused *bool, limits map[string]*int) error {
-	if _, err := s.Queue(ctx, AnyTenant, name); err != nil {
+	if _, err := s.Queue(ctx, store.AnyTenant, name); err != nil {
 		return err
 	}
 	args := []any{name}
@@ -130,18 +131,18 @@ func (s *Store) Queues(ctx context.Context, tenant string) ([]Status, error) {
 
 // Queue describes one queue.
 func (s *Store) Queue(ctx context.Context, tenant, name string) (Status, error) {
-	statuses, err := s.statuses(ctx, tenant, escape(name))
+	statuses, err := s.statuses(ctx, tenant, store.Escape(name))
 	if err != nil {
 		return Status{}, err
 	}
 	if len(statuses) == 0 {
-		return Status{}, ErrNotFound
+		return Status{}, store.ErrNotFound
 	}
 	return statuses[0], nil
 }
 
 func (s *Store) statuses(ctx context.Context, tenant string, names ...string) ([]Status, error) {
-	answers, err := s.run(ctx, statusScript, withAll([]any{escape(tenant)}, names)...)
+	answers, err := s.run(ctx, statusScript, withAll([]any{store.Escape(tenant)}, names)...)
 	var statuses []Status
 	for i := range answers {
 		if status := parseStatus(answers.list(i)); s.HasQueue(status.Name) || status.Counts != (Counts{}) {

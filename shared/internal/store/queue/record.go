@@ -13,6 +13,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -23,24 +24,24 @@ import (
 // Scripts copy the whole record at each step, so more belongs in the blob store.
 const InlineMax = 16 << 10
 
-// The places of lua/lib/prelude.lua. The first three are the lanes of priorities.
+// The stages of lua/lib/prelude.lua. The first three are the lanes of priorities.
 const (
-	placeHigh = iota
-	placeNormal
-	placeLow
-	placeHeld
-	placeAdmitted
-	placeRunning
-	placeDone
-	placeFailed
-	placeCancelled
+	stageHigh = iota
+	stageNormal
+	stageLow
+	stageHeld
+	stageAdmitted
+	stageRunning
+	stageDone
+	stageFailed
+	stageCancelled
 )
 
 var (
-	priorities = []job.Priority{placeHigh: job.High, placeNormal: job.Normal, placeLow: job.Low}
+	priorities = []job.Priority{stageHigh: job.High, stageNormal: job.Normal, stageLow: job.Low}
 	states     = []job.State{
 		job.Queued, job.Queued, job.Queued, job.Queued, job.Queued,
-		placeRunning: job.Running, placeDone: job.Done, placeFailed: job.Failed, placeCancelled: job.Cancelled,
+		stageRunning: job.Running, stageDone: job.Done, stageFailed: job.Failed, stageCancelled: job.Cancelled,
 	}
 )
 
@@ -79,9 +80,9 @@ type Step struct {
 	MaxWait     time.Duration
 }
 
-// more is the last field of a record's header: what only some jobs have.
+// extras is the last field of a record's header: what only some jobs have.
 // Scripts add fields of their own, and read an absent one as unset.
-type more struct {
+type extras struct {
 	FailIfLost  bool         `json:"fail_if_lost,omitempty"`
 	OwnKeep     bool         `json:"own_keep,omitempty"`
 	Order       string       `json:"order,omitempty"`
@@ -89,7 +90,7 @@ type more struct {
 	DedupeMode  DedupeMode   `json:"dedupe_mode,omitempty"`
 	Fingerprint string       `json:"fingerprint,omitempty"`
 	After       []string     `json:"after,omitempty"`
-	Uses        []string     `json:"uses,omitempty"`
+	Files       []string     `json:"uses,omitempty"`
 	Callback    string       `json:"callback,omitempty"`
 	OwnScope    bool         `json:"own_scope,omitempty"`
 	Trace       string       `json:"trace,omitempty"`
@@ -110,11 +111,11 @@ type more struct {
 }
 
 type storedStep struct {
-	Queue   string `json:"queue"`
-	Model   string `json:"model,omitempty"`
-	Timeout int64  `json:"timeout"`
-	Tries   int    `json:"tries"`
-	MaxWait int64  `json:"max_wait,omitempty"`
+	Queue       string `json:"queue"`
+	Model       string `json:"model,omitempty"`
+	Timeout     int64  `json:"timeout"`
+	MaxAttempts int    `json:"tries"`
+	MaxWait     int64  `json:"max_wait,omitempty"`
 }
 
 type storedAttempt struct {
@@ -152,30 +153,30 @@ func parseRecord(id, text string) Record {
 	copy(line[:], strings.SplitN(body, "\n", len(line)))
 
 	var r Record
-	var rare more
-	r.Damaged = !readLine(field[18], &rare) || !readLine(line[0], &r.Spec) || !readLine(line[2], &r.Output)
+	var extra extras
+	r.Damaged = !readLine(field[18], &extra) || !readLine(line[0], &r.Spec) || !readLine(line[2], &r.Output)
 	r.Job = job.Job{
 		ID: id, State: states[integer(field[1])], CreatedAt: timeAt(integer(field[3])),
 		StartedAt: timeAt(integer(field[7])), FinishedAt: timeAt(integer(field[8])),
 		Request: job.Request{
-			Kind: field[9], Queue: field[10], Tenant: unescape(field[11]), Priority: priorities[integer(field[12])],
+			Kind: field[9], Queue: field[10], Tenant: store.Unescape(field[11]), Priority: priorities[integer(field[12])],
 			Timeout: job.Duration(millis(integer(field[14]))), MaxAttempts: int(integer(field[15])),
 			Keep: job.Duration(millis(integer(field[16]))), Deadline: job.Duration(millis(integer(field[17]))),
 			IdempotencyKey: r.Spec.IdempotencyKey, OrderKey: r.Spec.OrderKey, RunAt: r.Spec.RunAt, Delay: r.Spec.Delay,
-			IfLost: job.RetryIfLost, After: rare.After, CallbackURL: rare.Callback, Input: rawJSON(line[1]),
+			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, Input: rawJSON(line[1]),
 		},
-		Result: rawJSON(line[3]), Batch: rare.Batch, CustomID: r.Spec.CustomID,
+		Result: rawJSON(line[3]), Batch: extra.Batch, CustomID: r.Spec.CustomID,
 	}
-	r.Spent, r.Trace = rare.Spent, rare.Trace
-	r.Attempts = attemptsOf(r.Job, field[6], rare.Attempts)
-	if rare.FailIfLost {
+	r.Spent, r.Trace = extra.Spent, extra.Trace
+	r.Attempts = attemptsOf(r.Job, field[6], extra.Attempts)
+	if extra.FailIfLost {
 		r.IfLost = job.FailIfLost
 	}
-	if rare.Code != "" {
-		r.Error = &job.Error{Code: rare.Code, Message: rare.Message}
+	if extra.Code != "" {
+		r.Error = &job.Error{Code: extra.Code, Message: extra.Message}
 	}
-	if rare.Step > 0 && rare.Step <= len(rare.Route) {
-		r.Model = rare.Route[rare.Step-1].Model
+	if extra.Step > 0 && extra.Step <= len(extra.Route) {
+		r.Model = extra.Route[extra.Step-1].Model
 	}
 	return r
 }

@@ -3,6 +3,8 @@ package queue
 import (
 	"fmt"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // Refusal is a script's answer that it changed nothing, and why.
@@ -77,7 +79,7 @@ func statusError(answer reply, index int) error {
 	case "ok", "created", "repeated", "skipped":
 		return nil
 	case "not_found":
-		return ErrNotFound
+		return store.ErrNotFound
 	default:
 		return &Refusal{Reason: RefusalReason(status), Detail: answer.text(1), Index: index}
 	}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -45,7 +47,7 @@ type seat struct {
 type attempt struct {
 	*Record
 	r      *rig
-	seat   *seat
+	worker *seat
 	ticket Ticket
 }
 
@@ -56,19 +58,16 @@ func named(name string, limits Limits) Config {
 	return Config{Name: name, Limits: limits, CircuitFailures: 5, CircuitWait: 5 * time.Second}
 }
 
-func newRig(t testing.TB, options Options, queues ...Config) *rig {
+func newRig(t testing.TB, where store.Options, queues ...Config) *rig {
 	if len(queues) == 0 {
 		queues = []Config{limited(Limits{})}
 	}
-	options.Namespace, options.Lease = cmp.Or(options.Namespace, NewID()), lease
-	options.Queues = append([]Config{named("webhook", Limits{})}, queues...)
-	store, err := Open(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { store.Close() })
-	r := &rig{Store: store, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
-	store.client.AddHook(r)
+	where.Namespace = cmp.Or(where.Namespace, NewID())
+	conn := kit.Must(store.Open(where))
+	jobs := New(conn, Options{Lease: lease, Queues: append([]Config{named("webhook", Limits{})}, queues...)})
+	t.Cleanup(func() { jobs.Close(); conn.Close() })
+	r := &rig{Store: jobs, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
+	conn.Client.AddHook(r)
 	r.sweep()
 	return r
 }
@@ -168,7 +167,7 @@ func (r *rig) submitMany(count int, j NewJob) (ids []string) {
 
 func (r *rig) get(id string) Record {
 	r.t.Helper()
-	record, err := r.Get(background, AnyTenant, id)
+	record, err := r.Get(background, store.AnyTenant, id)
 	r.must(err)
 	return record
 }
@@ -189,7 +188,7 @@ func (r *rig) is(id, want string) Record {
 
 func (r *rig) status(name string) Status {
 	r.t.Helper()
-	status, err := r.Queue(background, AnyTenant, name)
+	status, err := r.Queue(background, store.AnyTenant, name)
 	r.must(err)
 	return status
 }
@@ -218,16 +217,16 @@ func (r *rig) pass(d time.Duration) {
 	}
 }
 
-func (r *rig) claim() []Booking {
+func (r *rig) claim() []Launch {
 	r.t.Helper()
 	_, booked, err := r.Claim(background, NewID(), "", capacity)
 	r.must(err)
 	return booked
 }
 
-func (r *rig) join(booking Booking) *seat {
+func (r *rig) join(launch Launch) *seat {
 	r.t.Helper()
-	worker, err := r.Join(background, booking.Worker, NewID(), "request", capacity.Life)
+	worker, err := r.Join(background, launch.Worker, NewID(), "request", capacity.Life)
 	r.must(err)
 	r.seats = append(r.seats, &seat{Worker: worker, cursor: inboxStart})
 	return r.seats[len(r.seats)-1]
@@ -236,7 +235,7 @@ func (r *rig) join(booking Booking) *seat {
 // mail reads a seat's inbox, and does not wait if it is empty.
 func (r *rig) mail(s *seat) (all Mail) {
 	r.t.Helper()
-	for len(r.client.XRange(background, r.key("inbox:"+s.id), "("+s.cursor, "+").Val()) > 0 {
+	for len(r.redis.Client.XRange(background, r.key("inbox:"+s.id), "("+s.cursor, "+").Val()) > 0 {
 		mail, err := s.Receive(background, s.cursor)
 		r.must(err)
 		all.Run, all.Stop, s.cursor = append(all.Run, mail.Run...), append(all.Stop, mail.Stop...), mail.Cursor
@@ -255,7 +254,7 @@ func (r *rig) start(s *seat, tickets []Ticket) (started []attempt) {
 		if record == nil {
 			s.released++
 		} else {
-			started = append(started, attempt{Record: record, r: r, seat: s, ticket: tickets[i]})
+			started = append(started, attempt{Record: record, r: r, worker: s, ticket: tickets[i]})
 		}
 	}
 	return started
@@ -264,8 +263,8 @@ func (r *rig) start(s *seat, tickets []Ticket) (started []attempt) {
 // take dispatches whatever is ready, and starts it.
 func (r *rig) take() (started []attempt) {
 	r.t.Helper()
-	for _, booking := range r.claim() {
-		r.join(booking)
+	for _, launch := range r.claim() {
+		r.join(launch)
 	}
 	for _, s := range r.seats {
 		started = append(started, r.start(s, r.mail(s).Run)...)
@@ -308,8 +307,8 @@ func idsOf(attempts []attempt) (ids []string) {
 func (a attempt) end(outcome Outcome) (counted bool) {
 	a.r.t.Helper()
 	outcome.Ticket = a.ticket
-	a.seat.released++
-	answers, err := a.seat.Finish(background, a.seat.Slots+a.seat.released, []Outcome{outcome})
+	a.worker.released++
+	answers, err := a.worker.Finish(background, a.worker.Slots+a.worker.released, []Outcome{outcome})
 	a.r.must(err)
 	return answers[0]
 }
@@ -323,7 +322,7 @@ func (a attempt) fail(failure Failure) (counted bool) {
 
 func (a attempt) renew() (held bool) {
 	a.r.t.Helper()
-	_, lost, err := a.seat.Renew(background, a.seat.Slots+a.seat.released, []Ticket{a.ticket})
+	_, lost, err := a.worker.Renew(background, a.worker.Slots+a.worker.released, []Ticket{a.ticket})
 	a.r.must(err)
 	return len(lost) == 0
 }

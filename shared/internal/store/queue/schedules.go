@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // MaxSchedules is the most schedules that one tenant may have.
@@ -35,13 +37,13 @@ type Schedule struct {
 // Putting an unchanged definition leaves its next time as it is.
 func (s *Store) PutSchedule(ctx context.Context, schedule Schedule, files []string) error {
 	// One limit for both calls, so that a silent Redis is not waited for twice.
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	if s.Full(ctx) {
-		return ErrFull
+		return store.ErrFull
 	}
-	uses := writeLine(append([]string{}, files...))
-	return s.onSchedule(ctx, "put", schedule.Key, escape(schedule.Tenant), string(schedule.Definition), uses, schedule.NextAt.UnixMilli(), MaxSchedules)
+	fileList := writeLine(append([]string{}, files...))
+	return s.onSchedule(ctx, "put", schedule.Key, store.Escape(schedule.Tenant), string(schedule.Definition), fileList, schedule.NextAt.UnixMilli(), MaxSchedules)
 }
 
 // DeleteSchedule removes a schedule. The jobs that it made stay.
@@ -69,7 +71,7 @@ func (s *Store) Schedule(ctx context.Context, key string) (Schedule, error) {
 		return Schedule{}, err
 	}
 	if len(schedules) == 0 {
-		return Schedule{}, ErrNotFound
+		return Schedule{}, store.ErrNotFound
 	}
 	return schedules[0], nil
 }
@@ -78,10 +80,10 @@ func (s *Store) Schedule(ctx context.Context, key string) (Schedule, error) {
 // Their order is that of their keys, which no tick changes.
 func (s *Store) Schedules(ctx context.Context, tenant string, offset, limit int) (schedules []Schedule, more bool, err error) {
 	schedules, err = s.readSchedules(ctx, func(ctx context.Context) (keys []string, err error) {
-		if tenant == AnyTenant {
-			keys, err = s.client.ZRange(ctx, s.key("schedule_keys"), int64(offset), int64(offset+limit)).Result()
+		if tenant == store.AnyTenant {
+			keys, err = s.redis.Client.ZRange(ctx, s.key("schedule_keys"), int64(offset), int64(offset+limit)).Result()
 		} else {
-			keys, err = s.client.SMembers(ctx, s.ownedKey("schedules", tenant)).Result()
+			keys, err = s.redis.Client.SMembers(ctx, s.ownedKey("schedules", tenant)).Result()
 			slices.Sort(keys)
 			keys = keys[min(offset, len(keys)):]
 		}
@@ -95,19 +97,19 @@ func (s *Store) Schedules(ctx context.Context, tenant string, offset, limit int)
 func (s *Store) DueSchedules(ctx context.Context, now time.Time) ([]Schedule, error) {
 	schedules, err := s.readSchedules(ctx, func(ctx context.Context) ([]string, error) {
 		due := &redis.ZRangeBy{Min: "-inf", Max: strconv.FormatInt(now.UnixMilli(), 10), Count: MaxPerCall}
-		return s.client.ZRangeByScore(ctx, s.key("schedules"), due).Result()
+		return s.redis.Client.ZRangeByScore(ctx, s.key("schedules"), due).Result()
 	})
 	// Another dispatcher may have fired one between the two reads.
 	return slices.DeleteFunc(schedules, func(schedule Schedule) bool { return schedule.NextAt.After(now) }), err
 }
 
 func (s *Store) readSchedules(ctx context.Context, find func(context.Context) ([]string, error)) ([]Schedule, error) {
-	return command(ctx, s, func(ctx context.Context) ([]Schedule, error) {
+	return store.Command(ctx, s.redis, func(ctx context.Context) ([]Schedule, error) {
 		keys, err := find(ctx)
 		if err != nil {
 			return nil, err
 		}
-		pipe := s.client.Pipeline()
+		pipe := s.redis.Client.Pipeline()
 		records, times := make([]*redis.MapStringStringCmd, len(keys)), make([]*redis.FloatCmd, len(keys))
 		for i, key := range keys {
 			times[i], records[i] = pipe.ZScore(ctx, s.key("schedules"), key), pipe.HGetAll(ctx, s.key("schedule:"+key))
@@ -119,7 +121,7 @@ func (s *Store) readSchedules(ctx context.Context, find func(context.Context) ([
 		for i, key := range keys {
 			if field := records[i].Val(); times[i].Err() == nil {
 				schedules = append(schedules, Schedule{
-					Key: key, Tenant: unescape(field["tenant"]), Definition: rawJSON(field["definition"]), NextAt: timeAt(int64(times[i].Val())),
+					Key: key, Tenant: store.Unescape(field["tenant"]), Definition: rawJSON(field["definition"]), NextAt: timeAt(int64(times[i].Val())),
 					LastAt: timeAt(integer(field["last_at"])), LastID: field["last_id"], LastError: field["last_error"],
 				})
 			}

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 //go:embed lua
@@ -53,15 +55,13 @@ var (
 	scheduleScript   = load("schedule", runsWhenFull, stateMachine)
 	statusScript     = load("status", runsWhenFull, stateMachine)
 	trashScript      = load("trash", runsWhenFull, plain)
-	secretScript     = load("secret", runsWhenFull, plain)
 	healthScript     = load("health", runsWhenFull, plain)
-	streamSlotScript = load("stream_slot", runsWhenFull, plain)
 )
 
-func load(name, shebang, uses string) script {
+func load(name, shebang, needs string) script {
 	return sync.OnceValue(func() *redis.Script {
 		source := shebang
-		for _, library := range strings.Fields("prelude " + uses) {
+		for _, library := range strings.Fields("prelude " + needs) {
 			source += luaFile("lib/" + library)
 		}
 		return redis.NewScript(source + luaFile(name))
@@ -79,7 +79,7 @@ func luaFile(name string) string {
 // run calls a script, having first stored the configuration if this process or
 // this Redis has not seen that done.
 func (s *Store) run(ctx context.Context, script script, args ...any) (reply, error) {
-	return command(ctx, s, func(ctx context.Context) (reply, error) {
+	return store.Command(ctx, s.redis, func(ctx context.Context) (reply, error) {
 		if s.configured.Load() {
 			answer, err := s.eval(ctx, script, args)
 			if err == nil || !strings.Contains(err.Error(), "UNCONFIGURED") {
@@ -95,7 +95,7 @@ func (s *Store) run(ctx context.Context, script script, args ...any) (reply, err
 
 func (s *Store) eval(ctx context.Context, script script, args []any) (reply, error) {
 	args = append([]any{s.options.Lease.Milliseconds()}, args...)
-	return script().Run(ctx, s.client, []string{s.key("meta")}, args...).Slice()
+	return script().Run(ctx, s.redis.Client, []string{s.key("meta")}, args...).Slice()
 }
 
 // reply is a script's answer. A part that is missing reads as its zero value.

@@ -11,14 +11,15 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // The tests share one server of each sort, and each has a namespace of its own.
 var servers = []struct {
 	name  string
-	start func(testing.TB) Options
+	start func(testing.TB) store.Options
 }{
-	{"plain", func(t testing.TB) Options { return Options{URL: kit.StartRedis(t).URL()} }},
+	{"plain", func(t testing.TB) store.Options { return store.Options{URL: kit.StartRedis(t).URL()} }},
 	{"in_memory", startInMemory},
 	{"tls_and_password", startSecure},
 	{"cluster", startCluster},
@@ -26,12 +27,12 @@ var servers = []struct {
 
 var shared struct {
 	sync.Mutex
-	started  map[string]Options
+	started  map[string]store.Options
 	cleanups []func()
 }
 
 func TestMain(m *testing.M) {
-	shared.started = map[string]Options{}
+	shared.started = map[string]store.Options{}
 	m.Run()
 	for _, cleanup := range slices.Backward(shared.cleanups) {
 		cleanup()
@@ -52,7 +53,7 @@ func (t outliving) TempDir() string {
 	return dir
 }
 
-func sharedServer(t testing.TB, name string, start func(testing.TB) Options) Options {
+func sharedServer(t testing.TB, name string, start func(testing.TB) store.Options) store.Options {
 	shared.Lock()
 	defer shared.Unlock()
 	if _, running := shared.started[name]; !running {
@@ -61,25 +62,25 @@ func sharedServer(t testing.TB, name string, start func(testing.TB) Options) Opt
 	return shared.started[name]
 }
 
-func startInMemory(t testing.TB) Options {
+func startInMemory(t testing.TB) store.Options {
 	server := kit.Must(memredis.Start())
 	t.Cleanup(server.Close)
-	return Options{URL: server.URL()}
+	return store.Options{URL: server.URL()}
 }
 
-func startSecure(t testing.TB) Options {
+func startSecure(t testing.TB) store.Options {
 	const password = "p@ss word/#"
 	secure, roots := kit.NewRedisTLS(t), x509.NewCertPool()
 	kit.StartRedis(t, append(secure.Args, "--requirepass", password)...)
 	roots.AddCert(secure.Certificate)
 	x509.SetFallbackRoots(roots)
-	return Options{URL: "rediss://" + secure.Addr, Password: func(context.Context) (string, error) { return password, nil }}
+	return store.Options{URL: "rediss://" + secure.Addr, Password: func(context.Context) (string, error) { return password, nil }}
 }
 
-func startCluster(t testing.TB) Options {
+func startCluster(t testing.TB) store.Options {
 	url := kit.StartRedis(t, kit.ClusterArgs(t)...).URL()
 	kit.FormCluster(t, url)
-	return Options{URL: url, Cluster: true}
+	return store.Options{URL: url, Cluster: true}
 }
 
 // onEachServer runs a test on every sort of server, and checks the invariants after it.

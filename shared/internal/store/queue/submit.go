@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // Limits of one script call, which keep it to a few milliseconds.
@@ -58,7 +60,7 @@ type pendingSubmit struct {
 
 // Submit creates a job. Its errors are a *Refusal, ErrFull or ErrUnavailable.
 func (s *Store) Submit(ctx context.Context, j NewJob, wantRecord bool) (Submitted, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	pending := &pendingSubmit{args: j.arguments(wantRecord), ctx: ctx, done: make(chan struct{})}
 
@@ -74,7 +76,7 @@ func (s *Store) Submit(ctx context.Context, j NewJob, wantRecord bool) (Submitte
 	case <-pending.done:
 		return pending.result, pending.err
 	case <-ctx.Done():
-		return Submitted{}, s.translate(ctx.Err())
+		return Submitted{}, s.redis.Translate(ctx.Err())
 	}
 }
 
@@ -112,10 +114,10 @@ func (s *Store) sendPile() {
 }
 
 func (s *Store) send(ctx context.Context, options submitOptions, jobs []any) (answers reply, wake bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	if s.Full(ctx) {
-		return nil, false, ErrFull
+		return nil, false, store.ErrFull
 	}
 	s.memory.expect(jobs)
 	answer, err := s.run(ctx, submitScript, append([]any{writeLine(options)}, jobs...)...)

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // TenantsByBacklog ranks the tenants by their unfinished jobs, and gives count of them from offset on.
@@ -16,24 +18,20 @@ func (s *Store) TenantsByBacklog(ctx context.Context, offset, count int) ([]stri
 }
 
 func (s *Store) rankedTenants(ctx context.Context, ranking string, offset, count int) ([]string, error) {
-	tenants, err := command(ctx, s, func(ctx context.Context) ([]string, error) {
-		return s.client.ZRevRange(ctx, ranking, int64(offset), int64(offset+count-1)).Result()
+	tenants, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
+		return s.redis.Client.ZRevRange(ctx, ranking, int64(offset), int64(offset+count-1)).Result()
 	})
 	for i := range tenants {
-		tenants[i] = unescape(tenants[i])
+		tenants[i] = store.Unescape(tenants[i])
 	}
 	return tenants, err
 }
 
-// EraseTenant removes everything of a tenant, and the blobs under its folder.
+// EraseTenant removes all that the queue has of a tenant, and the blobs under its folder.
 // Whatever can make new jobs goes first. If it ends in an error, calling it again goes on.
-// The API key with the id sparedKey, if any, stays.
-func (s *Store) EraseTenant(ctx context.Context, tenant, sparedKey string, blobs FolderDeleter, folder string) error {
-	if tenant == AnyTenant {
-		return ErrNotFound
-	}
-	if err := s.eraseKeys(ctx, tenant, sparedKey); err != nil {
-		return err
+func (s *Store) EraseTenant(ctx context.Context, tenant string, blobs FolderDeleter, folder string) error {
+	if tenant == store.AnyTenant {
+		return store.ErrNotFound
 	}
 	for _, erase := range []func(context.Context, string) error{
 		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseTraces,
@@ -49,18 +47,8 @@ func (s *Store) EraseTenant(ctx context.Context, tenant, sparedKey string, blobs
 }
 
 func unlessNotFound(err error) error {
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	}
-	return err
-}
-
-func (s *Store) eraseKeys(ctx context.Context, tenant, spared string) error {
-	keys, err := s.Keys(ctx, tenant)
-	for i := 0; i < len(keys) && err == nil; i++ {
-		if keys[i].ID != spared {
-			err = s.DeleteKey(ctx, keys[i].ID)
-		}
 	}
 	return err
 }
@@ -68,14 +56,14 @@ func (s *Store) eraseKeys(ctx context.Context, tenant, spared string) error {
 // eraseEach calls erase for every member of a set, and removes the set.
 func (s *Store) eraseEach(ctx context.Context, set string, erase func(member string) error) error {
 	for {
-		member, err := command(ctx, s, func(ctx context.Context) (string, error) { return s.client.SRandMember(ctx, set).Result() })
+		member, err := store.Command(ctx, s.redis, func(ctx context.Context) (string, error) { return s.redis.Client.SRandMember(ctx, set).Result() })
 		if err != nil {
 			return unlessNotFound(err)
 		}
 		if err := unlessNotFound(erase(member)); err != nil {
 			return err
 		}
-		if _, err := command(ctx, s, func(ctx context.Context) (int64, error) { return s.client.SRem(ctx, set, member).Result() }); err != nil {
+		if _, err := store.Command(ctx, s.redis, func(ctx context.Context) (int64, error) { return s.redis.Client.SRem(ctx, set, member).Result() }); err != nil {
 			return err
 		}
 	}
@@ -96,7 +84,7 @@ func (s *Store) eraseBatches(ctx context.Context, tenant string) error {
 		if err != nil {
 			return err
 		}
-		if _, err := s.run(ctx, batchScript, withAll([]any{"drop", escape(tenant)}, ids)...); err != nil {
+		if _, err := s.run(ctx, batchScript, withAll([]any{"drop", store.Escape(tenant)}, ids)...); err != nil {
 			return err
 		}
 		cursor = next
@@ -134,12 +122,11 @@ func (s *Store) eraseTraces(ctx context.Context, tenant string) error {
 		return err
 	}
 	return s.pipeline(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		pipe.HDel(ctx, s.key("secrets"), webhookSecretName(tenant))
-		pipe.ZRem(ctx, s.key("tenants"), escape(tenant))
+		pipe.ZRem(ctx, s.key("tenants"), store.Escape(tenant))
 		for age := range UsageDays + 3 {
 			key := s.usageKey(now.Add(-time.Duration(age) * day))
-			pipe.ZRem(ctx, key, escape(tenant))
-			pipe.Del(ctx, key+":"+escape(tenant))
+			pipe.ZRem(ctx, key, store.Escape(tenant))
+			pipe.Del(ctx, key+":"+store.Escape(tenant))
 		}
 	})
 }
@@ -149,8 +136,8 @@ func (s *Store) eraseTraces(ctx context.Context, tenant string) error {
 func (s *Store) forgetTrash(ctx context.Context, folder string) error {
 	now, err := s.Now(ctx)
 	for cursor, first := uint64(0), true; err == nil && (first || cursor != 0); first = false {
-		_, err = command(ctx, s, func(ctx context.Context) (pairs []string, err error) {
-			pairs, cursor, err = s.client.ZScan(ctx, s.key("trash"), cursor, folder+"*", 1000).Result()
+		_, err = store.Command(ctx, s.redis, func(ctx context.Context) (pairs []string, err error) {
+			pairs, cursor, err = s.redis.Client.ZScan(ctx, s.key("trash"), cursor, folder+"*", 1000).Result()
 			var gone []any
 			for pair := range slices.Chunk(pairs, 2) {
 				if integer(pair[1]) <= now.UnixMilli() {
@@ -158,7 +145,7 @@ func (s *Store) forgetTrash(ctx context.Context, folder string) error {
 				}
 			}
 			if len(gone) > 0 {
-				err = s.client.ZRem(ctx, s.key("trash"), gone...).Err()
+				err = s.redis.Client.ZRem(ctx, s.key("trash"), gone...).Err()
 			}
 			return nil, err
 		})
@@ -167,8 +154,8 @@ func (s *Store) forgetTrash(ctx context.Context, folder string) error {
 }
 
 func (s *Store) pipeline(ctx context.Context, fill func(ctx context.Context, pipe redis.Pipeliner)) error {
-	_, err := command(ctx, s, func(ctx context.Context) ([]redis.Cmder, error) {
-		pipe := s.client.Pipeline()
+	_, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]redis.Cmder, error) {
+		pipe := s.redis.Client.Pipeline()
 		fill(ctx, pipe)
 		return pipe.Exec(ctx)
 	})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 const (
@@ -20,10 +22,10 @@ func (s *Store) ReserveFolder(ctx context.Context, folder string) error {
 
 // ReserveFolderUnlessFull is ReserveFolder for new work. Its two calls share one time limit.
 func (s *Store) ReserveFolderUnlessFull(ctx context.Context, folder string) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	if s.Full(ctx) {
-		return ErrFull
+		return store.ErrFull
 	}
 	return s.ReserveFolder(ctx, folder)
 }
@@ -36,10 +38,10 @@ type FolderDeleter interface {
 // DiscardFolder deletes a reserved folder now, unless a job has adopted it. Call
 // it only after a clear answer: a submit that timed out may yet adopt it.
 func (s *Store) DiscardFolder(ctx context.Context, blobs FolderDeleter, folder string) error {
-	_, err := command(ctx, s, func(ctx context.Context) (float64, error) {
-		return s.client.ZScore(ctx, s.key("trash"), folder).Result()
+	_, err := store.Command(ctx, s.redis, func(ctx context.Context) (float64, error) {
+		return s.redis.Client.ZScore(ctx, s.key("trash"), folder).Result()
 	})
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
 	if err != nil {
@@ -73,8 +75,8 @@ func (s *Store) destroy(ctx context.Context, blobs FolderDeleter, folder string)
 	if err := blobs.DeleteFolder(ctx, folder); err != nil {
 		return err
 	}
-	_, err := command(ctx, s, func(ctx context.Context) (int64, error) {
-		return s.client.ZRem(ctx, s.key("trash"), folder).Result()
+	_, err := store.Command(ctx, s.redis, func(ctx context.Context) (int64, error) {
+		return s.redis.Client.ZRem(ctx, s.key("trash"), folder).Result()
 	})
 	return err
 }

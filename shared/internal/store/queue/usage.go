@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
 // UsageDays is for how many days after its own a day's usage is kept.
@@ -28,10 +30,10 @@ func (s *Store) usageKey(on time.Time) string {
 
 // Usage gives what tenants used on one day: in their order, and then by model.
 func (s *Store) Usage(ctx context.Context, on time.Time, tenants []string) ([]DayUsage, error) {
-	answers, err := command(ctx, s, func(ctx context.Context) ([]redis.Cmder, error) {
-		return s.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+	answers, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]redis.Cmder, error) {
+		return s.redis.Client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, tenant := range tenants {
-				pipe.HGetAll(ctx, s.usageKey(on)+":"+escape(tenant))
+				pipe.HGetAll(ctx, s.usageKey(on)+":"+store.Escape(tenant))
 			}
 			return nil
 		})

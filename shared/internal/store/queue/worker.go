@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -31,26 +32,26 @@ func (t Ticket) JobID() string {
 // MarshalBinary lets a Ticket be a command's argument.
 func (t Ticket) MarshalBinary() ([]byte, error) { return []byte(t), nil }
 
-// Worker is one invocation's seat in the queue.
+// Worker is one invocation, as the queue knows it.
 type Worker struct {
 	store *Store
 	id    string
 	owner string
 	// Slots is how many jobs it is given at a time.
 	Slots int
-	// Solo says that it was booked for one job that must run alone.
+	// Solo says that it was launched for one job that must run alone.
 	Solo bool
 }
 
-// Join takes the seat of a booked worker. It gives ErrNotFound if an invocation
-// with another nonce has it, or it is gone.
+// Join makes this invocation a launched worker. It gives ErrNotFound if an invocation
+// with another nonce is that, or it is gone.
 func (s *Store) Join(ctx context.Context, id, nonce, requestID string, life time.Duration) (*Worker, error) {
 	answer, err := s.run(ctx, joinScript, id, nonce, life.Milliseconds())
 	if err != nil {
 		return nil, err
 	}
 	if len(answer) == 0 {
-		return nil, ErrNotFound
+		return nil, store.ErrNotFound
 	}
 	owner := strings.TrimSpace(id + " " + strings.NewReplacer("|", "", "\n", "").Replace(requestID))
 	return &Worker{store: s, id: id, owner: owner, Slots: max(answer.number(1), 1), Solo: strings.HasPrefix(answer.text(0), "solo")}, nil
@@ -73,12 +74,12 @@ func orInboxStart(cursor string) string {
 // Receive blocks until there is mail after cursor, and gives none if none came
 // for a while. Reading removes nothing, so a lost reply loses nothing.
 func (w *Worker) Receive(ctx context.Context, cursor string) (Mail, error) {
-	streams, err := command(ctx, w.store, func(ctx context.Context) ([]redis.XStream, error) {
+	streams, err := store.Command(ctx, w.store.redis, func(ctx context.Context) ([]redis.XStream, error) {
 		inbox := []string{w.store.key("inbox:" + w.id), orInboxStart(cursor)}
-		return w.store.client.XRead(ctx, &redis.XReadArgs{Streams: inbox, Count: 20, Block: blockFor}).Result()
+		return w.store.redis.Client.XRead(ctx, &redis.XReadArgs{Streams: inbox, Count: 20, Block: blockFor}).Result()
 	})
 	mail := Mail{Cursor: cursor}
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return mail, nil
 	}
 	for _, stream := range streams {
@@ -112,8 +113,8 @@ func (w *Worker) Start(ctx context.Context, cursor string, tickets []Ticket) ([]
 }
 
 // Renew extends the leases of tickets and gives those that are lost. A worker
-// that is no longer booked gets no more jobs, but may finish those it has.
-func (w *Worker) Renew(ctx context.Context, credit int, tickets []Ticket) (booked bool, lost []Ticket, err error) {
+// that is no longer known gets no more jobs, but may finish those it has.
+func (w *Worker) Renew(ctx context.Context, credit int, tickets []Ticket) (known bool, lost []Ticket, err error) {
 	answer, err := w.store.run(ctx, renewScript, withAll([]any{w.id, credit}, tickets)...)
 	for i := 1; i < len(answer); i++ {
 		lost = append(lost, Ticket(answer.text(i)))
@@ -143,7 +144,7 @@ type Delta struct {
 // Report stores progress and deltas, or refuses them with ErrFull.
 func (w *Worker) Report(ctx context.Context, reports []Report) error {
 	if w.store.Full(ctx) {
-		return ErrFull
+		return store.ErrFull
 	}
 	var args []any
 	for _, report := range reports {
@@ -174,7 +175,7 @@ type Outcome struct {
 	Folder, Reserved string
 }
 
-// Failure is a failed attempt, with what job.Verdict and provider.Failure say of it.
+// Failure is a failed attempt, with what handler.Verdict and provider.Failure say of it.
 type Failure struct {
 	job.Error
 	Permanent bool          `json:"permanent,omitempty"`
@@ -219,13 +220,13 @@ func (w *Worker) Finish(ctx context.Context, credit int, outcomes []Outcome) (co
 	return counted, err
 }
 
-// LeaveIfIdle gives up the seat, unless jobs have come since cursor.
+// LeaveIfIdle ends the worker, unless jobs have come since cursor.
 func (w *Worker) LeaveIfIdle(ctx context.Context, cursor string) (left bool, err error) {
 	answer, err := w.store.run(ctx, leaveScript, w.id, orInboxStart(cursor), "idle", 0)
 	return answer.flag(0), err
 }
 
-// Leave gives up the seat, and sends back the jobs that have come since cursor.
+// Leave ends the worker, and sends back the jobs that have come since cursor.
 func (w *Worker) Leave(ctx context.Context, cursor string) error {
 	_, err := w.store.run(ctx, leaveScript, w.id, orInboxStart(cursor), "now", 0)
 	return err

@@ -1,4 +1,4 @@
-package api
+package openai
 
 import (
 	"context"
@@ -9,26 +9,27 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// openAIKeepAlive is the longest silence. Until the first one ends, a failure can still have its own status.
-const openAIKeepAlive = 15 * time.Second
+// keepAlive is the longest silence. Until the first one ends, a failure can still have its own status.
+const keepAlive = 15 * time.Second
 
 // streamAnswer ends the stream with [DONE] only after the whole answer, and otherwise with an error.
 func (c *completion) streamAnswer(ctx context.Context) error {
 	err := c.relayDeltas(ctx)
-	if err == nil || !c.w.begun {
+	if err == nil || !c.W.Begun {
 		return err
 	}
-	p := problemOf(err)
+	p := web.ProblemOf(err)
 	if p.Status == http.StatusInternalServerError {
-		c.log(slog.LevelError, "a stream failed", "job", c.last.ID, "error", err)
+		c.Log(slog.LevelError, "a stream failed", "job", c.last.ID, "error", err)
 	}
-	text, err := strictjson.Encode(openAIErrorOf(p))
+	text, err := strictjson.Encode(errorOf(p))
 	if err == nil {
 		_ = c.writeChunks([][]byte{text}) // Nobody is left to tell of a failure.
 	}
@@ -37,7 +38,7 @@ func (c *completion) streamAnswer(ctx context.Context) error {
 
 func (c *completion) relayDeltas(ctx context.Context) error {
 	replay, wroteAt := llm.NewReplay(c.wantsUsage), time.Now()
-	for update, err := range c.jobs.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
+	for update, err := range c.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
 		if err != nil {
 			return deletedProblem(err)
 		}
@@ -52,7 +53,7 @@ func (c *completion) relayDeltas(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(chunks) > 0 || time.Since(wroteAt) >= openAIKeepAlive {
+		if len(chunks) > 0 || time.Since(wroteAt) >= keepAlive {
 			c.answering, wroteAt = replay.Begun(), time.Now()
 			if err := c.writeChunks(chunks); err != nil {
 				return nil //nolint:nilerr // The client has left.
@@ -86,21 +87,21 @@ func replayDeltas(replay *llm.Replay, deltas []queue.Delta) (chunks [][]byte, er
 
 // writeChunks sends a keep-alive if there are none.
 func (c *completion) writeChunks(chunks [][]byte) (err error) {
-	if !c.w.begun {
-		c.w.Header().Set("Content-Type", "text/event-stream")
-		c.w.Header().Set("X-Accel-Buffering", "no")
+	if !c.W.Begun {
+		c.W.Header().Set("Content-Type", "text/event-stream")
+		c.W.Header().Set("X-Accel-Buffering", "no")
 	}
-	// A client that stops reading must not keep its place among the streams for ever.
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(time.Minute))
+	// A client that stops reading must not keep its slot among the streams for ever.
+	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(time.Minute))
 	if len(chunks) == 0 {
 		// No blank line follows: some SDKs would take that for an event, and fail to parse it.
-		_, err = io.WriteString(c.w, ": keep-alive\n")
+		_, err = io.WriteString(c.W, ": keep-alive\n")
 	}
 	for _, chunk := range chunks {
-		if _, err = fmt.Fprintf(c.w, "data: %s\n\n", chunk); err != nil {
+		if _, err = fmt.Fprintf(c.W, "data: %s\n\n", chunk); err != nil {
 			break
 		}
 	}
-	c.w.Flush()
+	c.W.Flush()
 	return err
 }

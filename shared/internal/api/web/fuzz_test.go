@@ -1,4 +1,4 @@
-package api
+package web
 
 import (
 	"bytes"
@@ -68,14 +68,14 @@ func FuzzBodyIsDecodedOrRefusedAsTheCallersFault(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		err := decodeJSON(body, &job.Request{})
+		err := DecodeJSON(body, &job.Request{})
 		if err == nil {
 			if !utf8.Valid(body) || !json.Valid(bytes.TrimPrefix(body, []byte("\uFEFF"))) {
 				t.Errorf("%q is accepted", body)
 			}
 			return
 		}
-		if p, ok := errors.AsType[*problem](err); !ok || p.Status != 400 && p.Status != 422 || p.Detail == "" || utf8.RuneCountInString(p.Detail) > 1100 {
+		if p, ok := errors.AsType[*Problem](err); !ok || p.Status != 400 && p.Status != 422 || p.Detail == "" || utf8.RuneCountInString(p.Detail) > 1100 {
 			t.Errorf("%q gives %#v", body, err)
 		}
 	})

@@ -1,4 +1,4 @@
-package queue
+package store
 
 import (
 	"context"
@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,11 +17,9 @@ import (
 )
 
 const (
-	// callTimeout bounds a call with all its resends, so the API can refuse within 3 s.
-	callTimeout  = 2500 * time.Millisecond
+	// CallTimeout bounds a call with all its resends, so the API can refuse within 3 s.
+	CallTimeout  = 2500 * time.Millisecond
 	replyTimeout = 2 * time.Second
-	// blockFor is how long one blocking read waits before it is sent again.
-	blockFor = time.Second
 )
 
 // clientLog takes go-redis's lines, one for each failed dial. Callers report the errors that matter.
@@ -101,38 +98,4 @@ func (set *connSet) dial(ctx context.Context, network, addr string, secure *tls.
 		return nil, err
 	}
 	return &retirableConn{Conn: conn, set: set, generation: set.generation.Load()}, nil
-}
-
-// primary is the server that holds the namespace, for commands that name no key.
-func (s *Store) primary(ctx context.Context) (redis.Cmdable, error) {
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, s.prefix)
-	}
-	return s.client, nil
-}
-
-// command runs plain Redis commands within the time limit, and gives this package's errors.
-func command[T any](ctx context.Context, s *Store, do func(ctx context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	value, err := do(ctx)
-	return value, s.translate(err)
-}
-
-func (s *Store) translate(err error) error {
-	if err == nil {
-		return nil
-	}
-	text := err.Error()
-	switch {
-	case errors.Is(err, redis.Nil):
-		return ErrNotFound
-	case strings.HasPrefix(text, "OOM "):
-		return ErrFull
-	case strings.Contains(text, "NEWERFORMAT"):
-		return ErrNewerFormat
-	case strings.HasPrefix(text, "READONLY "), strings.HasPrefix(text, "UNBLOCKED "):
-		s.conns.generation.Add(1)
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

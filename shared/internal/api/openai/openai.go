@@ -1,4 +1,5 @@
-package api
+// Package openai serves OpenAI's protocol: each request is a job that its client waits for.
+package openai
 
 import (
 	"cmp"
@@ -6,53 +7,36 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 const (
-	// openAILifetime is how long OpenAI's Python and Node SDKs wait by default.
-	openAILifetime = 10 * time.Minute
+	// longestLifetime is how long OpenAI's Python and Node SDKs wait by default.
+	longestLifetime = 10 * time.Minute
 	// silentLifetime is under the five minutes for which API Gateway waits for a first byte.
 	silentLifetime = 290 * time.Second
 	// retryGrace outlasts the 8 s that those SDKs wait at most before a retry.
 	retryGrace = 10 * time.Second
 )
 
-func init() {
-	headers := []parameter{
-		{"Idempotency-Key", "A repeated key joins the earlier job, unless that failed"},
-		{"X-Stainless-Retry-Count", "Above 0, joins the job of the same key's last identical request"},
-		{"Sluice-Tenant", "The job's tenant; else the key's, the body's user, or default"},
-		{"Sluice-Priority", "high, normal or low"},
-		{"Sluice-Queue", "The provider, for a model that has no route"},
-	}
-	register(
-		route{
-			pattern: "POST /openai/v1/chat/completions", summary: "OpenAI's chat completions, through the queue; server-sent events with stream",
-			allow: submitters, handle: func(c *call) error { return c.completeOpenAI("llm.chat") },
-			headers: headers, body: map[string]any{}, reply: map[string]any{}, anyQuery: true, writeProblem: (*call).writeOpenAIError,
-		},
-		route{
-			pattern: "POST /openai/v1/embeddings", summary: "OpenAI's embeddings, through the queue",
-			allow: submitters, handle: func(c *call) error { return c.completeOpenAI("llm.embed") },
-			headers: headers, body: map[string]any{}, reply: map[string]any{}, anyQuery: true, writeProblem: (*call).writeOpenAIError,
-		},
-		route{
-			pattern: "GET /openai/v1/models", summary: "List the models that have a route, as OpenAI does",
-			allow: readers, handle: (*call).listModels, reply: modelList{}, anyQuery: true, writeProblem: (*call).writeOpenAIError,
-		},
-	)
+// Handlers serve the routes under /openai.
+type Handlers struct {
+	Queue     *queue.Store
+	Submitter *submit.Service
+	Jobs      submit.Reader
+	Models    []string
 }
 
-type modelList struct {
+// ModelList is the reply of ListModels.
+type ModelList struct {
 	Object string        `json:"object"`
 	Data   []listedModel `json:"data"`
 }
@@ -64,17 +48,19 @@ type listedModel struct {
 	OwnedBy string `json:"owned_by"`
 }
 
-func (c *call) listModels() error {
-	list := modelList{Object: "list", Data: []listedModel{}}
-	for _, name := range slices.Sorted(maps.Keys(c.jobs.Settings.File.Models)) {
+// ListModels names the models that have a route.
+func (h Handlers) ListModels(c *web.Call) error {
+	list := ModelList{Object: "list", Data: []listedModel{}}
+	for _, name := range h.Models {
 		list.Data = append(list.Data, listedModel{ID: name, Object: "model", OwnedBy: "sluice"})
 	}
-	return c.reply(http.StatusOK, list)
+	return c.Reply(http.StatusOK, list)
 }
 
 // completion is one request of an OpenAI client, which waits for its job.
 type completion struct {
-	*call
+	*web.Call
+	Handlers
 	body               json.RawMessage
 	stream, wantsUsage bool
 	user               string
@@ -86,8 +72,14 @@ type completion struct {
 	answering bool
 }
 
-func (c *call) completeOpenAI(kind string) error {
-	request := &completion{call: c}
+// Chat answers a request for a chat completion.
+func (h Handlers) Chat(c *web.Call) error { return h.complete(c, "llm.chat") }
+
+// Embed answers a request for embeddings.
+func (h Handlers) Embed(c *web.Call) error { return h.complete(c, "llm.embed") }
+
+func (h Handlers) complete(c *web.Call, kind string) error {
+	request := &completion{Call: c, Handlers: h}
 	if err := request.read(kind); err != nil {
 		return err
 	}
@@ -95,7 +87,7 @@ func (c *call) completeOpenAI(kind string) error {
 		return err
 	}
 	// Streaming or not, the request holds a Lambda for as long as it waits.
-	release, err := c.holdStream()
+	release, err := c.HoldStream()
 	if err != nil {
 		return request.refused(err)
 	}
@@ -103,17 +95,17 @@ func (c *call) completeOpenAI(kind string) error {
 	if err := request.submit(); err != nil {
 		return request.refused(err)
 	}
-	c.w.Header().Set("X-Request-Id", request.last.ID)
+	c.W.Header().Set("X-Request-Id", request.last.ID)
 	err = request.attend()
-	if p, known := errors.AsType[*problem](err); known {
-		c.writeProblem(p) // Returning it would log it, and a provider's message may quote the prompt.
+	if p, known := errors.AsType[*web.Problem](err); known {
+		c.WriteProblem(p) // Returning it would log it, and a provider's message may quote the prompt.
 		return nil
 	}
 	return err
 }
 
 func (c *completion) read(kind string) error {
-	if err := c.decode(&c.body); err != nil {
+	if err := c.Decode(&c.body); err != nil {
 		return err
 	}
 	var fields, options map[string]json.RawMessage
@@ -124,21 +116,21 @@ func (c *completion) read(kind string) error {
 	c.stream = kind == "llm.chat" && string(fields["stream"]) == "true"
 	c.wantsUsage = string(options["include_usage"]) == "true"
 
-	c.lifetime = openAILifetime
-	if c.options.Deployed && !c.stream {
+	c.lifetime = longestLifetime
+	if c.Deployed && !c.stream {
 		c.lifetime = silentLifetime
 	}
-	if deadline, has := c.ctx.Deadline(); has {
+	if deadline, has := c.Ctx.Deadline(); has {
 		c.lifetime = max(min(c.lifetime, time.Until(deadline).Truncate(time.Millisecond)), time.Millisecond)
 	}
 	return nil
 }
 
 func (c *completion) prepare(kind string) (err error) {
-	header := c.r.Header
-	c.job, err = c.jobs.Prepare(c.caller, job.Request{
+	header := c.R.Header
+	c.job, err = c.Submitter.Prepare(c.Caller, job.Request{
 		Kind: kind, Input: c.body, Deadline: job.Duration(c.lifetime),
-		Tenant: cmp.Or(header.Get("Sluice-Tenant"), c.caller.Tenant, c.user),
+		Tenant: cmp.Or(header.Get("Sluice-Tenant"), c.Caller.Tenant, c.user),
 		Queue:  header.Get("Sluice-Queue"), Priority: job.Priority(header.Get("Sluice-Priority")),
 	})
 	if err != nil {
@@ -149,19 +141,19 @@ func (c *completion) prepare(kind string) (err error) {
 
 // attend waits for the job and sends its answer. A job that is left unfinished is given up.
 func (c *completion) attend() error {
-	ctx, cancel := context.WithTimeout(c.ctx, min(c.lifetime, c.clientPatience()))
+	ctx, cancel := context.WithTimeout(c.Ctx, min(c.lifetime, c.clientPatience()))
 	defer cancel()
 	defer c.leave()
 	// The request's own job id tells it from the others that wait for the same job.
 	if c.job.Dedupe.Key != "" && !c.last.State.Final() {
-		if err := c.jobs.Queue.Want(ctx, c.last.ID, c.job.ID, c.lifetime); err != nil {
+		if err := c.Queue.AddWaiter(ctx, c.last.ID, c.job.ID, c.lifetime); err != nil {
 			return err
 		}
 	}
 	if c.stream {
 		return c.streamAnswer(ctx)
 	}
-	for update, err := range c.jobs.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
+	for update, err := range c.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
 		if err != nil {
 			return deletedProblem(err)
 		}
@@ -171,12 +163,12 @@ func (c *completion) attend() error {
 	if err != nil {
 		return err
 	}
-	return c.reply(http.StatusOK, output)
+	return c.Reply(http.StatusOK, output)
 }
 
 // clientPatience is when the client gives up, by its own account. Lambda is not told of a closed connection.
 func (c *completion) clientPatience() time.Duration {
-	seconds, _ := strconv.ParseFloat(cmp.Or(c.r.Header.Get("X-Stainless-Timeout"), c.r.Header.Get("X-Stainless-Read-Timeout")), 64)
+	seconds, _ := strconv.ParseFloat(cmp.Or(c.R.Header.Get("X-Stainless-Timeout"), c.R.Header.Get("X-Stainless-Read-Timeout")), 64)
 	// To a stream, most SDKs apply it only between chunks.
 	if c.stream || !(seconds > 0 && seconds < c.lifetime.Seconds()) {
 		return c.lifetime
@@ -185,7 +177,7 @@ func (c *completion) clientPatience() time.Duration {
 }
 
 func (c *completion) leave() {
-	if c.last.State.Final() || errors.Is(c.ctx.Err(), context.DeadlineExceeded) {
+	if c.last.State.Final() || errors.Is(c.Ctx.Err(), context.DeadlineExceeded) {
 		return
 	}
 	grace := retryGrace
@@ -194,8 +186,8 @@ func (c *completion) leave() {
 	case c.job.Dedupe.Key == "" || c.answering:
 		grace = 0 // No retry can join it, or none will come: SDKs do not retry a stream that has begun.
 	}
-	if err := c.jobs.Queue.Unwant(context.WithoutCancel(c.ctx), c.last.ID, c.job.ID, grace); err != nil {
-		c.log(slog.LevelWarn, "a job whose client left goes on until its deadline", "job", c.last.ID, "error", err)
+	if err := c.Queue.RemoveWaiter(context.WithoutCancel(c.Ctx), c.last.ID, c.job.ID, grace); err != nil {
+		c.Log(slog.LevelWarn, "a job whose client left goes on until its deadline", "job", c.last.ID, "error", err)
 	}
 }
 
@@ -204,7 +196,7 @@ func (c *completion) output() (json.RawMessage, error) {
 	if c.last.State != job.Done {
 		return nil, unansweredProblem(c.last)
 	}
-	stored, err := c.jobs.Result(c.ctx, c.last)
+	stored, err := c.Jobs.Result(c.Ctx, c.last)
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,4 @@
-package api
+package openai
 
 import (
 	"cmp"
@@ -6,11 +6,13 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-type openAIError struct {
+type errorReply struct {
 	Error struct {
 		Message string  `json:"message"`
 		Type    string  `json:"type"`
@@ -19,8 +21,8 @@ type openAIError struct {
 	} `json:"error"`
 }
 
-// openAICodes are OpenAI's names for the causes that its clients look for.
-var openAICodes = map[string]string{
+// clientCodes are OpenAI's names for the causes that its clients look for.
+var clientCodes = map[string]string{
 	"context_too_long": "context_length_exceeded", "content_filtered": "content_filter",
 	"no_credit": "insufficient_quota", string(queue.Quota): "insufficient_quota",
 }
@@ -33,13 +35,13 @@ var failureStatuses = map[string]int{
 	"no_credit": http.StatusTooManyRequests, "timeout": http.StatusGatewayTimeout, "deadline_exceeded": http.StatusGatewayTimeout,
 }
 
-// openAIFields names the parts of a job's request as an OpenAI client set them.
-var openAIFields = map[string]string{
+// clientFields names the parts of a job's request as an OpenAI client set them.
+var clientFields = map[string]string{
 	"input": "", "kind": "", "priority": "Sluice-Priority", "queue": "Sluice-Queue", "idempotency_key": "Idempotency-Key",
 }
 
-func openAIErrorOf(p *problem) (reply openAIError) {
-	field, renamed := openAIFields[p.Field]
+func errorOf(p *web.Problem) (reply errorReply) {
+	field, renamed := clientFields[p.Field]
 	if !renamed {
 		field = strings.TrimPrefix(p.Field, "input.")
 	}
@@ -48,7 +50,7 @@ func openAIErrorOf(p *problem) (reply openAIError) {
 	if field != "" {
 		e.Message, e.Param = field+": "+e.Message, &field
 	}
-	code := cmp.Or(openAICodes[p.Code], p.Code)
+	code := cmp.Or(clientCodes[p.Code], p.Code)
 	switch {
 	case p.Status == http.StatusUnauthorized:
 		code = "invalid_api_key"
@@ -65,26 +67,27 @@ func openAIErrorOf(p *problem) (reply openAIError) {
 	return reply
 }
 
-func (c *call) writeOpenAIError(p *problem) {
+// WriteError sends a problem as OpenAI would.
+func WriteError(c *web.Call, p *web.Problem) {
 	// The SDKs retry any 409, 429 and 5xx, but a failed job has had all its attempts, and a quota lasts the day.
-	if p.retryAfter == 0 || p.Code == string(queue.Quota) {
-		c.w.Header().Set("X-Should-Retry", "false")
+	if p.RetryAfter == 0 || p.Code == string(queue.Quota) {
+		c.W.Header().Set("X-Should-Retry", "false")
 	}
 	status := p.Status
 	if status == http.StatusUnprocessableEntity {
 		status = http.StatusBadRequest
 	}
-	_ = c.reply(status, openAIErrorOf(p)) // It can always be encoded.
+	_ = c.Reply(status, errorOf(p)) // It can always be encoded.
 }
 
-func upstreamProblem(cause job.Error) *problem {
-	p := refuse(cmp.Or(failureStatuses[cause.Code], http.StatusBadGateway), "%s", cause.Message)
+func upstreamProblem(cause job.Error) *web.Problem {
+	p := web.Refuse(cmp.Or(failureStatuses[cause.Code], http.StatusBadGateway), "%s", cause.Message)
 	p.Code = cause.Code
 	return p
 }
 
 // unansweredProblem is for a job that failed, or is not final when the request's time is up.
-func unansweredProblem(record queue.Record) *problem {
+func unansweredProblem(record queue.Record) *web.Problem {
 	if record.State.Final() && record.Error != nil {
 		return upstreamProblem(*record.Error)
 	}
@@ -96,7 +99,7 @@ func unansweredProblem(record queue.Record) *problem {
 }
 
 // brokenOffProblem is for a job whose attempt was given up after part of its answer was sent.
-func brokenOffProblem(record queue.Record) *problem {
+func brokenOffProblem(record queue.Record) *web.Problem {
 	cause := job.Error{Code: "reply_cut", Message: "the answer broke off"}
 	for _, attempt := range record.Attempts {
 		if attempt.Error != nil {
@@ -107,7 +110,7 @@ func brokenOffProblem(record queue.Record) *problem {
 }
 
 func deletedProblem(err error) error {
-	if errors.Is(err, queue.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
 		return upstreamProblem(job.Error{Code: "cancelled", Message: "the job was deleted"})
 	}
 	return err

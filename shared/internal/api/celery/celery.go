@@ -1,4 +1,5 @@
-package api
+// Package celery serves the two routes of the FastAPI and Celery recipe.
+package celery
 
 import (
 	"cmp"
@@ -10,40 +11,39 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-const celeryTemperature = 0.2
+const temperature = 0.2
 
-func init() {
-	register(
-		route{
-			pattern: "POST /llm/submit", summary: "Submit a prompt, as the FastAPI and Celery recipe does", allow: submitters, handle: (*call).celerySubmit,
-			query: []parameter{{"model", "Required, here or in the body"}, {"prompt", "Required, here or in the body"}, {"user_id", "Required, here or in the body"}},
-			body:  celeryRequest{}, reply: celeryStatus{},
-		},
-		route{pattern: "GET /llm/result/{job_key}", summary: "Read a prompt's result", allow: readers, handle: (*call).celeryRead, reply: celeryStatus{}},
-	)
+// Handlers serve the routes under /llm.
+type Handlers struct {
+	Queue     *queue.Store
+	Submitter *submit.Service
+	Jobs      submit.Reader
 }
 
-type celeryRequest struct {
+// Request is a prompt to submit.
+type Request struct {
 	Model  string `json:"model,omitempty"`
 	Prompt string `json:"prompt,omitempty"`
 	UserID string `json:"user_id,omitempty" doc:"The job's tenant, unless a tenant's key is used"`
 }
 
-type celeryStatus struct {
-	Status string        `json:"status" enum:"queued,pending,done,failed"`
-	JobKey string        `json:"job_key"`
-	TaskID string        `json:"task_id,omitempty" doc:"The job's id"`
-	Result *celeryResult `json:"result,omitempty"`
-	Error  *job.Error    `json:"error,omitempty"`
+// Status is the reply of both routes.
+type Status struct {
+	Status string     `json:"status" enum:"queued,pending,done,failed"`
+	JobKey string     `json:"job_key"`
+	TaskID string     `json:"task_id,omitempty" doc:"The job's id"`
+	Result *answer    `json:"result,omitempty"`
+	Error  *job.Error `json:"error,omitempty"`
 }
 
-type celeryResult struct {
+type answer struct {
 	JobKey     string          `json:"job_key"`
 	Model      string          `json:"model"`
 	UserID     string          `json:"user_id"`
@@ -52,7 +52,7 @@ type celeryResult struct {
 }
 
 // jobKey hashes Python's json.dumps({"m": …, "p": …, "u": …}, ensure_ascii=False, sort_keys=True).
-func (r celeryRequest) jobKey() string {
+func (r Request) jobKey() string {
 	sum := sha256.Sum256(fmt.Appendf(nil, `{"m": %s, "p": %s, "u": %s}`, pythonString(r.Model), pythonString(r.Prompt), pythonString(r.UserID)))
 	return "job:" + hex.EncodeToString(sum[:])
 }
@@ -74,19 +74,19 @@ func pythonString(text string) []byte {
 }
 
 // scopedJobKey keeps each tenant key's job_keys apart from everyone else's.
-func (c *call) scopedJobKey(jobKey string) string {
-	return queue.Digest("job_key", c.caller.Tenant, jobKey)
+func scopedJobKey(c *web.Call, jobKey string) string {
+	return queue.Digest("job_key", c.Caller.Tenant, jobKey)
 }
 
-func (c *call) readCeleryRequest() (request celeryRequest, err error) {
-	if err := c.decodeOptional(&request); err != nil {
+func readRequest(c *web.Call) (request Request, err error) {
+	if err := c.DecodeOptional(&request); err != nil {
 		return request, err
 	}
 	for _, field := range []struct {
 		name  string
 		value *string
 	}{{"model", &request.Model}, {"prompt", &request.Prompt}, {"user_id", &request.UserID}} {
-		inQuery := c.query.Get(field.name)
+		inQuery := c.Query.Get(field.name)
 		if *field.value = cmp.Or(*field.value, inQuery); *field.value == "" {
 			return request, job.Invalid(field.name, "is required, as a query parameter or in a JSON body")
 		}
@@ -97,18 +97,19 @@ func (c *call) readCeleryRequest() (request celeryRequest, err error) {
 	return request, submit.CheckText("user_id", request.UserID, submit.MaxTenantBytes)
 }
 
-func (c *call) celerySubmit() error {
-	request, err := c.readCeleryRequest()
+// Submit queues a prompt, or finds the job that has it.
+func (h Handlers) Submit(c *web.Call) error {
+	request, err := readRequest(c)
 	if err != nil {
 		return err
 	}
 	input, err := strictjson.Encode(map[string]any{
-		"model": request.Model, "temperature": celeryTemperature, "messages": []map[string]string{{"role": "user", "content": request.Prompt}},
+		"model": request.Model, "temperature": temperature, "messages": []map[string]string{{"role": "user", "content": request.Prompt}},
 	})
 	if err != nil {
 		return err
 	}
-	prepared, err := c.jobs.Prepare(c.caller, job.Request{Kind: "llm.chat", Input: input, Tenant: cmp.Or(c.caller.Tenant, request.UserID)})
+	prepared, err := h.Submitter.Prepare(c.Caller, job.Request{Kind: "llm.chat", Input: input, Tenant: cmp.Or(c.Caller.Tenant, request.UserID)})
 	if fault, ok := errors.AsType[*job.FieldError](err); ok && fault.Field == "input.model" {
 		return job.Invalid("model", "%s", fault.Message)
 	} else if ok {
@@ -117,35 +118,36 @@ func (c *call) celerySubmit() error {
 		return err
 	}
 	jobKey := request.jobKey()
-	prepared.Dedupe = queue.Dedupe{Key: c.scopedJobKey(jobKey), Mode: queue.JoinUnlessFailed}
+	prepared.Dedupe = queue.Dedupe{Key: scopedJobKey(c, jobKey), Mode: queue.JoinUnlessFailed}
 	prepared.Spec.CustomID = request.UserID
-	submitted, err := c.jobs.Submit(c.ctx, prepared, true)
+	submitted, err := h.Submitter.Submit(c.Ctx, prepared, true)
 	if err != nil {
 		return err
 	}
-	c.logSubmit(submitted, prepared)
+	c.LogSubmit(submitted, prepared)
 	if submitted.Record.State == job.Done {
-		return c.reply(http.StatusOK, celeryStatus{Status: "done", JobKey: jobKey})
+		return c.Reply(http.StatusOK, Status{Status: "done", JobKey: jobKey})
 	}
-	return c.reply(http.StatusOK, celeryStatus{Status: "queued", JobKey: jobKey, TaskID: submitted.ID})
+	return c.Reply(http.StatusOK, Status{Status: "queued", JobKey: jobKey, TaskID: submitted.ID})
 }
 
-func (c *call) celeryRead() error {
-	jobKey := c.r.PathValue("job_key")
-	record, err := c.jobs.Queue.Lookup(c.ctx, c.caller.Tenant, c.scopedJobKey(jobKey))
+// Read gives a prompt's result by its job_key.
+func (h Handlers) Read(c *web.Call) error {
+	jobKey := c.R.PathValue("job_key")
+	record, err := h.Queue.Lookup(c.Ctx, c.Caller.Tenant, scopedJobKey(c, jobKey))
 	switch {
 	case err != nil:
-		return missing("job_key", err)
+		return web.Missing("job_key", err)
 	case !record.State.Final():
-		return c.reply(http.StatusOK, celeryStatus{Status: "pending", JobKey: jobKey})
+		return c.Reply(http.StatusOK, Status{Status: "pending", JobKey: jobKey})
 	case record.State != job.Done:
-		return c.reply(http.StatusOK, celeryStatus{Status: "failed", JobKey: jobKey, Error: record.Error})
+		return c.Reply(http.StatusOK, Status{Status: "failed", JobKey: jobKey, Error: record.Error})
 	}
-	whole, err := c.jobs.Whole(c.ctx, record, c.baseURL())
+	whole, err := h.Jobs.Whole(c.Ctx, record, c.BaseURL())
 	if err != nil {
 		return err
 	}
-	result := &celeryResult{JobKey: jobKey, UserID: record.CustomID}
+	result := &answer{JobKey: jobKey, UserID: record.CustomID}
 	if err := json.Unmarshal(whole.Result, result); err != nil {
 		return err
 	}
@@ -153,5 +155,5 @@ func (c *call) celeryRead() error {
 	var asked struct{ Model string }
 	_ = json.Unmarshal(whole.Input, &asked)
 	result.Model = cmp.Or(asked.Model, result.Model)
-	return c.reply(http.StatusOK, celeryStatus{Status: "done", JobKey: jobKey, Result: result})
+	return c.Reply(http.StatusOK, Status{Status: "done", JobKey: jobKey, Result: result})
 }

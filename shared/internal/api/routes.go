@@ -1,0 +1,234 @@
+package api
+
+import (
+	"net/http"
+
+	"github.com/sluiceq/sluice/shared/internal/api/celery"
+	"github.com/sluiceq/sluice/shared/internal/api/openai"
+	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/batches"
+	"github.com/sluiceq/sluice/shared/internal/metrics"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// routes lists every operation. /openapi.json is made from this.
+func (s *server) routes() []web.Route {
+	openAI := openai.Handlers{Queue: s.Queue, Submitter: s.Submit, Jobs: s.jobs, Models: s.Models}
+	recipe := celery.Handlers{Queue: s.Queue, Submitter: s.Submit, Jobs: s.jobs}
+	scope := []web.Parameter{{Name: "scope", Doc: "The tenant whose key put it; the caller's own scope by default"}}
+	tenant := []web.Parameter{{Name: "tenant", Doc: "Count only this tenant's jobs"}}
+	openAIHeaders := []web.Parameter{
+		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed"},
+		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request"},
+		{Name: "Sluice-Tenant", Doc: "The job's tenant; else the key's, the body's user, or default"},
+		{Name: "Sluice-Priority", Doc: "high, normal or low"},
+		{Name: "Sluice-Queue", Doc: "The provider, for a model that has no route"},
+	}
+	return []web.Route{
+		{
+			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context, passed on to the job's calls"}},
+			Body:    job.Request{}, Reply: jobView{}, Status: http.StatusAccepted,
+		},
+		{
+			Pattern: "GET /v1/jobs/{id}", Summary: "Read a whole job", Allow: web.Readers, Handle: s.getJob, Reply: jobView{},
+			Query: []web.Parameter{{Name: "wait", Doc: "Answer as soon as the job is final, or after this long: 25s at most"}},
+		},
+		{Pattern: "POST /v1/jobs/{id}/cancel", Summary: "Cancel a job", Allow: web.Submitters, Handle: s.cancelJob, Reply: jobView{}},
+		{Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Reply: jobView{}},
+		{Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent},
+		{
+			Pattern: "GET /v1/jobs", Summary: "List jobs, newest first", Allow: web.Readers, Handle: s.listJobs, Reply: jobPage{},
+			Query: []web.Parameter{
+				{Name: "queue", Doc: "Only this queue's"},
+				{Name: "state", Doc: "queued, running, done, failed or cancelled"},
+				{Name: "tenant", Doc: "Only this tenant's"},
+				{Name: "kind", Doc: "Only this kind's"},
+				{Name: "code", Doc: "Only failed jobs with this error code"},
+				{Name: "limit", Doc: "The most jobs in a page: 1 to 100, and 50 by default"},
+				{Name: "cursor", Doc: "The next_cursor of the page before"},
+			},
+		},
+		{
+			Pattern: "GET /v1/jobs/{id}/events", Summary: "Follow a job's state, progress and deltas", Allow: web.Readers | web.SignedLink,
+			Handle: s.followJob, ReplyMedia: "text/event-stream",
+			Query: []web.Parameter{
+				{Name: "expires", Doc: "Part of events_url"},
+				{Name: "signature", Doc: "Part of events_url, which needs no key"},
+				{Name: "last_event_id", Doc: "For a client that cannot set Last-Event-ID"},
+			},
+			Headers: []web.Parameter{{Name: "Last-Event-ID", Doc: "Resume after this event"}},
+		},
+
+		{
+			Pattern: "POST /v1/graphs", Summary: "Submit jobs that depend on each other, all or none", Allow: web.Submitters, Handle: s.submitGraph,
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}},
+			Body:    submit.Graph{}, Reply: graphView{}, Status: http.StatusAccepted,
+		},
+
+		{
+			Pattern: "POST /v1/batches", Summary: "Submit a batch, as JSON Lines or as an uploaded file", Allow: web.Submitters, Handle: s.submitBatch,
+			Query: []web.Parameter{
+				{Name: "callback_url", Doc: "Gets one signed webhook when the batch ends"}, {Name: "tenant", Doc: "The tenant of the batch and of every line"},
+				{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
+				{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
+			},
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
+			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted,
+		},
+		{
+			Pattern: "GET /v1/batches", Summary: "List batches, newest first", Allow: web.Readers, Handle: s.listBatches, Reply: batchPage{},
+			Query: []web.Parameter{{Name: "tenant", Doc: "Only this tenant's"}, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 100; 50 by default"}},
+		},
+		{Pattern: "GET /v1/batches/{id}", Summary: "Read a batch", Allow: web.Readers, Handle: onBatch(s.Queue.Batch), Reply: batchView{}},
+		{
+			Pattern: "GET /v1/batches/{id}/results", Summary: "Read a batch's results in input order", Allow: web.Readers, Handle: s.streamResults,
+			Query: []web.Parameter{{Name: "offset", Doc: "How many lines to pass over"}, {Name: "limit", Doc: "The most lines to give; all by default"}},
+			Reply: batches.Result{}, ReplyMedia: jsonLines,
+		},
+		{
+			Pattern: "POST /v1/batches/{id}/cancel", Summary: "Cancel a batch's unfinished jobs", Allow: web.Submitters,
+			Handle: onBatch(s.Queue.CancelBatch), Reply: batchView{},
+		},
+		{
+			Pattern: "POST /v1/batches/{id}/retry", Summary: "Retry a batch's failed jobs", Allow: web.Submitters,
+			Handle: onBatch(s.Queue.RetryBatch), Reply: batchView{},
+		},
+
+		{
+			Pattern: "POST /v1/files", Summary: "Store the body as a file", Allow: web.Submitters, Handle: s.createFile,
+			Query:     []web.Parameter{{Name: "tenant", Doc: "Whose jobs may read it"}, {Name: "keep", Doc: "How long it is kept: 24h by default"}},
+			BodyMedia: "application/octet-stream", Reply: fileView{}, Status: http.StatusCreated,
+		},
+		{
+			Pattern: "POST /v1/uploads", Summary: "Make a link to PUT a large file to", Allow: web.Submitters, Handle: s.createUpload,
+			Body: uploadRequest{}, Reply: fileView{}, Status: http.StatusCreated,
+		},
+		{Pattern: "GET /v1/files/{id}", Summary: "Describe a file, with a link to it", Allow: web.Readers, Handle: s.getFile, Reply: fileView{}},
+		{
+			Pattern: "DELETE /v1/files/{id}", Summary: "Cancel the jobs that need a file, and erase it", Allow: web.Submitters,
+			Handle: s.deleteFile, Status: http.StatusNoContent,
+		},
+		{Pattern: "GET " + blob.LinkPath, Allow: web.Public, AnyQuery: true, Hidden: true, Handle: s.serveBlobLink},
+		{Pattern: "PUT " + blob.LinkPath, Allow: web.Public, AnyQuery: true, Hidden: true, Handle: s.serveBlobLink},
+
+		{
+			Pattern: "PUT /v1/schedules/{name}", Summary: "Create or replace a schedule", Allow: web.Submitters, Handle: s.putSchedule,
+			Body: schedules.Definition{}, Reply: scheduleView{},
+		},
+		{Pattern: "GET /v1/schedules/{name}", Summary: "Read a schedule", Allow: web.Readers, Handle: s.getSchedule, Query: scope, Reply: scheduleView{}},
+		{
+			Pattern: "DELETE /v1/schedules/{name}", Summary: "Delete a schedule; its jobs stay", Allow: web.Submitters, Handle: s.deleteSchedule,
+			Query: scope, Status: http.StatusNoContent,
+		},
+		{
+			Pattern: "GET /v1/schedules", Summary: "List schedules", Allow: web.Readers, Handle: s.listSchedules, Reply: schedulePage{},
+			Query: []web.Parameter{{Name: "tenant", Doc: "Only those that make this tenant's jobs"}, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 50"}},
+		},
+
+		{Pattern: "GET /v1/queues", Summary: "List the queues", Allow: web.Readers, Handle: s.listQueues, Query: tenant, Reply: queueList{}},
+		{Pattern: "GET /v1/queues/{name}", Summary: "Read a queue", Allow: web.Readers, Handle: s.getQueue, Query: tenant, Reply: queueView{}},
+		{
+			Pattern: "PATCH /v1/queues/{name}", Summary: "Pause a queue or override its limits", Allow: web.RoleAdmin, Handle: s.patchQueue,
+			Body: queuePatch{}, Reply: queueView{},
+		},
+		{
+			Pattern: "POST /v1/queues/{name}/redrive", Summary: "Retry failed jobs, oldest first", Allow: web.Submitters, Handle: s.redrive,
+			Body: redriveFilter{}, Reply: redriven{},
+		},
+
+		{
+			Pattern: "POST /v1/keys", Summary: "Make a key", Allow: web.RoleAdmin, Handle: s.createKey,
+			Body: keyRequest{}, Reply: keyView{}, Status: http.StatusCreated,
+		},
+		{
+			Pattern: "GET /v1/keys", Summary: "List the keys, oldest first", Allow: web.RoleViewer | web.RoleAdmin, Handle: s.listKeys, Reply: keyPage{},
+			Query: []web.Parameter{{Name: "tenant", Doc: "Only this tenant's"}, {Name: "limit", Doc: "The most keys in a page: 1 to 1000"}, {Name: "cursor", Doc: "The next_cursor of the page before"}},
+		},
+		{Pattern: "DELETE /v1/keys/{id}", Summary: "Revoke a key", Allow: web.RoleAdmin, Handle: s.revokeKey, Status: http.StatusNoContent},
+		{Pattern: "GET /v1/me", Summary: "Describe the caller's key", Allow: web.Readers, Handle: describeCaller, Reply: identity{}},
+		// Not for viewers: whoever has the secret can forge callbacks.
+		{
+			Pattern: "GET /v1/webhook-secret", Summary: "Read the secret that signs the caller's callbacks", Allow: web.Submitters,
+			Handle: s.getWebhookSecret, Reply: webhookSecret{},
+		},
+		{
+			Pattern: "DELETE /v1/tenants/{tenant}", Summary: "Cancel and erase everything of a tenant", Allow: web.Submitters,
+			Handle: s.eraseTenant, Status: http.StatusNoContent,
+		},
+
+		{
+			Pattern: "GET /v1/usage", Summary: "Read token usage by day, tenant and model", Allow: web.Readers, Handle: s.getUsage, Reply: usagePage{},
+			Query: []web.Parameter{
+				{Name: "from", Doc: "The first UTC day, as 2026-01-31; the same as to by default"},
+				{Name: "to", Doc: "The last UTC day; today by default"},
+				{Name: "tenant", Doc: "Only this tenant"},
+				{Name: "limit", Doc: "How many tenants' days a page holds: 100 by default, at most 500"},
+				{Name: "cursor", Doc: "The next_cursor of the page before"},
+			},
+		},
+		{
+			Pattern: "GET /v1/status", Summary: "Read the state of the dispatcher, the reaper and Redis", Allow: web.Overseers,
+			Handle: s.getStatus, Reply: deploymentStatus{},
+		},
+		{
+			Pattern: "GET /v1/failures", Summary: "Group the failed jobs by queue and cause", Allow: web.Overseers,
+			Handle: s.listFailures, Reply: failureList{},
+		},
+		{
+			Pattern: "GET /v1/tenants", Summary: "Rank the tenants by backlog or by today's tokens", Allow: web.Readers,
+			Handle: s.listTenantLoads, Reply: tenantLoadList{},
+			Query: []web.Parameter{
+				{Name: "sort", Doc: "backlog (the default) lists those with unfinished jobs; tokens lists those that used any today"},
+				{Name: "tenant", Doc: "Only this one"},
+				{Name: "limit", Doc: "The page's size: 25 by default, at most 100"},
+				{Name: "cursor", Doc: "The next_cursor of the page before"},
+			},
+		},
+		{
+			Pattern: "GET /v1/history", Summary: "Read each queue's outcomes and backlog over time", Allow: web.Overseers,
+			Handle: s.getHistory, Reply: metrics.History{},
+			Query: []web.Parameter{{Name: "span", Doc: "How far back: from 1m to 24h, and 1h by default"}},
+		},
+		{
+			Pattern: "GET /metrics", Summary: "Read the metrics, in Prometheus's text format", Allow: web.Overseers,
+			Handle: s.metrics, ReplyMedia: "text/plain",
+		},
+		{
+			Pattern: "GET /healthz", Summary: "Fail unless jobs are accepted and dispatched", Allow: web.Unguarded, AnyQuery: true,
+			Handle: s.healthz, Reply: healthy{},
+		},
+
+		{
+			Pattern: "GET /openapi.json", Summary: "Describe the API", Allow: web.Public, AnyQuery: true,
+			Handle: s.describeAPI, Reply: map[string]any{},
+		},
+		{Pattern: "GET /ui", Allow: web.Public, AnyQuery: true, Hidden: true, Handle: s.dashboardPage},
+		{Pattern: "GET /ui/{asset...}", Allow: web.Public, AnyQuery: true, Hidden: true, Handle: dashboardAsset},
+
+		{
+			Pattern: "POST /openai/v1/chat/completions", Summary: "OpenAI's chat completions, through the queue; server-sent events with stream",
+			Allow: web.Submitters, Handle: openAI.Chat,
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError,
+		},
+		{
+			Pattern: "POST /openai/v1/embeddings", Summary: "OpenAI's embeddings, through the queue",
+			Allow: web.Submitters, Handle: openAI.Embed,
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError,
+		},
+		{
+			Pattern: "GET /openai/v1/models", Summary: "List the models that have a route, as OpenAI does",
+			Allow: web.Readers, Handle: openAI.ListModels, Reply: openai.ModelList{}, AnyQuery: true, WriteProblem: openai.WriteError,
+		},
+
+		{
+			Pattern: "POST /llm/submit", Summary: "Submit a prompt, as the FastAPI and Celery recipe does", Allow: web.Submitters, Handle: recipe.Submit,
+			Query: []web.Parameter{{Name: "model", Doc: "Required, here or in the body"}, {Name: "prompt", Doc: "Required, here or in the body"}, {Name: "user_id", Doc: "Required, here or in the body"}},
+			Body:  celery.Request{}, Reply: celery.Status{},
+		},
+		{Pattern: "GET /llm/result/{job_key}", Summary: "Read a prompt's result", Allow: web.Readers, Handle: recipe.Read, Reply: celery.Status{}},
+	}
+}

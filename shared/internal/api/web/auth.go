@@ -1,0 +1,129 @@
+package web
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
+)
+
+// Roles is a set of roles.
+type Roles uint8
+
+// The roles, and the sets of them that routes allow.
+const (
+	RoleTenant Roles = 1 << iota
+	RoleService
+	RoleViewer
+	RoleAdmin
+	// Public routes need no key.
+	Public
+	// SignedLink admits a request with a signature parameter in place of a key. Its handler checks that.
+	SignedLink
+	// Unguarded routes answer even where the API refuses everything else.
+	Unguarded
+
+	// Readers must be shown only what c.caller.Tenant may see.
+	Readers    = RoleTenant | RoleService | RoleViewer | RoleAdmin
+	Submitters = RoleTenant | RoleService | RoleAdmin
+	// Overseers see every tenant.
+	Overseers = RoleService | RoleViewer | RoleAdmin
+)
+
+var roleNames = [...]string{"tenant", "service", "viewer", "admin"}
+
+// RoleNamed gives no role for an unknown name.
+func RoleNamed(name string) Roles {
+	for i := range roleNames {
+		if roleNames[i] == name {
+			return 1 << i
+		}
+	}
+	return 0
+}
+
+// Names are those that keys are given.
+func (r Roles) Names() (names []string) {
+	for i, name := range roleNames {
+		if r&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// KeyPrefix begins a stored key. Then come its id, an underscore and its secret.
+const KeyPrefix = "sluice_"
+
+// admit decides whether the request may go on, and sets who is calling.
+func (c *Call) admit() error {
+	c.Caller.Trace = traceparent(c.R.Header.Get("Traceparent"))
+	allow := c.route.Allow
+	if allow&Unguarded != 0 && c.Deployed {
+		return nil
+	}
+	adminKey, err := c.AdminKey(c.Ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w: %w", Unavailable("admin_key_unavailable", 2*time.Second, "the admin key cannot be read"), err)
+	case adminKey == "" && c.Deployed:
+		return Refuse(http.StatusUnauthorized, "this deployment has no admin key, and serves nothing until SLUICE_ADMIN_KEY_SECRET or SLUICE_ADMIN_KEY is set")
+	case adminKey == "":
+		if err := c.requireLoopback(); err != nil {
+			return err
+		}
+	}
+	if allow&(Public|Unguarded) != 0 || allow&SignedLink != 0 && c.R.URL.Query().Has("signature") {
+		return nil
+	}
+	if err := c.identify(adminKey); err != nil {
+		return err
+	}
+	if c.Role&allow == 0 {
+		return Refuse(http.StatusForbidden, "this needs a key whose role is %s", strings.Join(allow.Names(), " or "))
+	}
+	return nil
+}
+
+func (c *Call) identify(adminKey string) error {
+	scheme, key, _ := strings.Cut(c.R.Header.Get("Authorization"), " ")
+	if key = strings.TrimSpace(key); !strings.EqualFold(scheme, "Bearer") {
+		key = ""
+	}
+	rest, isStored := strings.CutPrefix(key, KeyPrefix)
+	// With authentication off, SDKs still send a made-up key. A stored key keeps its role.
+	if adminKey == "" && !isStored || adminKey != "" && SameHash(HashOf(key), HashOf(adminKey)) {
+		c.Role = RoleAdmin
+		return nil
+	}
+	if key == "" {
+		return Refuse(http.StatusUnauthorized, "this needs a key: send the header Authorization: Bearer KEY")
+	}
+	if isStored {
+		id, _, _ := strings.Cut(rest, "_")
+		stored, err := c.Access.Key(c.Ctx, id)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if SameHash(HashOf(key), stored.Hash) {
+			c.Role, c.KeyID, c.Caller.Tenant, c.Caller.Kinds = RoleNamed(stored.Role), stored.ID, stored.Tenant, stored.Kinds
+			return nil
+		}
+	}
+	return Refuse(http.StatusUnauthorized, "the key is wrong, or has been revoked")
+}
+
+// HashOf needs no salt or stretching: a stored key is too random to guess.
+func HashOf(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:])
+}
+
+// SameHash takes the same time wherever two hashes differ.
+func SameHash(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }

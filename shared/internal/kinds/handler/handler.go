@@ -1,0 +1,44 @@
+// Package handler is what the queue and the built-in kinds know of an attempt
+// beyond what package job offers everyone.
+package handler
+
+import "time"
+
+// MaxTimeout is the longest attempt. It leaves a Lambda one minute to start
+// and to store the outcome.
+const MaxTimeout = 14 * time.Minute
+
+// Verdict is an error that also says what happens to the job next. Any other
+// error from a handler spends an attempt and is retried after the kind's backoff.
+type Verdict struct {
+	Err error
+	// Permanent fails the job now.
+	Permanent bool
+	// Unknown leaves the choice to the job's IfLost.
+	Unknown bool
+	// Free spends no attempt.
+	Free bool
+	// Wait replaces the kind's backoff, unless it is zero.
+	Wait time.Duration
+}
+
+func (v *Verdict) Error() string { return v.Err.Error() }
+func (v *Verdict) Unwrap() error { return v.Err }
+
+// Next says in one word what happens to the job.
+func (v *Verdict) Next() string {
+	switch {
+	case v.Permanent:
+		return "permanent"
+	case v.Unknown:
+		return "unknown"
+	case v.Free:
+		return "free"
+	}
+	return "retry"
+}
+
+// Linear waits min(limit, step·n) after attempt n.
+func Linear(step, limit time.Duration) func(attempt int) time.Duration {
+	return func(attempt int) time.Duration { return min(limit, step*time.Duration(attempt)) }
+}
