@@ -102,7 +102,7 @@ func startRivals(t *testing.T, settings config.Settings) kit.Client {
 			}
 		})
 	}
-	t.Cleanup(func() { stop(); reapers.Wait(); store.Close() })
+	t.Cleanup(func() { stop(); reapers.Wait() })
 	return server.Client
 }
 

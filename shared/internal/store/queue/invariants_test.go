@@ -77,7 +77,7 @@ func (r *rig) checkInvariants() {
 		field := strings.SplitN(header, "|", 19)
 		stage, token, queue, tenant := int(integer(field[1])), field[5], field[10], field[11]
 		var extra struct {
-			more
+			extras
 			HoldUntil int64 `json:"hold_until"`
 		}
 		readLine(field[18], &extra)

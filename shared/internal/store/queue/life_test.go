@@ -173,7 +173,7 @@ func TestErasedTenantIsGoneBeforeTheNextSweep(t *testing.T) {
 		loader := r.submit(NewJob{LoadsBatch: true})
 		parent := r.submit(NewJob{After: []string{BatchID(loader)}})
 		r.submit(NewJob{After: []string{parent}})
-		r.must(r.EraseTenant(background, "default", "", deletedFolders{make(chan string, 1)}, "folder/"))
+		r.must(r.EraseTenant(background, "default", deletedFolders{make(chan string, 1)}, "folder/"))
 		r.equal(slices.DeleteFunc(r.dump().keys, lastingKey.MatchString), []string{})
 	})
 }

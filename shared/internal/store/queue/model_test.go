@@ -130,7 +130,7 @@ func (m *model) step() {
 	case 0, 1, 2, 3:
 		m.submitAny()
 	case 4: // A dispatcher dies between its pop and its claim.
-		m.client.LMove(background, m.key("ready"), m.key("processing"), "LEFT", "RIGHT")
+		m.redis.Client.LMove(background, m.key("ready"), m.key("processing"), "LEFT", "RIGHT")
 	case 5:
 		m.booked = append(m.booked, m.claim()...)
 	case 6:
@@ -221,7 +221,7 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 				rig: newRig(t, options, limited(limits), named("spare", Limits{Concurrency: 2})), random: rand.New(rand.NewPCG(seed, 0)),
 				latest: map[string]Ticket{}, final: map[string]string{}, deleted: map[string]bool{},
 			}
-			m.client.FlushAll(background)
+			m.redis.Client.FlushAll(background)
 			for i := range 400 {
 				if m.step(); i%8 == 0 {
 					m.audit()
