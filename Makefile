@@ -1,9 +1,12 @@
 # golangci-lint runs at a pinned version, which keeps its requirements out of go.mod.
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PACKAGES ?= ./...
+GO_TEST = AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true \
+	go run ./infra/test/report -count=1 -timeout=30m
+# The packages whose tests run the code in their own process.
+IN_PROCESS = ./shared/... ./infra/sluice ./infra/test/kit/... ./infra/test/report
 
 .DEFAULT_GOAL := help
-.PHONY: help run test lint
+.PHONY: help run test test-quick test-race lint
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-14s %s\n", $$1, $$2 }'
@@ -13,8 +16,13 @@ run: ## Serve all of Sluice from one process
 	@exec .build/sluice serve
 
 test: ## Run every test, and name those skipped for want of a program
-	@AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DISABLED=true \
-		go run ./infra/test/report -count=1 -timeout=30m $(PACKAGES)
+	@$(GO_TEST) $(or $(PACKAGES),./...)
+
+test-quick: ## Run the tests that need no browser, CDK or chaos, in about a minute
+	@CI= $(GO_TEST) -short $(or $(PACKAGES),$(IN_PROCESS))
+
+test-race: ## Run the tests whose goroutines share state under the race detector
+	@$(GO_TEST) -race $(or $(PACKAGES),$(IN_PROCESS))
 
 lint: lint-ui ## Run go vet, golangci-lint and the dashboard's type check
 	go vet ./...

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"cmp"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -73,9 +75,15 @@ func answerOf(t *testing.T, j job.Job) string {
 	return choices[0].Message.Content
 }
 
+// keyed makes a submit safe to repeat.
+func keyed(request job.Request) job.Request {
+	request.IdempotencyKey = cmp.Or(request.IdempotencyKey, rand.Text())
+	return request
+}
+
 func (c client) submit(request job.Request) string {
 	c.T.Helper()
-	return c.Submit(request).ID
+	return kit.Decode[job.Job](c.T, c.ok("POST", "/v1/jobs", keyed(request))).ID
 }
 
 // submitMany submits in no set order, and gives the ids by number.
@@ -87,7 +95,7 @@ func (c client) submitMany(count int, request func(i int) job.Request) []string 
 	for i := range count {
 		submits.Go(func() error {
 			var accepted job.Job
-			err := c.Call("POST", "/v1/jobs", request(i), &accepted)
+			err := c.Call("POST", "/v1/jobs", keyed(request(i)), &accepted)
 			ids[i] = accepted.ID
 			return err
 		})

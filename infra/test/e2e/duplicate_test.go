@@ -125,7 +125,7 @@ func TestLostReplyMakesNoSecondJobOrCall(t *testing.T) {
 				// This submit has no idempotency key to lean on. It may get 503, with the job stored all the same.
 				if step != "submit" {
 					a.submit(chat("once"))
-				} else if r := a.Do("POST", "/v1/jobs", chat("once")); r.Status != http.StatusAccepted {
+				} else if r := a.Once().Do("POST", "/v1/jobs", chat("once")); r.Status != http.StatusAccepted {
 					t.Logf("the submit got %s", r.Refused(http.StatusServiceUnavailable).Code)
 				}
 				id := s.called("once", 1).JobID

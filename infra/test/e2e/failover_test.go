@@ -26,14 +26,14 @@ func promptly(t *testing.T, refusals []time.Duration) {
 
 func (c client) refusesSubmit(code string) time.Duration {
 	c.T.Helper()
-	r := c.Do("POST", "/v1/jobs", chat("refused"))
+	r := c.Once().Do("POST", "/v1/jobs", chat("refused"))
 	equal(c.T, "the problem's code", r.Refused(http.StatusServiceUnavailable).Code, code)
 	return r.Took
 }
 
 func (c client) awaitHealthy() {
 	c.T.Helper()
-	kit.Eventually(c.T, "/healthz", func() bool { return c.Do("GET", "/healthz", nil).Status == http.StatusOK })
+	kit.Eventually(c.T, "/healthz", func() bool { return c.Once().Do("GET", "/healthz", nil).Status == http.StatusOK })
 }
 
 func TestAnswerThatArrivesAsRedisIsCutFor30SecondsIsStored(t *testing.T) {
@@ -69,7 +69,7 @@ func TestSubmitGets503WhileRedisIsDownAndWorksOnceItIsBack(t *testing.T) {
 	a.done(a.submit(chat("before")))
 	s.server.Kill()
 	promptly(t, []time.Duration{a.refusesSubmit("redis_unavailable"), a.refusesSubmit("redis_unavailable"), a.refusesSubmit("redis_unavailable")})
-	a.Do("GET", "/healthz", nil).Refused(http.StatusServiceUnavailable)
+	a.Once().Do("GET", "/healthz", nil).Refused(http.StatusServiceUnavailable)
 
 	// It comes back empty, without the scripts or the queues' limits.
 	kit.Check(t, s.server.Restart())

@@ -35,7 +35,7 @@ func TestFullRedisRefusesSubmitsAndStillDrains(t *testing.T) {
 			prompts := map[string]string{}
 			for i := 0; ; i++ {
 				prompt := fmt.Sprint(i, strings.Repeat(" word", 2500))
-				r := a.Do("POST", "/v1/jobs", chat(prompt))
+				r := a.Do("POST", "/v1/jobs", keyed(chat(prompt)))
 				if r.Status/100 != 2 {
 					equal(t, "the problem's code", r.Refused(http.StatusServiceUnavailable).Code, "redis_full")
 					break

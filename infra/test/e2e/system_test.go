@@ -120,5 +120,6 @@ type process struct {
 func launch(t *testing.T, command *exec.Cmd, env ...string) *process {
 	t.Helper()
 	p, api := kit.Launch(t, command, env...)
+	api.Patient = true
 	return &process{client{api}, p}
 }

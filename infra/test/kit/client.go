@@ -17,13 +17,22 @@ import (
 
 var overNetwork = &http.Transport{MaxIdleConnsPerHost: 64, Proxy: http.ProxyFromEnvironment}
 
-// Client calls the API, and repeats no request. Try and Call need no T. The
-// other methods fail the test when they cannot do their work.
+// Client calls the API. Try and Call need no T. The other methods fail the test
+// when they cannot do their work.
 type Client struct {
 	T        testing.TB
 	URL, Key string
 	// Transport, if not nil, takes the network's place.
 	Transport http.RoundTripper
+	// Patient repeats a request while Redis does not answer in time, as on a busy machine it
+	// may not. Give each job an idempotency key: a submit that got 503 may have been stored.
+	Patient bool
+}
+
+// Once is the same client, repeating nothing.
+func (c Client) Once() Client {
+	c.Patient = false
+	return c
 }
 
 // As is the same client with another key.
@@ -66,6 +75,16 @@ func (c Client) open(method, path string, body any, headers ...string) (*http.Re
 // Try sends a request. body is nil, text or bytes to send as they are, or a
 // value to send as JSON. headers are names and values in turn.
 func (c Client) Try(method, path string, body any, headers ...string) (Reply, error) {
+	for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		reply, err := c.send(method, path, body, headers...)
+		late := reply.Status == http.StatusServiceUnavailable && bytes.Contains(reply.Body, []byte("redis_unavailable"))
+		if !c.Patient || !late || time.Since(began) > Patience {
+			return reply, err
+		}
+	}
+}
+
+func (c Client) send(method, path string, body any, headers ...string) (Reply, error) {
 	began := time.Now()
 	response, err := c.open(method, path, body, headers...)
 	if err != nil {

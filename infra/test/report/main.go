@@ -1,4 +1,4 @@
-// The testreport command runs go test with its own arguments, and ends with a
+// The report command runs go test with its own arguments, and ends with a
 // summary that names each skipped test and why. Under CI=true a skip is a failure.
 package main
 

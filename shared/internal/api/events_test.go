@@ -113,7 +113,7 @@ func TestStreamedChatArrivesAsDeltasThenItsWholeResult(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, nil)
 	submitted := server.Submit(`{"kind":"llm.chat","input":{"model":"m","stream":true,"messages":[{"role":"user","content":"hi"}]}}`)
-	sseOpen(t, submitted.EventsURL, "").want(sseDelta("Hello"), sseDelta(" there"), `"content":"Hello there"`, "end")
+	sseOpen(t, submitted.EventsURL, "").want(sseDelta("Hello "), sseDelta("there"), `"content":"Hello there"`, "end")
 }
 
 func TestQuietStreamIsKeptAliveAndEndsWithItsJob(t *testing.T) {

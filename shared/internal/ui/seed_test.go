@@ -56,9 +56,9 @@ func (s seeder) finish(count int, outcome queue.Outcome) {
 	for count > 0 {
 		_, err := s.store.Sweep(ctx, queue.NewID())
 		kit.Check(s.t, err)
-		_, booked, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1})
+		_, launches, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1})
 		kit.Check(s.t, err)
-		for _, launch := range booked {
+		for _, launch := range launches {
 			worker, err := s.store.Join(ctx, launch.Worker, "nonce", lambdaRequestID, time.Hour)
 			kit.Check(s.t, err)
 			mail, err := worker.Receive(ctx, "")

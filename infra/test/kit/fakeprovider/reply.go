@@ -2,12 +2,13 @@ package fakeprovider
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // Reply says what to do with one call. The zero value echoes the prompt at
@@ -134,7 +135,7 @@ func (a *answer) whole(body object) {
 	a.w.Header().Set("Content-Type", "application/json")
 	a.w.WriteHeader(a.call.Status)
 	a.end()
-	_ = json.NewEncoder(a.w).Encode(body)
+	_, _ = a.w.Write(kit.Encode(body))
 }
 
 func (a *answer) stream(text string) {
@@ -160,7 +161,7 @@ func (a *answer) stream(text string) {
 }
 
 func (a *answer) chunk(choices []object, usage object) {
-	data, _ := json.Marshal(a.completion("chat.completion.chunk", choices, usage))
+	data := kit.Encode(a.completion("chat.completion.chunk", choices, usage))
 	fmt.Fprintf(a.w, "data: %s\n\n", data)
 	_ = http.NewResponseController(a.w).Flush()
 }

@@ -182,7 +182,7 @@ func TestBusyQueueDoesNotKeepAnotherFromTheReadyList(t *testing.T) {
 			}
 			r.pass(time.Millisecond)
 		}
-		for _, s := range r.seats {
+		for _, s := range r.workers {
 			for _, ticket := range r.mail(s).Run {
 				started = append(started, ticket.JobID())
 			}

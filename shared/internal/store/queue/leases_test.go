@@ -112,10 +112,10 @@ func TestJobsOfADeadSharedWorkerRetryApartAndOnlyThePoisonOneFails(t *testing.T)
 	onEachServer(t, func(r *rig) {
 		ids := r.submitMany(3, NewJob{MaxAttempts: 1})
 		r.equal(len(r.take()), 3)
-		r.equal(len(r.seats), 1)
+		r.equal(len(r.workers), 1)
 		r.pass(lease)
 		apart := r.take()
-		r.equal(len(r.seats), 4)
+		r.equal(len(r.workers), 4)
 		apart[0].succeed()
 		apart[2].succeed()
 		r.pass(lease)
@@ -167,8 +167,8 @@ func TestLiveWorkerGetsJobsOnlyWhileItHasRoomAndTime(t *testing.T) {
 			r.t.Fatal("a job went to a worker that would end before its timeout")
 		}
 		r.submitMany(2, NewJob{CPUBound: true})
-		booked := r.claim()
-		r.equal([]Class{booked[0].Class, booked[1].Class}, []Class{CPU, CPU})
+		launches := r.claim()
+		r.equal([]Class{launches[0].Class, launches[1].Class}, []Class{CPU, CPU})
 	})
 }
 

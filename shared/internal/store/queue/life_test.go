@@ -18,10 +18,10 @@ func TestJobGoesFromSubmitToDoneAndExpires(t *testing.T) {
 
 		item, err := r.Pop(background)
 		r.must(err)
-		claimed, booked, err := r.Claim(background, NewID(), item, capacity)
+		claimed, launches, err := r.Claim(background, NewID(), item, capacity)
 		r.must(err)
-		r.equal([]int{claimed, len(booked)}, []int{1, 1})
-		r.join(booked[0])
+		r.equal([]int{claimed, len(launches)}, []int{1, 1})
+		r.join(launches[0])
 		running := r.takeOnly(id)
 		r.equal([]string{string(running.Input), running.Tenant}, []string{input, "a|b:c 팀"})
 		r.is(id, "running")

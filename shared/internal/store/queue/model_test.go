@@ -23,7 +23,7 @@ type model struct {
 	ids    []string
 	// attempts are all that ever started. Any of them may speak at any time.
 	attempts []attempt
-	booked   []Launch
+	launches []Launch
 	// latest is the one attempt of each job that may still count.
 	latest map[string]Ticket
 	// final is the state and result of each job that has been seen to end.
@@ -66,12 +66,12 @@ func (m *model) allowed(err error) bool {
 }
 
 func (m *model) invokeAny() {
-	if len(m.booked) == 0 {
+	if len(m.launches) == 0 {
 		return
 	}
-	worker, err := m.Join(background, recent(m, m.booked).Worker, NewID(), "", capacity.Life)
+	worker, err := m.Join(background, recent(m, m.launches).Worker, NewID(), "", capacity.Life)
 	if m.allowed(err) {
-		m.seats = append(m.seats, &seat{Worker: worker, cursor: inboxStart})
+		m.workers = append(m.workers, &rigWorker{Worker: worker, cursor: inboxStart})
 	}
 }
 
@@ -132,7 +132,7 @@ func (m *model) step() {
 	case 4: // A dispatcher dies between its pop and its claim.
 		m.redis.Client.LMove(background, m.key("ready"), m.key("processing"), "LEFT", "RIGHT")
 	case 5:
-		m.booked = append(m.booked, m.claim()...)
+		m.launches = append(m.launches, m.claim()...)
 	case 6:
 		m.invokeAny()
 	case 7, 8, 9:
@@ -146,8 +146,8 @@ func (m *model) step() {
 	case 15:
 		m.actOnAny()
 	case 16:
-		if len(m.seats) > 0 && m.oneIn(2) {
-			s := recent(m, m.seats)
+		if len(m.workers) > 0 && m.oneIn(2) {
+			s := recent(m, m.workers)
 			m.must(s.Leave(background, s.cursor))
 		} else {
 			m.pause(m.oneIn(4))

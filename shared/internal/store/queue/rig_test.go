@@ -33,21 +33,21 @@ type rig struct {
 	t   testing.TB
 	now time.Time
 	// resend sends every script twice, as a client does after a lost reply.
-	resend bool
-	seats  []*seat
+	resend  bool
+	workers []*rigWorker
 }
 
-type seat struct {
+type rigWorker struct {
 	*Worker
 	cursor   string
 	released int
 }
 
-// attempt is a job that a seat has started.
+// attempt is a job that a worker has started.
 type attempt struct {
 	*Record
 	r      *rig
-	worker *seat
+	worker *rigWorker
 	ticket Ticket
 }
 
@@ -219,21 +219,21 @@ func (r *rig) pass(d time.Duration) {
 
 func (r *rig) claim() []Launch {
 	r.t.Helper()
-	_, booked, err := r.Claim(background, NewID(), "", capacity)
+	_, launches, err := r.Claim(background, NewID(), "", capacity)
 	r.must(err)
-	return booked
+	return launches
 }
 
-func (r *rig) join(launch Launch) *seat {
+func (r *rig) join(launch Launch) *rigWorker {
 	r.t.Helper()
 	worker, err := r.Join(background, launch.Worker, NewID(), "request", capacity.Life)
 	r.must(err)
-	r.seats = append(r.seats, &seat{Worker: worker, cursor: inboxStart})
-	return r.seats[len(r.seats)-1]
+	r.workers = append(r.workers, &rigWorker{Worker: worker, cursor: inboxStart})
+	return r.workers[len(r.workers)-1]
 }
 
-// mail reads a seat's inbox, and does not wait if it is empty.
-func (r *rig) mail(s *seat) (all Mail) {
+// mail reads a worker's inbox, and does not wait if it is empty.
+func (r *rig) mail(s *rigWorker) (all Mail) {
 	r.t.Helper()
 	for len(r.redis.Client.XRange(background, r.key("inbox:"+s.id), "("+s.cursor, "+").Val()) > 0 {
 		mail, err := s.Receive(background, s.cursor)
@@ -243,7 +243,7 @@ func (r *rig) mail(s *seat) (all Mail) {
 	return all
 }
 
-func (r *rig) start(s *seat, tickets []Ticket) (started []attempt) {
+func (r *rig) start(s *rigWorker, tickets []Ticket) (started []attempt) {
 	r.t.Helper()
 	if len(tickets) == 0 {
 		return nil
@@ -266,7 +266,7 @@ func (r *rig) take() (started []attempt) {
 	for _, launch := range r.claim() {
 		r.join(launch)
 	}
-	for _, s := range r.seats {
+	for _, s := range r.workers {
 		started = append(started, r.start(s, r.mail(s).Run)...)
 	}
 	return started
