@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"text/template"
@@ -26,7 +27,7 @@ func usersModule(t *testing.T, pages map[string]string) string {
 	version := regexp.MustCompile(`(?m)^go .*\n`).FindString(kit.Read("go.mod"))
 	files := map[string]string{
 		"go.mod":  "module example.com/shop\n" + version,
-		"go.work": version + "use .\nuse `" + kit.Path(".") + "`\n",
+		"go.work": version + "use .\nuse " + strconv.Quote(kit.Path(".")) + "\n",
 	}
 	for name, templates := range map[string][]string{"worker": {"kind", "worker"}, "server": {"kind", "server"}, "stack": {"stack"}} {
 		for _, part := range templates {

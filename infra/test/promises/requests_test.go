@@ -87,10 +87,11 @@ func routeFor(block string) (method, path string) {
 	var fields struct {
 		Kind, Cron string
 		Jobs       []any
+		Input      any
 	}
 	switch err := json.Unmarshal([]byte(block), &fields); {
 	case err != nil || fields.Kind == "data.tally": // That kind runs in the user's own module.
-	case fields.Kind != "":
+	case fields.Kind != "" && fields.Input != nil:
 		return http.MethodPost, "/v1/jobs"
 	case fields.Jobs != nil:
 		return http.MethodPost, "/v1/graphs"

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -166,20 +167,24 @@ func TestWhatTheReleaseStoredOpensWholeAndGoesOn(t *testing.T) {
 		call.Body = io.NopCloser(strings.NewReader(string(body)))
 		callbacks <- call
 	})
+	launch := func(server *exec.Cmd) (*kit.Process, kit.Client) {
+		process, api := kit.Launch(t, server, env...)
+		api.Key, api.Patient = adminKey, true
+		kit.Eventually(t, "it is healthy", func() bool { return api.Call(http.MethodGet, "/healthz", nil, nil) == nil })
+		return process, api
+	}
 
-	old, api := kit.Launch(t, server, env...)
-	s := fill(t, api.As(adminKey), w)
-	before := readAll(t, api.As(adminKey), s)
+	old, api := launch(server)
+	s := fill(t, api, w)
+	before := readAll(t, api, s)
 	atLeast(t, 500, len(before), "stored values")
-	s.moving["delayed"] = api.As(adminKey).Submit(`{"kind": "echo", "input": 8, "delay": "2s"}`).ID
+	s.moving["delayed"] = api.Submit(`{"kind": "echo", "input": 8, "delay": "2s"}`).ID
 	old.Kill()
 
 	w.provider.Behave(func(fakeprovider.Call) fakeprovider.Reply { return fakeprovider.Reply{} })
 	close(upgraded)
 	paidCalls := w.provider.Count()
-	_, api = kit.Launch(t, sluice(t, "serve"), env...)
-	api = api.As(adminKey)
-	kit.Eventually(t, "it is healthy", func() bool { return api.Call(http.MethodGet, "/healthz", nil, nil) == nil })
+	_, api = launch(sluice(t, "serve"))
 	after := readAll(t, api, s)
 	for _, path := range slices.Sorted(maps.Keys(before)) {
 		if !reflect.DeepEqual(before[path], after[path]) {
@@ -192,10 +197,9 @@ func TestWhatTheReleaseStoredOpensWholeAndGoesOn(t *testing.T) {
 
 	pause(api, "reports", false)
 	pause(api, "webhook", false)
-	for _, name := range []string{"scheduled", "backoff"} {
-		kit.Check(t, api.Call(http.MethodPost, "/v1/jobs/"+s.resting[name]+"/cancel", nil, nil))
-	}
-	for _, name := range []string{"scheduled", "backoff", "failed", "cancelled"} {
+	delete(s.resting, "scheduled") // Its time is days away.
+	kit.Check(t, api.Call(http.MethodPost, "/v1/jobs/"+s.resting["backoff"]+"/cancel", nil, nil))
+	for _, name := range []string{"backoff", "failed", "cancelled"} {
 		kit.Check(t, api.Call(http.MethodPost, "/v1/jobs/"+s.resting[name]+"/retry", nil, nil))
 	}
 	maps.Copy(s.moving, s.resting)
