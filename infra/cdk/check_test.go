@@ -15,7 +15,7 @@ import (
 
 func TestWhatCannotWorkIsRefusedAtSynth(t *testing.T) {
 	kit.Needs(t, "node", "nodejs")
-	file := func(content string) string { return write(t, filepath.Join(t.TempDir(), "sluice.yaml"), content) }
+	file := func(content string) string { return kit.TempFile(t, "sluice.yaml", content) }
 	app := newApp(t.TempDir())
 	for i, c := range []struct {
 		props Props
@@ -64,15 +64,15 @@ func TestUsersOwnMainsAreBuiltForLambda(t *testing.T) {
 	module, out := t.TempDir(), t.TempDir()
 	app := awscdk.NewApp(&awscdk.AppProps{Outdir: &out})
 	t.Chdir(module)
-	write(t, "go.mod", "module example.com/mine\n")
+	kit.Write(t, "go.mod", "module example.com/mine\n")
 	for _, main := range []string{"api", "dispatcher", "worker"} {
-		write(t, "cmd/"+main+"/main.go", `package main; func main() { println("my `+main+`") }`)
+		kit.Write(t, "cmd/"+main+"/main.go", `package main; func main() { println("my `+main+`") }`)
 	}
 	props := Props{Mains: "./cmd", Redis: &Redis{URL: "redis://redis.test"}}
 	if _, err := New(awscdk.NewStack(app, new("Three"), nil), "Queue", props); err == nil || !strings.Contains(err.Error(), "./cmd/reaper") {
 		t.Errorf("without a reaper: %v", err)
 	}
-	write(t, "cmd/reaper/main.go", `package main; func main() {}`)
+	kit.Write(t, "cmd/reaper/main.go", `package main; func main() {}`)
 	if _, err := New(awscdk.NewStack(app, new("Four"), nil), "Queue", props); err != nil {
 		t.Fatal(err)
 	}
@@ -82,9 +82,7 @@ func TestUsersOwnMainsAreBuiltForLambda(t *testing.T) {
 	}
 	for _, path := range built {
 		program, err := elf.Open(path)
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		if program.Machine != elf.EM_AARCH64 || program.Section(".interp") != nil {
 			t.Errorf("%s is not a static arm64 program", path)
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 )
 
@@ -62,9 +63,7 @@ func callsInCode(t *testing.T, folder string, found map[string]bool) {
 		}
 		return nil
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 }
 
 func TestEveryAWSCallInTheCodeIsListed(t *testing.T) {

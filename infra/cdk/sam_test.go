@@ -21,9 +21,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 			Properties map[string]any `yaml:"Properties"`
 		} `yaml:"Resources"`
 	}
-	if err := yaml.Unmarshal(content, &sam); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, yaml.Unmarshal(content, &sam))
 	if got := sortedKeys(sam.Resources); !slices.Equal(got, everyFunction) {
 		t.Fatalf("template.yaml has the functions %q, and the stack %q", got, everyFunction)
 	}

@@ -17,9 +17,7 @@ import (
 func TestEveryStackPassesCDKNag(t *testing.T) {
 	findings := func(stack string) []string {
 		report, err := os.ReadFile(filepath.Join(scratch, "out", "AwsSolutions--"+stack+"-NagReport.csv"))
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		return regexp.MustCompile(`.*"(Non-Compliant|UNKNOWN)".*`).FindAllString(string(report), -1)
 	}
 	for name := range stacks(t) {

@@ -62,17 +62,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func write(t *testing.T, path, content string) string {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 // newApp compiles no functions.
 func newApp(outdir string) awscdk.App {
 	return awscdk.NewApp(&awscdk.AppProps{Outdir: &outdir, Context: &map[string]any{
@@ -101,8 +90,8 @@ func synthesize(t *testing.T) map[string]*template {
 	app := newApp(out)
 	awscdk.Aspects_Of(app).Add(cdknag.NewAwsSolutionsChecks(nil), nil)
 	theirs := awscdk.NewStack(app, new("Theirs"), nil)
-	write(t, filepath.Join(scratch, "fonts", "korean", "Gothic.TTF"), "a font")
-	write(t, filepath.Join(scratch, "fonts", "notes.txt"), "not a font")
+	kit.Write(t, filepath.Join(scratch, "fonts", "korean", "Gothic.TTF"), "a font")
+	kit.Write(t, filepath.Join(scratch, "fonts", "notes.txt"), "not a font")
 
 	props := map[string]func(awscdk.Stack) Props{
 		plain:   func(awscdk.Stack) Props { return Props{} },
@@ -112,7 +101,7 @@ func synthesize(t *testing.T) map[string]*template {
 			return Props{
 				Profile:             Replicated,
 				NodeType:            "cache.m7g.large",
-				ConfigFile:          write(t, filepath.Join(scratch, "mine.yaml"), fullConfig),
+				ConfigFile:          kit.Write(t, filepath.Join(scratch, "mine.yaml"), fullConfig),
 				Settings:            map[string]string{"LLM_URL": "https://llm." + *stack.UrlSuffix(), "LLM_API_KEY_SECRET": "llm-key", "SLUICE_NAMESPACE": "mine"},
 				FontsDir:            filepath.Join(scratch, "fonts"),
 				FFmpeg:              awslambda.LayerVersion_FromLayerVersionArn(stack, new("FFmpeg"), new(ffmpegARN)),
@@ -144,12 +133,8 @@ func synthesize(t *testing.T) map[string]*template {
 	for name := range props {
 		tp := &template{path: filepath.Join(out, name+".template.json")}
 		content, err := os.ReadFile(tp.path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if err := json.Unmarshal(content, tp); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
+		kit.Check(t, json.Unmarshal(content, tp))
 		templates[name] = tp
 	}
 	return templates

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/app"
 	"github.com/sluiceq/sluice/shared/config"
@@ -18,15 +19,11 @@ import (
 func TestSubmitFromGoRunsOnTheMemoryRedis(t *testing.T) {
 	t.Parallel()
 	url, stop, err := app.MemoryRedis()
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	t.Cleanup(stop)
 	server := testapp.Start(t, testapp.SettingsOn(t, url))
 	id, err := server.App.Submit(t.Context(), job.Request{Kind: "echo", Input: json.RawMessage("{\n\"n\": 12345678901234567890\n}")})
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	if result := server.Await(id, job.Done).Result; string(result) != `{"n":12345678901234567890}` {
 		t.Errorf("the result is %s", result)
 	}
@@ -59,9 +56,7 @@ func (everywhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero, Port: 
 func TestServeBeyondLoopbackNeedsAnAdminKey(t *testing.T) {
 	t.Parallel()
 	sluice, err := app.New(testapp.SettingsOn(t, "redis://127.0.0.1:1"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	defer sluice.Close()
 	if err := sluice.Serve(context.Background(), everywhere{}); err == nil || !strings.Contains(err.Error(), "SLUICE_ADMIN_KEY") {
 		t.Errorf("got %v", err)

@@ -25,15 +25,12 @@ func TestDocumentedKindTurnsAnUploadIntoAFile(t *testing.T) {
 		"plainly":  "city,item\nSeoul,tea\nBusan,rice\nSeoul,rice\n",
 		"by Excel": "\ufeffcity,item\r\nSeoul,tea\r\nBusan,rice\r\nSeoul,rice\r\n",
 	} {
-		var upload struct{ Source string }
-		server.Do(http.MethodPost, "/v1/files", content).Into(&upload)
-		input := strings.Replace(string(kit.ExampleInput(t, "writing-a-kind.md", "data.tally")), "sluice://files/ID", upload.Source, 1)
+		source := server.Upload(content)
+		input := strings.Replace(string(kit.ExampleInput(t, "writing-a-kind.md", "data.tally")), "sluice://files/ID", source, 1)
 
 		var result Output
 		done := server.Await(server.Submit(job.Request{Kind: "data.tally", Input: json.RawMessage(input)}).ID, job.Done)
-		if err := json.Unmarshal(done.Result, &result); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, json.Unmarshal(done.Result, &result))
 		report := server.Do(http.MethodGet, strings.TrimPrefix(result.URL, server.URL), nil).Want(http.StatusOK)
 		if result.Rows != 3 || result.Bytes != 21 || string(report.Body) != `{"Busan":1,"Seoul":2}` {
 			t.Errorf("saved %s, the result is %+v, and its file %s", saved, result, report.Body)

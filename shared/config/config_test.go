@@ -3,7 +3,6 @@ package config
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
@@ -14,21 +13,10 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-func save(t *testing.T, text string) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "sluice.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 func mustRead(t *testing.T, text string) File {
 	t.Helper()
-	file, err := ReadFile(save(t, text))
-	if err != nil {
-		t.Fatal(err)
-	}
+	file, err := ReadFile(kit.TempFile(t, "sluice.yaml", text))
+	kit.Check(t, err)
 	return file
 }
 
@@ -85,7 +73,7 @@ func TestFileReadsTheSameHoweverItIsSaved(t *testing.T) {
 		"JSON":         `{"queues": {"a": {"concurrency": 1000}, "b": {"concurrency": 1000}}}`,
 		"empty parts":  clean + "providers:\nemail:\n",
 	} {
-		if got, err := ReadFile(save(t, text)); err != nil || !reflect.DeepEqual(got, mustRead(t, clean)) {
+		if got, err := ReadFile(kit.TempFile(t, "sluice.yaml", text)); err != nil || !reflect.DeepEqual(got, mustRead(t, clean)) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -153,7 +141,7 @@ func TestFaultGivesItsLineAndCause(t *testing.T) {
 		"functions:\n  f:":                               "2: functions.f: must be a Lambda function",
 		"alerts:\n  url: hush.example":                   "2: alerts.url: must be an http",
 	} {
-		if _, err := ReadFile(save(t, text)); err == nil || !strings.Contains(err.Error(), "sluice.yaml:"+want) || strings.Contains(err.Error(), "hush") {
+		if _, err := ReadFile(kit.TempFile(t, "sluice.yaml", text)); err == nil || !strings.Contains(err.Error(), "sluice.yaml:"+want) || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%q:\n got %v\nwant %s", text, err, want)
 		}
 	}
@@ -161,7 +149,7 @@ func TestFaultGivesItsLineAndCause(t *testing.T) {
 
 func TestEveryFaultOfShapeIsListedOnce(t *testing.T) {
 	t.Parallel()
-	path := save(t, "queus: {}\nmax_streams: x\nqueues:\n  a:\n    sped: 1\n    Concurrency: 1\n    max_backlog: 0.5\n")
+	path := kit.TempFile(t, "sluice.yaml", "queus: {}\nmax_streams: x\nqueues:\n  a:\n    sped: 1\n    Concurrency: 1\n    max_backlog: 0.5\n")
 	_, err := ReadFile(path)
 	var keys []string
 	for line := range strings.Lines(fmt.Sprint(err)) {
@@ -217,7 +205,7 @@ func TestEveryDocumentedKeyLoadsFromAFile(t *testing.T) {
 func FuzzReadFile(f *testing.F) {
 	f.Add("queues:\n  a: &x {concurrency: 1}\n  b:\n    <<: *x\nmodels: {m: [{provider: llm}]}\ncors_origins:\n-\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		path := save(t, text)
+		path := kit.TempFile(t, "sluice.yaml", text)
 		if _, err := ReadFile(path); err != nil && !strings.HasPrefix(err.Error(), path+":") {
 			t.Errorf("%v does not name the file", err)
 		}
@@ -263,7 +251,7 @@ func TestBadVariableIsNamed(t *testing.T) {
 
 func TestLLMURLBecomesAProvider(t *testing.T) {
 	t.Parallel()
-	path := save(t, "queues:\n  llm: {concurrency: 3}\nmodels:\n  m: [{provider: llm}]")
+	path := kit.TempFile(t, "sluice.yaml", "queues:\n  llm: {concurrency: 3}\nmodels:\n  m: [{provider: llm}]")
 	for key, variable := range map[string]string{"key": "LLM_API_KEY", "": ""} {
 		s, err := load(map[string]string{"SLUICE_CONFIG": path, "LLM_URL": "http://env", "LLM_API_KEY": key})
 		want := Provider{URL: "http://env", APIKeyEnv: variable, Limits: Limits{Concurrency: 3}}
@@ -274,7 +262,7 @@ func TestLLMURLBecomesAProvider(t *testing.T) {
 	if _, err := load(map[string]string{"SLUICE_CONFIG": path}); err == nil || !strings.Contains(err.Error(), ":4: models.m[0].provider: names llm, but LLM_URL") {
 		t.Errorf("without LLM_URL: %v", err)
 	}
-	s, err := load(map[string]string{"SLUICE_CONFIG": save(t, "providers:\n  llm: {url: 'http://file'}"), "LLM_URL": "http://env"})
+	s, err := load(map[string]string{"SLUICE_CONFIG": kit.TempFile(t, "sluice.yaml", "providers:\n  llm: {url: 'http://file'}"), "LLM_URL": "http://env"})
 	if s.File.Providers["llm"].URL != "http://file" {
 		t.Errorf("the file's provider was replaced: %+v, %v", s.File, err)
 	}

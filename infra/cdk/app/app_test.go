@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,12 +29,8 @@ func TestMain(m *testing.M) {
 func ffmpegFolder(t *testing.T, machine elf.Machine) string {
 	dir := t.TempDir()
 	header := elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Machine: uint16(machine), Version: 1}
-	if err := os.Mkdir(filepath.Join(dir, "bin"), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(filepath.Join(dir, "bin", "ffmpeg"), kit.Must(binary.Append(nil, binary.LittleEndian, header)), 0o755); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, os.Mkdir(filepath.Join(dir, "bin"), 0o755))
+	kit.Check(t, os.WriteFile(filepath.Join(dir, "bin", "ffmpeg"), kit.Must(binary.Append(nil, binary.LittleEndian, header)), 0o755))
 	return dir
 }
 
@@ -43,9 +38,7 @@ func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
 	kit.Needs(t, "node", "nodejs")
 	kit.Needs(t, "make", "make")
 	var file struct{ Context map[string]map[string]any }
-	if err := json.Unmarshal(kit.Must(os.ReadFile("../cdk.json")), &file); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(kit.Must(os.ReadFile("../cdk.json")), &file))
 	file.Context["sluice"]["alarm_email"] = "ops@example.com"
 	file.Context["sluice"]["ffmpeg"] = ffmpegFolder(t, elf.EM_AARCH64)
 	const config = "conf/sluice.yaml"
@@ -67,9 +60,7 @@ func TestAppAndSAMBuildTheSameFunctions(t *testing.T) {
 			}
 		}
 	}
-	if err := json.Unmarshal(kit.Must(os.ReadFile(filepath.Join(out, "Sluice.template.json"))), &template); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(kit.Must(os.ReadFile(filepath.Join(out, "Sluice.template.json"))), &template))
 	for name, want := range map[string]string{"URL": ".execute-api.", "ReadAdminKey": "get-secret-value"} {
 		if got := string(template.Outputs[name]); !strings.Contains(got, want) {
 			t.Errorf("the output %s is %s", name, got)
@@ -120,10 +111,7 @@ func smallProject(t *testing.T) string {
 		files["functions/"+main.Name()+"/main.go"] = []byte(`package main; func main() { println("` + main.Name() + `") }`)
 	}
 	for name, content := range files {
-		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)); err != nil {
-			t.Fatal(err)
-		}
+		kit.Write(t, filepath.Join(dir, name), content)
 	}
 	return dir
 }
@@ -148,9 +136,7 @@ func TestSAMBuildRefusesAConfigurationThatNoContainerCouldFind(t *testing.T) {
 func TestOptionsAreReadFromAnObjectOrAFlag(t *testing.T) {
 	const text = `{"profile":"durable","oldest_wait_alarm":"1h","settings":{"RESULT_TTL_SEC":86400000,"SLUICE_LEASE":"20s"}}`
 	var object any
-	if err := json.Unmarshal([]byte(text), &object); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal([]byte(text), &object))
 	for _, context := range []any{text, object} {
 		o := kit.Must(readOptions(context))
 		if s := o.settings(); o.Profile != "durable" || o.oldestWait().Hours() != 1 || s["RESULT_TTL_SEC"] != "86400000" || s["SLUICE_LEASE"] != "20s" {

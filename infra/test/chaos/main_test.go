@@ -36,18 +36,14 @@ func prepare(t *testing.T) *kit.Redis {
 	t.Helper()
 	t.Parallel()
 	server := kit.StartRedis(t)
-	if err := build(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, build())
 	return server
 }
 
 func TestEveryJobIsAccountedForUnderEveryFault(t *testing.T) {
 	prepare(t).Stop()
 	h, err := perform(t.Context(), settings{jobs: 1500, seed: 1, binaries: binaries, dir: t.ArtifactDir()})
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	v := h.check()
 	v.write(t.Output(), h)
 	if err := v.failure(breaches...); err != nil {

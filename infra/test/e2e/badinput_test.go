@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -68,10 +67,9 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 func TestJobReachesLoopbackOnlyWhereThatIsAllowed(t *testing.T) {
 	s := newSystem(t, setup{})
 	var visits atomic.Int32
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { visits.Add(1) }))
-	defer server.Close()
+	server := kit.Serve(t, func(http.ResponseWriter, *http.Request) { visits.Add(1) })
 	a := s.start()
-	id := a.submit(job.Request{Kind: "http.request", Input: kit.Encode(object{"url": server.URL})})
+	id := a.submit(job.Request{Kind: "http.request", Input: kit.Encode(object{"url": server})})
 	a.fails(id, "address_refused")
 	equal(t, "visits", visits.Load(), 0)
 	a.Interrupt()

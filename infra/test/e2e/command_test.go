@@ -21,7 +21,7 @@ func TestCommandSaysWhatItDidOrWhatIsWrong(t *testing.T) {
 		"bad.yaml":       "queues:\n  image:\n    concurency: 1\nmax_streams: many\n",
 		"needs-llm.yaml": "models: {m: [{provider: llm}]}",
 	} {
-		kit.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		kit.Write(t, filepath.Join(dir, name), text)
 	}
 	for _, c := range []struct {
 		args, env string

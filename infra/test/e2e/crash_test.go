@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -63,15 +62,14 @@ type move struct {
 // puppetJob gives a job for testdata/puppet. Each attempt that starts sends a function by which to move it.
 func puppetJob(t *testing.T, with job.Request) (job.Request, <-chan func(move)) {
 	attempts := make(chan func(move), 10)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	server := kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		attempts <- func(next move) {
 			_, _ = w.Write(kit.Encode(next))
 			_ = http.NewResponseController(w).Flush()
 		}
 		<-t.Context().Done()
-	}))
-	t.Cleanup(server.Close)
-	with.Kind, with.Input = "puppet", kit.Encode(object{"url": server.URL})
+	})
+	with.Kind, with.Input = "puppet", kit.Encode(object{"url": server})
 	return with, attempts
 }
 
@@ -81,9 +79,8 @@ func TestThawedWorkerChangesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSystem(t, setup{program: "puppet", lease: shortLease})
 			var callbacks atomic.Int32
-			receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { callbacks.Add(1) }))
-			defer receiver.Close()
-			request, attempts := puppetJob(t, job.Request{CallbackURL: receiver.URL})
+			receiver := kit.Serve(t, func(http.ResponseWriter, *http.Request) { callbacks.Add(1) })
+			request, attempts := puppetJob(t, job.Request{CallbackURL: receiver})
 
 			a := s.start("SLUICE_ALLOW_NETS=127.0.0.1")
 			id := a.submit(request)

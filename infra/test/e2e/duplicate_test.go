@@ -112,7 +112,7 @@ func TestLostReplyMakesNoSecondJobOrCall(t *testing.T) {
 			t.Run(step+" "+manner, func(t *testing.T) {
 				s := newSystem(t, setup{proxied: true, lease: shortLease})
 				a := s.start()
-				a.patch("llm", object{"paused": false}) // Redis is answering before the fault is armed.
+				a.Pause("llm", false) // Redis is answering before the fault is armed.
 				var dropped atomic.Bool
 				s.proxy.OnReply(func(c faultproxy.Command, reply faultproxy.Message) faultproxy.Action {
 					// An empty reply is a BLMOVE that popped nothing.

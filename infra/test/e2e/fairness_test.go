@@ -19,11 +19,11 @@ func TestThousandJobsStartInSubmitOrder(t *testing.T) {
 	s := newSystem(t, setup{load: heavy, llm: "concurrency: 1"})
 	a, b := s.startTwo()
 	// Half of them form a backlog, and the rest arrive while it drains.
-	a.patch("llm", object{"paused": true})
+	a.Pause("llm", true)
 	for i := range 1000 {
 		[]*process{a, b}[i%2].submit(numberedChat(i))
 		if i == 500 {
-			b.patch("llm", object{"paused": false})
+			b.Pause("llm", false)
 		}
 	}
 	equal(t, "counts", a.drained("llm"), counts{Done: 1000})
@@ -59,12 +59,12 @@ func TestAdmissionTakesNoMoreCommandsWith10000TenantsThanWith10(t *testing.T) {
 	s := newSystem(t, setup{load: heavy, llm: "concurrency: 1"})
 	a, b := s.startTwo()
 	// Every tenant that gets a turn has a second job, as the ten do.
-	a.patch("llm", object{"paused": true})
+	a.Pause("llm", true)
 	a.submitMany(200, func(i int) job.Request { return chatAs(strconv.Itoa(i%10), "few") })
 	few, fewTook := s.admissionCost(a)
 	a.drained("llm")
 
-	a.patch("llm", object{"paused": true})
+	a.Pause("llm", true)
 	b.submitMany(400, func(i int) job.Request { return chatAs(strconv.Itoa(i%200), "many") })
 	b.submitMany(9800, func(i int) job.Request { return chatAs(strconv.Itoa(200+i), "many") })
 	many, manyTook := s.admissionCost(a)
@@ -87,7 +87,7 @@ func (s *system) admissionCost(p *process) (commands int, took time.Duration) {
 	lines := bufio.NewReader(conn)
 	_, err = lines.ReadString('\n')
 	kit.Check(s.t, err)
-	p.patch("llm", object{"paused": false})
+	p.Pause("llm", false)
 
 	var sizes []int
 	var spans, script []float64

@@ -39,7 +39,7 @@ func TestCancelThroughAnotherProcessHangsUpOnTheProviderAndFreesTheSlot(t *testi
 func TestDeadlineAndTimeoutEndAJob(t *testing.T) {
 	s := newSystem(t, setup{behave: fakeprovider.Always(fakeprovider.Hang())})
 	a, b := s.startTwo()
-	a.patch("backup", object{"paused": true})
+	a.Pause("backup", true)
 	waiting := a.submit(ask("waiting", job.Request{Queue: "backup", Deadline: seconds(1)}, nil))
 	running := a.submit(ask("running", job.Request{Deadline: seconds(3)}, nil))
 	slow := a.submit(ask("slow", job.Request{Timeout: seconds(2), MaxAttempts: 2}, nil))

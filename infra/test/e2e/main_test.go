@@ -51,13 +51,9 @@ func TestMain(m *testing.M) {
 func takeTurn(t *testing.T, needs load) {
 	t.Helper()
 	t.Parallel()
-	if err := programs(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, programs())
 	if share := shares[needs]; share > 0 {
-		if err := machine.Acquire(t.Context(), share); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, machine.Acquire(t.Context(), share))
 		t.Cleanup(func() { machine.Release(share) })
 	}
 }

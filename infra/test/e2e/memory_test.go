@@ -74,7 +74,7 @@ func TestDamagedRecordFailsItsOwnJobAndBlocksNoOther(t *testing.T) {
 	s := newSystem(t, setup{redisArgs: []string{"--maxmemory", "64mb", "--maxmemory-policy", "volatile-lru"}, llm: "concurrency: 1"})
 	a := s.start()
 	a.AwaitLog("volatile-lru")
-	a.patch("llm", object{"paused": true})
+	a.Pause("llm", true)
 	damages := map[string]func(key string) error{
 		"evicted":     func(key string) error { return s.redis.Del(t.Context(), key).Err() },
 		"overwritten": func(key string) error { return s.redis.Set(t.Context(), key, "\xff|rubbish", 0).Err() },
@@ -95,7 +95,7 @@ func TestDamagedRecordFailsItsOwnJobAndBlocksNoOther(t *testing.T) {
 		equal(t, "records at "+key, s.redis.Exists(t.Context(), key).Val(), 1)
 		kit.Check(t, damage(key))
 	}
-	a.patch("llm", object{"paused": false})
+	a.Pause("llm", false)
 
 	for i := range sound {
 		a.done(sound[i])

@@ -6,7 +6,6 @@ import (
 	"image/color"
 	"image/jpeg"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,7 +64,7 @@ func TestPhonePhotoBecomesAnUprightThumbnail(t *testing.T) {
 	t.Logf("a photo of %d KiB took %s", len(photo)>>10, made.FinishedAt.Sub(made.StartedAt))
 
 	file := b.ok("GET", strings.TrimPrefix(kit.Decode[job.File](t, made.Result).URL, b.URL), nil)
-	kit.Check(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "thumbnail.jpg"), file, 0o600))
+	kit.Write(t, filepath.Join(t.ArtifactDir(), "thumbnail.jpg"), file)
 	thumbnail, err := jpeg.Decode(bytes.NewReader(file))
 	kit.Check(t, err)
 	equal(t, "the size", thumbnail.Bounds().Size(), image.Pt(300, 400))

@@ -80,8 +80,8 @@ func obstacles() map[job.Reason]obstacle {
 		job.ReasonDependencies: behindRunning("", func(blocker string) job.Request { return job.Request{After: []string{blocker}} }),
 		job.ReasonOrder:        behindRunning("", func(string) job.Request { return job.Request{OrderKey: "shared"} }),
 		job.ReasonPaused: {raise: func(_ *system, p *process) (string, func()) {
-			p.patch("llm", object{"paused": true})
-			return p.submit(chat("waiter")), func() { p.patch("llm", object{"paused": false}) }
+			p.Pause("llm", true)
+			return p.submit(chat("waiter")), func() { p.Pause("llm", false) }
 		}},
 		job.ReasonConcurrency:  behindRunning("concurrency: 1", plain),
 		job.ReasonRateLimit:    behindAnswered("requests_per_minute: 3", fakeprovider.Reply{}),
@@ -138,7 +138,7 @@ func TestEveryDocumentedWaitingReasonHasAnObstacle(t *testing.T) {
 
 func TestWaitingJobCountsThoseAheadInItsLane(t *testing.T) {
 	a := newSystem(t, setup{}).start()
-	a.patch("llm", object{"paused": true})
+	a.Pause("llm", true)
 	first := a.submit(chat("first"))
 	a.submit(chatAs("another", "in another lane"))
 	a.submit(chat("second"))

@@ -159,6 +159,20 @@ func (c Client) Await(id string, state job.State) (found job.Job) {
 	return found
 }
 
+// Pause holds a queue's jobs back, or lets them go again.
+func (c Client) Pause(queue string, paused bool) {
+	c.T.Helper()
+	c.Do(http.MethodPatch, "/v1/queues/"+queue, map[string]bool{"paused": paused}).Want(http.StatusOK)
+}
+
+// Upload stores a file, and gives the source that names it in a job.
+func (c Client) Upload(content any, headers ...string) (source string) {
+	c.T.Helper()
+	var file struct{ Source string }
+	c.Do(http.MethodPost, "/v1/files", content, headers...).Want(http.StatusCreated).Into(&file)
+	return file.Source
+}
+
 // Reply is a whole answer.
 type Reply struct {
 	t      testing.TB

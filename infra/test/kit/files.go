@@ -20,6 +20,19 @@ func Path(name string) string {
 // Read gives the text of a file of the repository.
 func Read(name string) string { return string(Must(os.ReadFile(Path(name)))) }
 
+// Write saves content at path, whose folders it makes, and gives path.
+func Write[Content ~string | ~[]byte](t testing.TB, path string, content Content) string {
+	t.Helper()
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// TempFile is Write in a new folder of the test's own.
+func TempFile[Content ~string | ~[]byte](t testing.TB, name string, content Content) string {
+	t.Helper()
+	return Write(t, filepath.Join(t.TempDir(), name), content)
+}
+
 // Blocks gives the code blocks of one language in a page of Markdown.
 func Blocks(page, language string) (blocks []string) {
 	for _, block := range regexp.MustCompile("(?s)```"+language+"\r?\n(.*?)```").FindAllStringSubmatch(page, -1) {

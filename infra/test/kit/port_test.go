@@ -15,9 +15,7 @@ func TestReservedPortsGoToNobodyElse(t *testing.T) {
 	}
 	for range 2000 {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
+		Check(t, err)
 		if listener.Close(); reserved[listener.Addr().String()] {
 			t.Fatalf("%s was given out", listener.Addr())
 		}
@@ -31,9 +29,7 @@ func TestReservedPortRefusesBetweenItsServers(t *testing.T) {
 			t.Fatalf("with no server, dialling gives %v", err)
 		}
 		listener, err := net.Listen("tcp", addr)
-		if err != nil {
-			t.Fatal(err)
-		}
+		Check(t, err)
 		listener.Close()
 	}
 }

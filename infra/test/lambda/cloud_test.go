@@ -48,14 +48,10 @@ type cloud struct {
 }
 
 func newCloud(t *testing.T, settings map[string]string) *cloud {
-	if err := build(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, build())
 	c := &cloud{t: t, dir: t.TempDir(), settings: settings, busy: map[*sandbox]bool{}, calls: map[string]bool{}}
 	blobs := s3mem.New()
-	if err := blobs.CreateBucket("blobs"); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, blobs.CreateBucket("blobs"))
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /2015-03-31/functions/{name}/invocations", c.serveInvoke)
 	mux.HandleFunc("POST /{$}", c.serveSecret)

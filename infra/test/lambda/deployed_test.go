@@ -65,9 +65,8 @@ func TestDeployedFunctionsServeAPIGateway(t *testing.T) {
 	t.Run("a binary upload reaches the CPU worker", func(t *testing.T) {
 		var picture bytes.Buffer
 		_ = png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 20)))
-		var file struct{ Source string }
-		api.Do(http.MethodPost, "/v1/files", picture.String(), "Content-Type", "image/png").Want(http.StatusCreated).Into(&file)
-		j := api.Submit(`{"kind":"image.thumbnail","input":{"image":"` + file.Source + `","width":10,"format":"png"}}`)
+		source := api.Upload(picture.String(), "Content-Type", "image/png")
+		j := api.Submit(`{"kind":"image.thumbnail","input":{"image":"` + source + `","width":10,"format":"png"}}`)
 		thumbnail, err := png.DecodeConfig(bytes.NewReader(follow(api, kit.Decode[job.File](t, api.Await(j.ID, job.Done).Result).URL)))
 		if err != nil || thumbnail.Width != 10 || thumbnail.Height != 5 {
 			t.Errorf("got %+v, %v", thumbnail, err)
@@ -178,9 +177,7 @@ func TestReaperAloneBringsBackAKilledWorkersJob(t *testing.T) {
 
 	// No dispatcher runs from here until the job is back.
 	for _, s := range c.sandboxesOf("Worker") {
-		if err := s.kill(); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, s.kill())
 	}
 	if api.Get("/v1/jobs/"+j.ID, &j); j.State != "running" {
 		t.Fatalf("before the reaper, the job is %s", j.State)

@@ -55,9 +55,7 @@ func dashboardLoadsBelowTheStage(t *testing.T, api kit.Client) {
 		pending, seen := []*url.URL{kit.Must(url.Parse(api.URL + start))}, map[string]bool{}
 		for ; len(pending) > 0; pending = pending[1:] {
 			response, err := http.Get(pending[0].String())
-			if err != nil {
-				t.Fatal(err)
-			}
+			kit.Check(t, err)
 			content := kit.Must(io.ReadAll(response.Body))
 			response.Body.Close()
 			if response.StatusCode != http.StatusOK {

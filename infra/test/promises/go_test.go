@@ -54,7 +54,7 @@ func TestReleasedGoExamplesBuildAndTheirKindRuns(t *testing.T) {
 		t.Errorf("the job of App.Submit gave %s", result)
 	}
 
-	request := strings.Replace(kit.Blocks(pages["writing-a-kind.md"], "json")[0], "sluice://files/ID", upload(api, "city,item\nSeoul,tea\nBusan,rice\nSeoul,rice\n"), 1)
+	request := strings.Replace(kit.Blocks(pages["writing-a-kind.md"], "json")[0], "sluice://files/ID", api.Upload("city,item\nSeoul,tea\nBusan,rice\nSeoul,rice\n"), 1)
 	result := kit.Decode[struct {
 		URL  string
 		Rows int

@@ -120,7 +120,7 @@ func TestReleasedRequestBodiesRunToTheirEnd(t *testing.T) {
 					w.serve("/clip.mov", string(kit.Must(os.ReadFile(clip))))
 				}
 				_, api := kit.Launch(t, sluice(t, "serve"), w.env...)
-				body := strings.NewReplacer("https://example.com", w.siteURL, "sluice://files/01KD3W5M2N", upload(api, "city,amount\n")).Replace(block)
+				body := strings.NewReplacer("https://example.com", w.siteURL, "sluice://files/01KD3W5M2N", api.Upload("city,amount\n")).Replace(block)
 				if strings.Count(body, "http://")+strings.Count(body, "https://") != strings.Count(body, w.siteURL) {
 					t.Fatalf("this would call a host outside the test: %s", body)
 				}

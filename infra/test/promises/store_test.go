@@ -34,10 +34,6 @@ func chat(prompt, more string) string {
 	return fmt.Sprintf(`{"kind": "llm.chat", "input": {"model": "smart", "stream": true, "messages": [{"role": "user", "content": %q}]}%s}`, prompt, more)
 }
 
-func pause(api kit.Client, queue string, paused bool) {
-	api.Do(http.MethodPatch, "/v1/queues/"+queue, map[string]bool{"paused": paused}).Want(http.StatusOK)
-}
-
 func fill(t *testing.T, api kit.Client, w *world) stored {
 	s := stored{resting: map[string]string{}, moving: map[string]string{}}
 	rest := func(name, request string, state job.State, reason job.Reason) string {
@@ -54,10 +50,10 @@ func fill(t *testing.T, api kit.Client, w *world) stored {
 		return made
 	}
 	large := strings.Repeat("over 16 KiB ", 2000)
-	picture := upload(api, photo())
+	picture := api.Upload(photo())
 	thumbnail := `{"kind": "image.thumbnail", "input": {"image": "` + picture + `", "width": 40}`
 
-	pause(api, "webhook", true)
+	api.Pause("webhook", true)
 	api.Do(http.MethodPatch, "/v1/queues/reports", `{"paused": true, "concurrency": 7}`).Want(http.StatusOK)
 	rest("done", repeatable, job.Done, "")
 	rest("done, in a blob", `{"kind": "echo", "input": "`+large+`"}`, job.Done, "")
@@ -195,8 +191,8 @@ func TestWhatTheReleaseStoredOpensWholeAndGoesOn(t *testing.T) {
 		t.Errorf("the idempotency key gives %s, want %s", again.ID, s.resting["done"])
 	}
 
-	pause(api, "reports", false)
-	pause(api, "webhook", false)
+	api.Pause("reports", false)
+	api.Pause("webhook", false)
 	delete(s.resting, "scheduled") // Its time is days away.
 	kit.Check(t, api.Call(http.MethodPost, "/v1/jobs/"+s.resting["backoff"]+"/cancel", nil, nil))
 	for _, name := range []string{"backoff", "failed", "cancelled"} {

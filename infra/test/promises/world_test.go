@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 )
 
@@ -58,11 +57,4 @@ func photo() string {
 	var file bytes.Buffer
 	_ = jpeg.Encode(&file, image.NewGray(image.Rect(0, 0, 800, 600)), nil) // A buffer takes every write.
 	return file.String()
-}
-
-func upload(api kit.Client, content string) string {
-	api.T.Helper()
-	var file struct{ Source string }
-	api.Do(http.MethodPost, "/v1/files", content, "Content-Type", "").Want(http.StatusCreated).Into(&file)
-	return file.Source
 }

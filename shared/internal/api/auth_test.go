@@ -205,9 +205,7 @@ func TestWithoutAnAdminKeyOnlyLoopbackHostsAndOwnOriginsAreServed(t *testing.T) 
 		request.Host = try.host
 		request.Header.Set("Origin", try.origin)
 		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		if response.Body.Close(); response.StatusCode != try.want {
 			t.Errorf("%+v gives %d", try, response.StatusCode)
 		}

@@ -41,9 +41,8 @@ func init() {
 	isolate("POST /v1/batches", func(t *testing.T, w world) {
 		id := batchOf(w.owner, "Idempotency-Key", "k")
 		batchOf(w.stranger, "Idempotency-Key", "k")
-		var file struct{ Source string }
-		w.owner.Do(http.MethodPost, "/v1/files", batchLine).Want(http.StatusCreated).Into(&file)
-		w.stranger.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source}).RefusedFor(http.StatusUnprocessableEntity, "source")
+		source := w.owner.Upload(batchLine)
+		w.stranger.Do(http.MethodPost, "/v1/batches", map[string]string{"source": source}).RefusedFor(http.StatusUnprocessableEntity, "source")
 		w.stranger.Do(http.MethodPost, "/v1/batches?tenant="+w.ownerTenant, batchLine).RefusedFor(http.StatusForbidden, "tenant")
 		w.stranger.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","input":1,"tenant":"`+w.ownerTenant+`"}`).Want(http.StatusForbidden)
 		w.stranger.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","input":1,"after":["`+id+`"]}`).Want(http.StatusUnprocessableEntity)
@@ -65,13 +64,12 @@ func TestAKeysKindsHoldInBatchesGraphsAndSchedules(t *testing.T) {
 	limited.Do(http.MethodPut, "/v1/schedules/s", `{"cron":"@daily","job":`+batchLine+`}`).Want(http.StatusForbidden)
 	limited.Do(http.MethodPut, "/v1/schedules/s", `{"cron":"@daily","batch":{"lines":[`+batchLine+`]}}`).Want(http.StatusForbidden)
 
-	var file struct{ Source string }
-	limited.Do(http.MethodPost, "/v1/files", batchLine).Want(http.StatusCreated).Into(&file)
+	source := limited.Upload(batchLine)
 	var batch struct {
 		ID, State string
 		Error     struct{ Message string }
 	}
-	limited.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source}).Want(http.StatusAccepted).Into(&batch)
+	limited.Do(http.MethodPost, "/v1/batches", map[string]string{"source": source}).Want(http.StatusAccepted).Into(&batch)
 	kit.Eventually(t, "the file has been read", func() bool {
 		limited.Do(http.MethodGet, "/v1/batches/"+batch.ID, nil).Into(&batch)
 		return batch.State != "loading"

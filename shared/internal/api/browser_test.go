@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"testing"
@@ -39,30 +38,25 @@ func TestBrowserOnAnotherOriginUploadsFollowsAndDownloads(t *testing.T) {
 	browser := kit.Browser(t)
 	// One browser at a time, since they share the page's server.
 	reports, turn := make(chan string, 2), make(chan struct{}, 1)
-	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	page := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
 			report, _ := io.ReadAll(r.Body)
 			reports <- string(report)
 		}
 		fmt.Fprint(w, uploadingPage)
-	}))
-	t.Cleanup(page.Close)
+	})
 
-	onBothBlobStores(t, func(s *config.Settings) { s.File.CORSOrigins = []string{page.URL} }, func(t *testing.T, server *testapp.Server, _ config.Settings) {
+	onBothBlobStores(t, func(s *config.Settings) { s.File.CORSOrigins = []string{page} }, func(t *testing.T, server *testapp.Server, _ config.Settings) {
 		turn <- struct{}{}
 		defer func() { <-turn }()
 		// Not t.TempDir: the browser's children may still be writing as it is removed.
 		profile, err := os.MkdirTemp("", "sluice-browser")
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		defer os.RemoveAll(profile)
 		command := exec.Command(browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--no-proxy-server",
 			"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+profile,
-			page.URL+"/?api="+server.URL+"&key="+keyFor(server.Client, "tenant", "acme").Key)
-		if err := command.Start(); err != nil {
-			t.Fatal(err)
-		}
+			page+"/?api="+server.URL+"&key="+keyFor(server.Client, "tenant", "acme").Key)
+		kit.Check(t, command.Start())
 		defer func() {
 			_ = command.Process.Kill()
 			_ = command.Wait()

@@ -68,7 +68,7 @@ func TestJobKeyIsPythonsByteForByte(t *testing.T) {
 func TestFiftyRacingPromptsAreOneJobAndOneCall(t *testing.T) {
 	t.Parallel()
 	server, fake := startCelery(t)
-	server.Do(http.MethodPatch, "/v1/queues/llm", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("llm", true)
 	answers := make([]celeryAnswer, 50)
 	var racers sync.WaitGroup
 	for i := range answers {
@@ -85,7 +85,7 @@ func TestFiftyRacingPromptsAreOneJobAndOneCall(t *testing.T) {
 		t.Errorf("a queued job is %q", status)
 	}
 
-	server.Do(http.MethodPatch, "/v1/queues/llm", `{"paused":false}`).Want(http.StatusOK)
+	server.Pause("llm", false)
 	done, again := server.Await(first.TaskID, job.Done), celerySubmit(server.Client, "m", "안녕", "kim")
 	if done.Tenant != "kim" || again.Status != "done" || again.TaskID != "" || fake.Count() != 1 {
 		t.Errorf("tenant %q, then %+v, after %d calls", done.Tenant, again, fake.Count())

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
@@ -23,9 +22,7 @@ func dumpRedis(t *testing.T, url string) map[string]string {
 	t.Helper()
 	client := kit.Connect(t, url)
 	keys, err := client.Keys(t.Context(), "*").Result()
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	dump := map[string]string{}
 	for _, key := range keys {
 		read := map[string][]any{
@@ -41,8 +38,7 @@ func dumpRedis(t *testing.T, url string) map[string]string {
 
 // useEveryFeature leaves a tenant with finished, waiting and running work of every sort.
 func useEveryFeature(t *testing.T, admin, tenant kit.Client, name string) {
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
-	t.Cleanup(receiver.Close)
+	receiver := kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
 	post := func(path string, body any, headers ...string) (made struct{ ID string }) {
 		t.Helper()
 		reply := tenant.Do(http.MethodPost, path, body, headers...)
@@ -51,7 +47,7 @@ func useEveryFeature(t *testing.T, admin, tenant kit.Client, name string) {
 		}
 		return made
 	}
-	large, callback := strings.Repeat("private ", 5000), `"callback_url":"`+receiver.URL+`"`
+	large, callback := strings.Repeat("private ", 5000), `"callback_url":"`+receiver+`"`
 	const chat = `{"model":"m","stream":true,"messages":[{"role":"user","content":"private"}]}`
 
 	file := storeFile(tenant, "private")
@@ -76,8 +72,8 @@ func useEveryFeature(t *testing.T, admin, tenant kit.Client, name string) {
 	lines := `{"custom_id":"private","kind":"echo","input":"` + large + `"}` + "\n" + `{"kind":"echo","input":"private","delay":"1h"}` + "\n"
 	uploaded := storeFile(tenant, lines)
 	loading := post("/v1/batches", `{"source":"`+uploaded.Source+`"}`).ID
-	inline := post("/v1/batches?callback_url="+receiver.URL, lines, "Content-Type", "application/x-ndjson", "Idempotency-Key", "batch").ID
-	post("/v1/batches?callback_url="+receiver.URL, `{"kind":"echo","input":"private"}`, "Content-Type", "application/x-ndjson")
+	inline := post("/v1/batches?callback_url="+receiver, lines, "Content-Type", "application/x-ndjson", "Idempotency-Key", "batch").ID
+	post("/v1/batches?callback_url="+receiver, `{"kind":"echo","input":"private"}`, "Content-Type", "application/x-ndjson")
 	post("/v1/jobs", `{"kind":"echo","input":"private","after":["`+inline+`"]}`)
 	kit.Eventually(t, "the uploaded batch has loaded", func() bool {
 		return strings.Contains(string(tenant.Do(http.MethodGet, "/v1/batches/"+loading, nil).Body), `"state":"running"`)
@@ -105,7 +101,7 @@ func TestErasedTenantLeavesNothingInRedisOrTheBlobStore(t *testing.T) {
 		s.File.TenantDailyTokens, s.File.Queues = 1e6, map[string]config.Limits{"paused": {}, "puppet": {TenantConcurrency: 5}}
 	}, func(t *testing.T, server *testapp.Server, settings config.Settings) {
 		const name = "vanishing 회사/1"
-		server.Do(http.MethodPatch, "/v1/queues/paused", `{"paused":true}`).Want(http.StatusOK)
+		server.Pause("paused", true)
 		staying := keyFor(server.Client, "tenant", "staying")
 		kept, keptFile := staying.Submit(heldJob()), storeFile(staying, "kept")
 		before, blobsBefore := dumpRedis(t, settings.RedisURL), dumpBlobs(t, settings)
@@ -166,9 +162,7 @@ func TestTenantsOwnKeyCanFinishAnErasureThatFailed(t *testing.T) {
 	wantUnavailable(t, asking.Do(http.MethodDelete, "/v1/tenants/acme", nil), "blob_store_unavailable")
 	other.Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")
 
-	if err := fakeBuckets.CreateBucket(bucket); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, fakeBuckets.CreateBucket(bucket))
 	asking.Submit(heldJob())
 	asking.Do(http.MethodDelete, "/v1/tenants/acme", nil).Want(http.StatusNoContent)
 	asking.Do(http.MethodGet, "/v1/me", nil).RefusedFor(http.StatusUnauthorized, "")

@@ -34,9 +34,7 @@ func onBothBlobStores(t *testing.T, change func(*config.Settings), test func(*te
 			server := startKeyed(t, func(s *config.Settings) {
 				if store == "s3" {
 					s.Bucket = strings.ToLower(rand.Text())
-					if err := fakeBuckets.CreateBucket(s.Bucket); err != nil {
-						t.Fatal(err)
-					}
+					kit.Check(t, fakeBuckets.CreateBucket(s.Bucket))
 				}
 				if change != nil {
 					change(s)
@@ -53,9 +51,7 @@ func dumpBlobs(t *testing.T, settings config.Settings) (keys []string) {
 	t.Helper()
 	if settings.Bucket != "" {
 		list, err := fakeBuckets.ListBucket(settings.Bucket, nil, gofakes3.ListBucketPage{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		for _, object := range list.Contents {
 			keys = append(keys, object.Key)
 		}
@@ -95,9 +91,7 @@ func copyByJob(t *testing.T, client kit.Client, source string) (id, link string)
 	t.Helper()
 	done := client.Await(client.Submit(puppetJob(puppetInput{Copy: source})).ID, job.Done)
 	var result job.File
-	if err := json.Unmarshal(done.Result, &result); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(done.Result, &result))
 	return done.ID, result.URL
 }
 

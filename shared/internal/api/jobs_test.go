@@ -6,7 +6,6 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"slices"
 	"strconv"
@@ -176,10 +175,9 @@ func TestFullBacklogAnswers429WithRetryAfter(t *testing.T) {
 func TestCallersTraceReachesTheJobsCalls(t *testing.T) {
 	t.Parallel()
 	const traceID = "0af7651916cd43dd8448eb211c80319c"
-	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	receiver := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write([]byte("saw " + r.Header.Get("Traceparent")))
-	}))
-	defer receiver.Close()
+	})
 	server := startKeyed(t, nil)
 	for header, passedOn := range map[string]bool{
 		"00-" + traceID + "-b7ad6b7169203331-01": true,
@@ -188,7 +186,7 @@ func TestCallersTraceReachesTheJobsCalls(t *testing.T) {
 		"00-" + traceID + "-b7ad6b71 9203331-01": false,
 	} {
 		var j job.Job
-		request := map[string]any{"kind": "http.request", "input": map[string]string{"url": receiver.URL}}
+		request := map[string]any{"kind": "http.request", "input": map[string]string{"url": receiver}}
 		server.Do(http.MethodPost, "/v1/jobs", request, "traceparent", header).Want(http.StatusAccepted).Into(&j)
 		if result := server.Await(j.ID, job.Done).Result; bytes.Contains(result, []byte(traceID)) != passedOn {
 			t.Errorf("with %s the result is %s", header, result)

@@ -142,7 +142,7 @@ func TestOpenAIClientThatLeavesStopsItsJob(t *testing.T) {
 func TestOpenAIClientsStatedTimeoutCountsAsLeaving(t *testing.T) {
 	t.Parallel()
 	rig := newOpenAIRig(t, nil)
-	rig.Do(http.MethodPatch, "/v1/queues/llm", `{"paused":true}`).Want(http.StatusOK)
+	rig.Pause("llm", true)
 	// The connection stays open, as it seems to in Lambda.
 	reply := rig.Do(http.MethodPost, openAIPath, openAIRequest, "X-Stainless-Read-Timeout", "0.5").Want(http.StatusGatewayTimeout)
 	var failure struct{ Error job.Error }

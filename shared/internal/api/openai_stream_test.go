@@ -35,9 +35,7 @@ func TestOpenAISDKStreamsTextAndToolCallsAsTheyArrive(t *testing.T) {
 			openAIToolCall("0", `"function":{"arguments":"{\"city\":"}`), openAIToolCall("0", `"function":{"arguments":"\"서울\"}"}`),
 			openAIToolCall("1", `"id":"call_2","type":"function","function":{"name":"time","arguments":"{}"}`),
 		).finishStream("tool_calls")
-		if err := stream.readAll(); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, stream.readAll())
 		choice := stream.Choices[0]
 		calls := choice.Message.ToolCalls
 		if stream.text() != "Let me look." || choice.FinishReason != "tool_calls" || stream.ID != "c1" || stream.Model != "m-1" ||

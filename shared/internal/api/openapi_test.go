@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -53,9 +54,7 @@ func TestOpenAPIDocumentDescribesWhatIsReallySent(t *testing.T) {
 			t.Fatalf("no schema for %s", sent)
 		}
 		resolved, err := schema.Resolve(nil)
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		return resolved.Validate(value)
 	}
 	failed := server.Await(server.Submit(refusedChatJob).ID, job.Failed).ID

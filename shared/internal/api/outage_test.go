@@ -37,9 +37,7 @@ func TestStoppedRedisAnswers503(t *testing.T) {
 func TestSilentRedisCostsARequestOneTimeout(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	t.Cleanup(func() { silent.Close() })
 	for name, request := range map[string][2]string{
 		"job": {"/v1/jobs", `{"kind":"echo","input":1}`}, "large job": {"/v1/jobs", `{"kind":"echo","input":"` + strings.Repeat("x", 20_000) + `"}`},
@@ -69,9 +67,7 @@ func TestFullRedisRefusesNewWorkAndStillLetsItBeDeleted(t *testing.T) {
 	server := startKeyed(t, func(s *config.Settings) { s.RedisURL = small.URL() })
 	id := queuedJobID(server.Client)
 	direct := kit.Connect(t, small.URL())
-	if err := direct.SetRange(t.Context(), "ballast", 15<<20, "x").Err(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, direct.SetRange(t.Context(), "ballast", 15<<20, "x").Err())
 	health := func(status int) func() bool {
 		return func() bool { return server.Do(http.MethodGet, "/healthz", nil).Status == status }
 	}

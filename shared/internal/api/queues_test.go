@@ -58,7 +58,7 @@ func TestPausedQueueCountsWhatItHoldsAndThenRunsIt(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, nil)
 	server.Await(server.Submit(echoJob("1")).ID, job.Done)
-	server.Do(http.MethodPatch, "/v1/queues/echo", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("echo", true)
 	held := server.Submit(echoJob("2"))
 	var queue struct {
 		Counts  map[string]int
@@ -73,7 +73,7 @@ func TestPausedQueueCountsWhatItHoldsAndThenRunsIt(t *testing.T) {
 	if queue.Counts["queued"] != 1 || queue.Counts["done"] != 1 || queue.Waiting.Reason != job.ReasonPaused || queue.Circuit.State != "closed" {
 		t.Errorf("the queue is %+v", queue)
 	}
-	server.Do(http.MethodPatch, "/v1/queues/echo", `{"paused":false}`).Want(http.StatusOK)
+	server.Pause("echo", false)
 	server.Await(held.ID, job.Done)
 }
 
@@ -85,7 +85,7 @@ func TestRedriveRetriesOnlyWhatItsFilterSelects(t *testing.T) {
 	}
 	byCodeAndTenant, byCode, byKind := fail("puppet.act", "a", "broken"), fail("puppet.act", "b", "broken"), fail("puppet.other", "b", "jammed")
 	byTenant, last := fail("puppet.act", "a", "jammed"), fail("puppet.act", "c", "jammed")
-	server.Do(http.MethodPatch, "/v1/queues/puppet", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("puppet", true)
 
 	for _, step := range []struct{ filter, id string }{
 		{`{"code":"broken","tenant":"a"}`, byCodeAndTenant}, {`{"code":"broken"}`, byCode}, {`{"kind":"puppet.other"}`, byKind}, {`{"tenant":"a"}`, byTenant}, {``, last},

@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"bytes"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,14 +52,8 @@ func init() {
 func TestDeletingAScheduleSucceedsThoughRedissReplyIsLost(t *testing.T) {
 	t.Parallel()
 	settings := testapp.Settings(t)
-	loser := newReplyLoser(t, settings.RedisURL)
-	settings.RedisURL = loser.url
+	proxy := behindProxy(t, &settings)
 	server := testapp.Start(t, settings)
 	server.Do(http.MethodPut, schedulePath, scheduleFor("", "own")).Want(http.StatusOK)
-	loser.armed.Store(new(func(command []byte) bool { return bytes.Contains(command, []byte("\r\ndelete\r\n")) }))
-	server.Do(http.MethodDelete, schedulePath, nil).Want(http.StatusNoContent)
-	if loser.armed.Load() != nil {
-		t.Error("no reply was lost")
-	}
-	server.Do(http.MethodDelete, schedulePath, nil).Want(http.StatusNotFound)
+	deleteLosingReply(server.Client, proxy, schedulePath, "delete")
 }

@@ -100,7 +100,7 @@ func TestFailuresAreGroupedLargestFirstUntilRedriven(t *testing.T) {
 	}
 	want(group{"llm", "bad_request", 2, latest{newest}}, group{"echo", "dependency_failed", 1, latest{late}})
 
-	server.Do(http.MethodPatch, "/v1/queues/llm", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("llm", true)
 	server.Do(http.MethodPost, "/v1/queues/llm/redrive", nil).Want(http.StatusOK)
 	server.Await(late, job.Queued)
 	want()

@@ -94,9 +94,7 @@ func TestBodyOfUnknownLengthIsCutOffAtTheLimit(t *testing.T) {
 	request, _ := http.NewRequest(http.MethodPost, server.URL+"/v1/jobs", io.MultiReader(strings.NewReader(strings.Repeat(" ", 4<<20+1))))
 	request.Header.Set("Authorization", "Bearer "+server.Key)
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusRequestEntityTooLarge {
 		t.Errorf("status %d", response.StatusCode)
@@ -128,9 +126,7 @@ func TestDeclaredOversizeIsRefusedBeforeTheBodyIsSent(t *testing.T) {
 	server := startKeyed(t, nil)
 	for _, path := range []string{"/v1/jobs", "/v1/files", "/v1/batches", "/v1/graphs", "/llm/submit", "/openai/v1/chat/completions"} {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(server.URL, "http://"))
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		t.Cleanup(func() { conn.Close() })
 		_ = conn.SetDeadline(time.Now().Add(kit.Patience))
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n", path, server.Key, 1<<30)

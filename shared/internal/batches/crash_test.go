@@ -24,7 +24,7 @@ func dieInMidLoad(t *testing.T, id string) {
 	settings.DataDir, settings.Lease = os.Getenv("CRASH_DATA"), crashLease
 	client, lines := kit.Connect(t, settings.RedisURL), "{sluice}:lines:"+id
 	before := client.ZCard(t.Context(), lines).Val()
-	start(t, settings).setPaused("batch", false)
+	start(t, settings).Pause("batch", false)
 	for giveUp := time.Now().Add(kit.Patience); time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
 		if client.ZCard(t.Context(), lines).Val() > before {
 			os.Exit(crashStatus)
@@ -42,8 +42,8 @@ func TestCrashesInMidLoadNeitherLoseNorDoubleALine(t *testing.T) {
 	settings := testapp.SettingsOn(t, kit.StartRedis(t).URL())
 	settings.Lease = crashLease
 	s := start(t, settings)
-	s.setPaused("batch", true)
-	s.setPaused("echo", true)
+	s.Pause("batch", true)
+	s.Pause("echo", true)
 	id := s.submit("", s.upload(strings.ReplaceAll(echoLines(lines), "0}\n", "0}\n\n"))).ID
 	s.Stop()
 
@@ -61,7 +61,7 @@ func TestCrashesInMidLoadNeitherLoseNorDoubleALine(t *testing.T) {
 	settings.Lease = testapp.SettingsOn(t, "").Lease
 	s = start(t, settings)
 	s.awaitCounts(id, queue.Counts{Queued: lines})
-	s.setPaused("echo", false)
+	s.Pause("echo", false)
 	s.wantEchoes(id, lines)
 	var echo struct{ Counts queue.Counts }
 	if s.Do("GET", "/v1/queues/echo", nil).Into(&echo); echo.Counts != (queue.Counts{Done: lines}) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -131,9 +130,7 @@ func (s *sluice) results(id, query string) (results []batches.Result) {
 	s.T.Helper()
 	for line := range strings.Lines(string(s.Do(http.MethodGet, "/v1/batches/"+id+"/results"+query, nil).Want(http.StatusOK).Body)) {
 		var result batches.Result
-		if err := json.Unmarshal([]byte(line), &result); err != nil {
-			s.T.Fatal(err)
-		}
+		kit.Check(s.T, json.Unmarshal([]byte(line), &result))
 		results = append(results, result)
 	}
 	return results
@@ -161,11 +158,6 @@ func (s *sluice) jobsIn(queueName string) []job.Job {
 	return page.Jobs
 }
 
-func (s *sluice) setPaused(queueName string, paused bool) {
-	s.T.Helper()
-	s.Do(http.MethodPatch, "/v1/queues/"+queueName, map[string]bool{"paused": paused}).Want(http.StatusOK)
-}
-
 type callback struct {
 	Type string
 	Data struct {
@@ -177,17 +169,14 @@ type callback struct {
 // listen gives a query with a callback_url, and a function that waits for the next callback.
 func listen(t *testing.T) (query string, next func() callback) {
 	bodies := make(chan []byte, 100)
-	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	receiver := kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		bodies <- body
-	}))
-	t.Cleanup(receiver.Close)
-	return "?callback_url=" + receiver.URL, func() (received callback) {
+	})
+	return "?callback_url=" + receiver, func() (received callback) {
 		t.Helper()
 		kit.Eventually(t, "a callback has come", func() bool { return len(bodies) > 0 })
-		if err := json.Unmarshal(<-bodies, &received); err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, json.Unmarshal(<-bodies, &received))
 		return received
 	}
 }

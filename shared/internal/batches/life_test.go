@@ -56,13 +56,13 @@ func TestABatchDoesNotEndWhileItsLoaderWaitsForRoom(t *testing.T) {
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 150}}
 	s := start(t, settings)
 	query, next := listen(t)
-	s.setPaused("echo", true)
+	s.Pause("echo", true)
 	id := s.submit(query, s.upload(echoLines(260))).ID
 	if found := s.awaitCounts(id, queue.Counts{Queued: 150}); found.State != queue.BatchLoading || found.Loaded != 150 || found.Total != 260 {
 		t.Fatalf("%+v", found)
 	}
 	s.act(id, "retry").Want(http.StatusConflict)
-	s.setPaused("echo", false)
+	s.Pause("echo", false)
 	s.wantEchoes(id, 260)
 	if got := next(); got.Data.Counts.Done != 260 || len(s.jobsIn("webhook")) != 1 {
 		t.Errorf("the first of %d callbacks is %+v", len(s.jobsIn("webhook")), got)
@@ -99,7 +99,7 @@ func TestCancelStopsALoad(t *testing.T) {
 	settings := testapp.Settings(t)
 	settings.File.Queues = map[string]config.Limits{"echo": {MaxBacklog: 10}}
 	s := start(t, settings)
-	s.setPaused("echo", true)
+	s.Pause("echo", true)
 	id := s.submit("", s.upload(echoLines(50))).ID
 	s.awaitCounts(id, queue.Counts{Queued: 10})
 	s.act(id, "cancel").Want(http.StatusOK)
@@ -225,11 +225,11 @@ func TestAJobWaitsForABatchAndMergesItsResults(t *testing.T) {
 func TestACancelledOrRejectedBatchEndsItsDependants(t *testing.T) {
 	t.Parallel()
 	s := start(t, testapp.Settings(t))
-	s.setPaused("batch", true)
+	s.Pause("batch", true)
 	cancelled, rejected := s.submit("", testLines("hold")).ID, s.submit("", s.upload("oops")).ID
 	first := s.Submit(map[string]any{"kind": "echo", "input": 1, "after": []string{cancelled}})
 	second := s.Submit(map[string]any{"kind": "echo", "input": 1, "after": []string{rejected}})
-	s.setPaused("batch", false)
+	s.Pause("batch", false)
 	s.act(cancelled, "cancel").Want(http.StatusOK)
 	if e := s.Await(first.ID, job.Cancelled).Error; e.Code != "dependency_cancelled" {
 		t.Errorf("after a cancelled batch: %+v", e)
@@ -242,11 +242,11 @@ func TestACancelledOrRejectedBatchEndsItsDependants(t *testing.T) {
 func TestAParentOfManyLinesEndsRevivesAndReleasesThemAll(t *testing.T) {
 	t.Parallel()
 	s := start(t, testapp.Settings(t))
-	s.setPaused("test", true)
+	s.Pause("test", true)
 	parent := s.Submit(map[string]any{"kind": "test", "input": "flaky"})
 	id := s.submit("", strings.Repeat(`{"kind":"echo","input":1,"after":["`+parent.ID+"\"]}\n", 700)).ID
 	s.awaitCounts(id, queue.Counts{Queued: 700})
-	s.setPaused("test", false)
+	s.Pause("test", false)
 	s.awaitEnd(id, queue.BatchDone, queue.Counts{Failed: 700})
 	s.mended.Store(true)
 	s.Do(http.MethodPost, "/v1/jobs/"+parent.ID+"/retry", nil).Want(http.StatusOK)

@@ -43,7 +43,7 @@ func startAlone(b *testing.B) (s *sluice, settings config.Settings, stop func())
 	redis := kit.StartRedis(b)
 	settings = withProvider(b, testapp.SettingsOn(b, redis.URL()), config.Limits{})
 	s = start(b, settings)
-	s.setPaused("llm", true)
+	s.Pause("llm", true)
 	return s, settings, func() { s.Stop(); redis.Stop(); slog.SetDefault(logger) }
 }
 

@@ -31,9 +31,7 @@ type slowlog struct {
 func (l *slowlog) during(step string, work func()) {
 	ctx := l.b.Context()
 	// Commands inside a script are logged too, so the threshold keeps the log to the point.
-	if err := l.client.Do(ctx, "CONFIG", "SET", "slowlog-log-slower-than", 500, "slowlog-max-len", 1_000_000).Err(); err != nil {
-		l.b.Fatal(err)
-	}
+	kit.Check(l.b, l.client.Do(ctx, "CONFIG", "SET", "slowlog-log-slower-than", 500, "slowlog-max-len", 1_000_000).Err())
 	l.client.Do(ctx, "SLOWLOG", "RESET")
 	work()
 	entries, err := l.client.SlowLogGet(ctx, -1).Result()
@@ -78,15 +76,15 @@ func withInputs(b *testing.B, scenario func(s *sluice, log *slowlog, input strin
 // BenchmarkScriptsWhenAParentEnds has the parent of 10,000 jobs fail, be retried and succeed.
 func BenchmarkScriptsWhenAParentEnds(b *testing.B) {
 	withInputs(b, func(s *sluice, log *slowlog, input string) {
-		s.setPaused("test", true)
+		s.Pause("test", true)
 		parent := s.Submit(map[string]any{"kind": "test", "input": "flaky"}).ID
 		line := `{"kind":"echo","input":"` + input + `","after":["` + parent + "\"]}\n"
 		id := s.load(s.upload(strings.Repeat(line, dependants)), dependants, nap)
 		log.during("fail", func() {
-			s.setPaused("test", false)
+			s.Pause("test", false)
 			s.awaitCounts(id, queue.Counts{Failed: dependants})
 		})
-		s.setPaused("test", true)
+		s.Pause("test", true)
 		s.mended.Store(true)
 		log.during("revive", func() {
 			s.Do(http.MethodPost, "/v1/jobs/"+parent+"/retry", nil).Want(http.StatusOK)
@@ -94,7 +92,7 @@ func BenchmarkScriptsWhenAParentEnds(b *testing.B) {
 		})
 		// The dependants run as they are released, so this step has every other script in it too.
 		log.during("release", func() {
-			s.setPaused("test", false)
+			s.Pause("test", false)
 			s.awaitCounts(id, queue.Counts{Done: dependants})
 		})
 	})
@@ -107,13 +105,13 @@ func BenchmarkScriptsWhenABatchIsCancelled(b *testing.B) {
 		if len(input) > 1000 {
 			lines /= 10
 		}
-		s.setPaused("echo", true)
+		s.Pause("echo", true)
 		file := s.upload(strings.Repeat(`{"kind":"echo","input":"`+input+"\"}\n", lines))
 		var id string
 		log.during("load", func() { id = s.load(file, lines, nap) })
 		log.during("cancel", func() {
 			s.act(id, "cancel").Want(http.StatusOK)
-			s.setPaused("echo", false)
+			s.Pause("echo", false)
 			s.awaitCounts(id, queue.Counts{Cancelled: lines})
 		})
 	})

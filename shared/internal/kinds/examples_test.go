@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -41,7 +42,7 @@ var examples = map[string]struct {
 
 func TestDocumentedExampleGoesFromSubmitToResult(t *testing.T) {
 	t.Setenv("SHOP_AUTHORIZATION", "Bearer shop-token")
-	t.Setenv("SLACK_WEBHOOK_URL", serve(t, http.NotFound))
+	t.Setenv("SLACK_WEBHOOK_URL", kit.Serve(t, http.NotFound))
 	t.Setenv("OPENAI_API_KEY", "provider-key")
 	for kind, example := range examples {
 		t.Run(kind, func(t *testing.T) { example.test(t, kit.ExampleRequest(t, example.page, kind)) })
@@ -60,9 +61,9 @@ func TestEveryBuiltInKindHasAnExample(t *testing.T) {
 func TestBadSourceFailsItsJobOnceWithTheCause(t *testing.T) {
 	server, whole := start(t, config.File{}), photo(t)
 	for source, code := range map[string]string{
-		serve(t, http.NotFound):                        "source_not_found",
-		serveFile(t, whole[:len(whole)/2]):             "invalid_image",
-		upload(server, "image/png", "<html>Hi</html>"): "unsupported_image",
+		kit.Serve(t, http.NotFound):                                   "source_not_found",
+		serveFile(t, whole[:len(whole)/2]):                            "invalid_image",
+		server.Upload("<html>Hi</html>", "Content-Type", "image/png"): "unsupported_image",
 	} {
 		request := replace(t, kit.ExampleRequest(t, "kinds-media.md", "image.thumbnail"), "https://example.com/photo.jpg", source)
 		if failed := server.Await(server.Submit(request).ID, job.Failed); failed.Error.Code != code || len(failed.Attempts) != 1 {
@@ -89,9 +90,7 @@ func photo(t *testing.T) []byte {
 	grey := image.NewGray(image.Rect(0, 0, 800, 600))
 	grey.Pix = bytes.Repeat([]byte{128}, len(grey.Pix))
 	var file bytes.Buffer
-	if err := jpeg.Encode(&file, grey, nil); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, jpeg.Encode(&file, grey, nil))
 	return file.Bytes()
 }
 
@@ -100,9 +99,7 @@ func drawFromPhoto(t *testing.T, request string, size image.Point) {
 	var result madeFile
 	finish(start(t, config.File{}), replace(t, request, "https://example.com/photo.jpg", serveFile(t, photo(t))), &result)
 	made, err := jpeg.Decode(bytes.NewReader(download(t, result.File, "image/jpeg")))
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	if red, _, _, _ := made.At(20, 20).RGBA(); made.Bounds().Size() != size || image.Pt(result.Width, result.Height) != size || red>>8 < 124 || red>>8 > 132 {
 		t.Errorf("the result is %+v, and its file %v with a corner of %v", result, made.Bounds(), made.At(20, 20))
 	}
@@ -123,9 +120,7 @@ func clipIsTranscoded(t *testing.T, request string) {
 		t.Fatalf("%v: %s", err, log)
 	}
 	clip, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	var result madeFile
 	finish(start(t, config.File{}), replace(t, request, "https://example.com/clip.mov", serveFile(t, clip)), &result)
 
@@ -164,7 +159,7 @@ func textsAreEmbedded(t *testing.T, request string) {
 
 func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "provider-key")
-	local := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusPaymentRequired) })
+	local := kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusPaymentRequired) })
 	paid, calls := record(t, `{"choices":[{"message":{"content":"Hills."},"finish_reason":"stop"}]}`)
 	text := replace(t, replace(t, kit.Blocks(kit.Read("docs/llm.md"), "yaml")[0], "http://vllm.internal:8000", local), "https://api.openai.com", paid)
 	var result struct{ Provider, Model string }
@@ -202,12 +197,12 @@ func endpointIsCalled(t *testing.T, request string) {
 }
 
 func mailArrivesWithItsAttachment(t *testing.T, request string) {
-	port, inbox := serveMail(t)
-	server := start(t, readConfig(t, replace(t, messagingConfig(t, "email"), "1025", port)))
+	port, inbox := kit.ServeMail(t)
+	server := start(t, readConfig(t, replace(t, messagingConfig(t, "email"), "1025", strconv.Itoa(port))))
 	var result struct {
 		MessageID string `json:"message_id"`
 	}
-	id := finish(server, replace(t, request, documentedUpload, upload(server, "application/pdf", "%PDF-1.7\n")), &result)
+	id := finish(server, replace(t, request, documentedUpload, server.Upload("%PDF-1.7\n", "Content-Type", "application/pdf")), &result)
 	const attachment = "JVBERi0xLjcK" // The upload in base64.
 	if mail := <-inbox; result.MessageID != "<"+id+"@example.com>" || !strings.Contains(mail, result.MessageID) || !strings.Contains(mail, attachment) {
 		t.Errorf("the result is %+v, and the mail:\n%s", result, mail)
@@ -234,7 +229,7 @@ except Exception as error:
 		_, _ = w.Write(reply)
 	})
 	server := start(t, readConfig(t, messagingConfig(t, "functions")))
-	request = replace(t, request, documentedUpload, upload(server, "text/csv", kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[0]))
+	request = replace(t, request, documentedUpload, server.Upload(kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[0], "Content-Type", "text/csv"))
 
 	var result struct {
 		job.File

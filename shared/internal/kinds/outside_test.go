@@ -4,16 +4,11 @@ import (
 	"encoding/json"
 	"io"
 	"io/fs"
-	"net"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/emersion/go-smtp"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
@@ -64,22 +59,9 @@ func squeeze(text string) string { return strings.Join(strings.Fields(text), "")
 
 func readConfig(t *testing.T, text string) config.File {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "sluice.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	file, err := config.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	file, err := config.ReadFile(kit.TempFile(t, "sluice.yaml", text))
+	kit.Check(t, err)
 	return file
-}
-
-func upload(client kit.Client, contentType, content string) string {
-	client.T.Helper()
-	var file struct{ Source string }
-	client.Do(http.MethodPost, "/v1/files", content, "Content-Type", contentType).Want(http.StatusCreated).Into(&file)
-	return file.Source
 }
 
 // finish runs a job to its result, and gives its id.
@@ -102,14 +84,8 @@ func download(t *testing.T, file job.File, contentType string) []byte {
 	return got.Body
 }
 
-func serve(t *testing.T, handler http.HandlerFunc) string {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return server.URL
-}
-
 func serveFile(t *testing.T, content []byte) string {
-	return serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
+	return kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) })
 }
 
 type call struct {
@@ -119,36 +95,9 @@ type call struct {
 
 func record(t *testing.T, reply string) (url string, calls chan call) {
 	calls = make(chan call, 10)
-	return serve(t, func(w http.ResponseWriter, r *http.Request) {
+	return kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		calls <- call{r.Method + " " + r.RequestURI, string(body), r.Header}
 		_, _ = io.WriteString(w, reply)
 	}), calls
-}
-
-// mailbox is an SMTP session that accepts any message.
-type mailbox chan string
-
-func (mailbox) Reset()                               {}
-func (mailbox) Logout() error                        { return nil }
-func (mailbox) Mail(string, *smtp.MailOptions) error { return nil }
-func (mailbox) Rcpt(string, *smtp.RcptOptions) error { return nil }
-
-func (m mailbox) Data(r io.Reader) error {
-	message, err := io.ReadAll(r)
-	m <- string(message)
-	return err
-}
-
-func serveMail(t *testing.T) (port string, inbox mailbox) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	inbox = make(mailbox, 10)
-	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return inbox, nil }))
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { server.Close() })
-	_, port, _ = net.SplitHostPort(listener.Addr().String())
-	return port, inbox
 }

@@ -9,7 +9,6 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -73,7 +72,7 @@ func (l *logs) await(t *testing.T, want logLine) {
 // Its address also takes callbacks. traces gets each path's traceparent.
 func startWithParrot(t *testing.T, kinds ...job.Definition) (server *testapp.Server, parrotURL string, traces *sync.Map) {
 	traces = &sync.Map{}
-	parrot := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	parrot := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		traces.Store(r.URL.Path, r.Header.Get("Traceparent"))
 		request, _ := io.ReadAll(r.Body)
 		quoted, _ := json.Marshal(string(request))
@@ -84,13 +83,12 @@ func startWithParrot(t *testing.T, kinds ...job.Definition) (server *testapp.Ser
 			return
 		}
 		fmt.Fprintf(w, `{"choices":[{"index":0,"message":{"role":"assistant","content":%s},"finish_reason":"stop"}]}`, quoted)
-	}))
-	t.Cleanup(parrot.Close)
+	})
 	t.Setenv("PARROT_KEY", "provider-key-"+private)
 	settings := testapp.Settings(t)
 	settings.AdminKey = "the-admin-key-" + private
-	settings.File.Providers = map[string]config.Provider{"llm": {URL: parrot.URL + "/v1", APIKeyEnv: "PARROT_KEY"}}
-	return testapp.Start(t, settings, kinds...), parrot.URL, traces
+	settings.File.Providers = map[string]config.Provider{"llm": {URL: parrot + "/v1", APIKeyEnv: "PARROT_KEY"}}
+	return testapp.Start(t, settings, kinds...), parrot, traces
 }
 
 func chat(model string) map[string]any {

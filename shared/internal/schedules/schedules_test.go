@@ -63,9 +63,7 @@ func makeDue(t *testing.T, settings config.Settings, name string, since time.Tim
 	t.Helper()
 	client := kit.Connect(t, settings.RedisURL)
 	due := redis.Z{Score: float64(since.UnixMilli()), Member: schedules.Key(store.AnyTenant, name)}
-	if err := client.ZAddXX(t.Context(), "{sluice}:schedules", due).Err(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, client.ZAddXX(t.Context(), "{sluice}:schedules", due).Err())
 }
 
 func tick(t *testing.T, settings config.Settings, c kit.Client, name string) schedule {
@@ -266,7 +264,7 @@ func TestTheDocumentedScheduleIsDueAtItsLocalTime(t *testing.T) {
 	page := kit.Read("docs/schedules.md")
 	c := testapp.Start(t, testapp.Settings(t)).Client
 	// Should the test run at that very time, the job must not call out.
-	c.Do(http.MethodPatch, "/v1/queues/http", `{"paused":true}`).Want(http.StatusOK)
+	c.Pause("http", true)
 	stored := put(c, "nightly-report", regexp.MustCompile("(?s)```json\n{(.*?)}\n```").FindStringSubmatch(page)[1])
 	if stored.NextAt.UTC().Format(time.TimeOnly) != "17:30:00" || time.Until(stored.NextAt) > 24*time.Hour {
 		t.Errorf("it is due at %s", stored.NextAt)

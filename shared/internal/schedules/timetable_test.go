@@ -4,14 +4,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func mustParse(t *testing.T, expression, zone string) timetable {
 	t.Helper()
 	times, err := parseTimetable(expression, zone)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return times
 }
 
@@ -40,9 +40,7 @@ func TestTicksFallWhereTheDocsSay(t *testing.T) {
 	} {
 		timetable, times := mustParse(t, c.cron, c.zone), strings.Fields(c.times)
 		at, err := time.Parse(layout, times[0])
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		for _, want := range times[1:] {
 			if at = timetable.next(at); at.In(timetable.zone).Format(layout) != want {
 				t.Errorf("%s: got %s, want %s", c.name, at.In(timetable.zone), want)

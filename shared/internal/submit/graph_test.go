@@ -1,7 +1,6 @@
 package submit_test
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -10,14 +9,11 @@ import (
 	"maps"
 	"mime"
 	"mime/multipart"
-	"net"
 	"net/http"
 	"net/mail"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/emersion/go-smtp"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
@@ -65,48 +61,23 @@ func TestTheDocumentedGraphSummarisesChunksThenMerges(t *testing.T) {
 	}
 }
 
-// mailbox is an SMTP session that passes on each message.
-type mailbox chan []byte
-
-func (mailbox) Reset()                               {}
-func (mailbox) Logout() error                        { return nil }
-func (mailbox) Mail(string, *smtp.MailOptions) error { return nil }
-func (mailbox) Rcpt(string, *smtp.RcptOptions) error { return nil }
-
-func (m mailbox) Data(r io.Reader) error {
-	message, err := io.ReadAll(r)
-	m <- message
-	return err
-}
-
 func TestTheDocumentedGraphComposesAPosterThenMailsIt(t *testing.T) {
 	t.Parallel()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	inbox := make(mailbox, 10)
-	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return inbox, nil }))
-	go func() { _ = server.Serve(listener) }()
-	defer server.Close()
+	port, inbox := kit.ServeMail(t)
 	settings := testapp.Settings(t)
 	settings.File.Email = config.Email{
-		Senders: []string{"@example.com"}, SMTP: config.SMTP{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).Port, TLS: "none"},
+		Senders: []string{"@example.com"}, SMTP: config.SMTP{Host: "127.0.0.1", Port: port, TLS: "none"},
 	}
 	c := testapp.Start(t, settings).Client
 
 	c.Await(postGraph(c, http.StatusAccepted, documentedGraph(t, "Compose a poster, then mail it"))["mail"], job.Done)
-	message, err := mail.ReadMessage(bytes.NewReader(<-inbox))
-	if err != nil {
-		t.Fatal(err)
-	}
+	message, err := mail.ReadMessage(strings.NewReader(<-inbox))
+	kit.Check(t, err)
 	_, parameters, _ := mime.ParseMediaType(message.Header.Get("Content-Type"))
 	parts := multipart.NewReader(message.Body, parameters["boundary"])
 	nextPart := func() io.Reader {
 		part, err := parts.NextPart()
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		return part
 	}
 	text, _ := io.ReadAll(nextPart())

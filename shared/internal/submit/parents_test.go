@@ -38,14 +38,14 @@ func TestAFailureEndsTheDependantsAndARetryRevivesThem(t *testing.T) {
 		}
 		return "mended", nil
 	}}).Client
-	c.Do(http.MethodPatch, "/v1/queues/flaky", `{"paused":true}`).Want(http.StatusOK)
+	c.Pause("flaky", true)
 	parent := c.Submit(map[string]any{"kind": "flaky", "input": 1}).ID
 	otherParent := c.Submit(map[string]any{"kind": "flaky", "input": 2}).ID
 	child := echoAfter(c, map[string]string{"$result": parent}, parent)
 	grandchild := echoAfter(c, map[string]string{"$result": child}, child)
 	ofBoth, unwanted := echoAfter(c, 1, parent, otherParent), echoAfter(c, 1, parent)
 	actOnJob(c, unwanted, "cancel").Want(http.StatusOK)
-	c.Do(http.MethodPatch, "/v1/queues/flaky", `{"paused":false}`).Want(http.StatusOK)
+	c.Pause("flaky", false)
 
 	wantEnded(c, child, job.Failed, "dependency_failed", parent+" failed with broken")
 	wantEnded(c, grandchild, job.Failed, "dependency_failed", child+" failed with dependency_failed")

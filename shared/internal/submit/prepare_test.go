@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
@@ -45,31 +46,23 @@ func newService(t *testing.T) *Service {
 	own := printKind
 	own.Name = "own.work"
 	catalog, err := NewCatalog(append(llm.Kinds(testFile, &secret.Resolver{}), echo.Kind, printKind), []job.Definition{own})
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	queues, err := catalog.Queues(testFile)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return New(queue.New(nil, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
 }
 
 func prepare(t *testing.T, caller Caller, text string) (queue.NewJob, error) {
 	t.Helper()
 	var request job.Request
-	if err := json.Unmarshal([]byte(text), &request); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal([]byte(text), &request))
 	return newService(t).Prepare(caller, request)
 }
 
 func mustPrepare(t *testing.T, text string) queue.NewJob {
 	t.Helper()
 	j, err := prepare(t, Caller{}, text)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return j
 }
 
@@ -178,9 +171,7 @@ func TestFileBesideAReferenceOfAnotherTypeIsStillPinned(t *testing.T) {
 
 func TestEveryQueueHasAFiniteConcurrency(t *testing.T) {
 	queues, err := newService(t).Kinds.Queues(testFile)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	want := map[string]int{"echo": 100, "print": 8, "own": 8, "slow": 2, "near": 32, "far": 32}
 	for _, config := range queues {
 		if config.Concurrency != want[config.Name] {

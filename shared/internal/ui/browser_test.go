@@ -106,9 +106,7 @@ func (b *tab) gatewayTo(address string) http.Handler {
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	if err := chromedp.Do(b.ctx, steps...); err != nil {
-		b.t.Fatal(err)
-	}
+	kit.Check(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 // script fills in JavaScript's %s with quoted texts.

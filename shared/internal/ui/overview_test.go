@@ -90,7 +90,7 @@ func startBusy(t *testing.T) *testapp.Server {
 	seedAnHour(t, settings)
 
 	server := testapp.Start(t, settings)
-	server.Do(http.MethodPatch, "/v1/queues/email", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("email", true)
 	for tenant, lines := range map[string]string{
 		"acme": chatLines("smart", "acme", 240), "northwind": chatLines("smart", "northwind", 96), "globex": chatLines("fast", "globex", 41),
 	} {

@@ -18,14 +18,14 @@ func TestOutageOfAThousandJobsSendsAFewAlertsThatCountThemAll(t *testing.T) {
 	settings.AllowNets, settings.File.Alerts = nil, config.Alerts{URL: hook.url, Every: job.Duration(every)}
 	servers := []*testapp.Server{testapp.Start(t, settings, new(worker).kind()), testapp.Start(t, settings, new(worker).kind())}
 	client := servers[0].Client
-	client.Do(http.MethodPatch, "/v1/queues/test", `{"paused":true}`).Want(http.StatusOK)
+	client.Pause("test", true)
 	for i := range jobs {
 		if _, err := servers[i%2].App.Submit(t.Context(), do("fail", "")); err != nil {
 			t.Fatal(err)
 		}
 	}
 	post(client, client.Submit(do("succeed", "")).ID, "cancel")
-	client.Do(http.MethodPatch, "/v1/queues/test", `{"paused":false}`).Want(http.StatusOK)
+	client.Pause("test", false)
 
 	var last time.Time
 	// The last one fails once the others have been reported.

@@ -116,7 +116,7 @@ func TestRetriedJobSendsANewMessageAndItsOldOneStaysTrue(t *testing.T) {
 	t.Parallel()
 	hook := newReceiver(t, nil)
 	server, _ := start(t)
-	server.Do(http.MethodPatch, "/v1/queues/webhook", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("webhook", true)
 	id := server.Await(server.Submit(do("fail first", hook.url)).ID, job.Failed).ID
 	post(server.Client, id, "retry")
 	server.Await(id, job.Done)
@@ -154,9 +154,7 @@ func TestMessageLinksToTheJobsFileAndLeavesOutALargeResult(t *testing.T) {
 	server, _ := start(t)
 	server.Submit(do("save", hook.url))
 	var file job.File
-	if err := json.Unmarshal(hook.next(server.Client).Data.Result, &file); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(hook.next(server.Client).Data.Result, &file))
 	if got := (kit.Client{T: t}).Do(http.MethodGet, file.URL, nil).Want(http.StatusOK); string(got.Body) != "saved" {
 		t.Errorf("the link gave %q", got.Body)
 	}
@@ -275,7 +273,7 @@ func TestDeletingErasesUnsentMessagesAndSendsNone(t *testing.T) {
 	t.Parallel()
 	hook := newReceiver(t, nil)
 	server, _ := start(t)
-	server.Do(http.MethodPatch, "/v1/queues/webhook", `{"paused":true}`).Want(http.StatusOK)
+	server.Pause("webhook", true)
 	for tenant, deleteTenant := range map[string]bool{"stays": false, "goes": true} {
 		for order, state := range map[string]job.State{"succeed": job.Done, "hang": job.Running} {
 			request := do(order, hook.url)
@@ -295,7 +293,7 @@ func TestDeletingErasesUnsentMessagesAndSendsNone(t *testing.T) {
 			}
 		}
 	}
-	server.Do(http.MethodPatch, "/v1/queues/webhook", `{"paused":false}`).Want(http.StatusOK)
+	server.Pause("webhook", false)
 	hook.wantNoMore(server.Client)
 }
 

@@ -32,7 +32,7 @@ func TestJobThatNeverRanSendsOneMessage(t *testing.T) {
 	hook := newReceiver(t, nil)
 	server, _ := start(t)
 	for _, queue := range []string{"test", "image"} {
-		server.Do(http.MethodPatch, "/v1/queues/"+queue, `{"paused":true}`).Want(http.StatusOK)
+		server.Pause(queue, true)
 	}
 	late := do("succeed", hook.url)
 	late.Deadline = job.Duration(time.Second)
@@ -54,9 +54,8 @@ func TestCancelledAndRejectedBatchesSendOneMessageEach(t *testing.T) {
 	kit.Eventually(t, "a line runs", func() bool { return work.runs.Load() > 0 })
 	server.Do(http.MethodPost, "/v1/batches/"+cancelled.ID+"/cancel", nil).Want(http.StatusOK)
 
-	var file struct{ Source string }
-	server.Do(http.MethodPost, "/v1/files", line+"not JSON\n").Want(http.StatusCreated).Into(&file)
-	server.Do(http.MethodPost, "/v1/batches", map[string]string{"source": file.Source, "callback_url": hook.url}).Want(http.StatusAccepted).Into(&rejected)
+	source := server.Upload(line + "not JSON\n")
+	server.Do(http.MethodPost, "/v1/batches", map[string]string{"source": source, "callback_url": hook.url}).Want(http.StatusAccepted).Into(&rejected)
 
 	hook.wantEndings(server.Client, map[string]string{cancelled.ID: "batch.cancelled cancelled", rejected.ID: "batch.rejected invalid_line"})
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -47,15 +46,14 @@ func (m received) id() string { return m.header.Get("Webhook-Id") }
 // newReceiver answers 200, unless answer is given.
 func newReceiver(t *testing.T, answer http.HandlerFunc) *receiver {
 	r := &receiver{t: t, messages: make(chan received, 2000)}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	server := kit.Serve(t, func(w http.ResponseWriter, request *http.Request) {
 		body, _ := io.ReadAll(request.Body)
 		r.messages <- received{at: time.Now(), header: request.Header, body: body}
 		if answer != nil {
 			answer(w, request)
 		}
-	}))
-	t.Cleanup(server.Close)
-	r.url = server.URL + "/hook"
+	})
+	r.url = server + "/hook"
 	return r
 }
 
@@ -80,9 +78,7 @@ func verify(client kit.Client, m received) error {
 	var given struct{ Secret string }
 	client.Do(http.MethodGet, "/v1/webhook-secret", nil).Want(http.StatusOK).Into(&given)
 	verifier, err := standardwebhooks.NewWebhook(given.Secret)
-	if err != nil {
-		client.T.Fatal(err)
-	}
+	kit.Check(client.T, err)
 	return verifier.Verify(m.body, m.header)
 }
 

@@ -236,17 +236,13 @@ func TestOnlyTheSuccessfulAttemptsFileIsKept(t *testing.T) {
 		return file, err
 	}))
 	var file job.File
-	if err := json.Unmarshal(server.Await(server.Submit(testJob(nil)).ID, job.Done).Result, &file); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(server.Await(server.Submit(testJob(nil)).ID, job.Done).Result, &file))
 	kit.Eventually(t, "one attempt's folder is left", func() bool {
 		folders, _ := filepath.Glob(filepath.Join(settings.DataDir, "*", "*", "*"))
 		return len(folders) == 1
 	})
 	response, err := http.Get(file.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	defer response.Body.Close()
 	if content, _ := io.ReadAll(response.Body); string(content) != "xxx" || file.Bytes != 3 {
 		t.Errorf("the file is %q, said to be %d bytes", content, file.Bytes)

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 // Action is what becomes of a command or a reply.
@@ -64,9 +66,7 @@ func Start(upstream string) (*Proxy, error) {
 func ForTest(t testing.TB, upstream string) *Proxy {
 	t.Helper()
 	p, err := Start(upstream)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	t.Cleanup(p.Close)
 	return p
 }

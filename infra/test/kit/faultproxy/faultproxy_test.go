@@ -22,9 +22,7 @@ func TestDroppedReplyFollowsAScriptThatRanOnce(t *testing.T) {
 	const source = "return redis.call('INCR', 'n')"
 	script := redis.NewScript(source)
 	// Loaded behind the proxy's back, so it has to learn the source.
-	if err := script.Load(t.Context(), connect(t, server.Addr())).Err(); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, script.Load(t.Context(), connect(t, server.Addr())).Err())
 	client := connect(t, proxy.Addr())
 	dropped := proxy.DropReply(func(c Command) bool { return c.Script == source })
 	if err := script.Run(t.Context(), client, nil).Err(); err == nil {

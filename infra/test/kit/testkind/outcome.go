@@ -2,6 +2,7 @@ package testkind
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/sluiceq/sluice/shared/job"
@@ -32,6 +33,18 @@ func Want(t testing.TB, err error, outcome string) {
 	t.Helper()
 	if got := Outcome(err); got != outcome {
 		t.Fatalf("outcome is %q (%v), want %q", got, err, outcome)
+	}
+}
+
+// WantPermanent fails the test unless err ends its job with code, and names each cause.
+func WantPermanent(t testing.TB, err error, code string, causes ...string) {
+	t.Helper()
+	Want(t, err, code+" permanent")
+	coded, _ := errors.AsType[*job.Error](err)
+	for _, cause := range causes {
+		if !strings.Contains(coded.Message, cause) {
+			t.Errorf("%q does not say %q", coded.Message, cause)
+		}
 	}
 }
 

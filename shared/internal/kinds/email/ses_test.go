@@ -31,9 +31,7 @@ func TestSESGetsTheRawMessageAndItsRecipients(t *testing.T) {
 		Destination map[string][]string
 		Content     struct{ Raw struct{ Data []byte } }
 	}
-	if err := json.Unmarshal(<-requests, &got); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, json.Unmarshal(<-requests, &got))
 	headers, _ := read(got.Content.Raw.Data)
 	if result != `{"message_id":"ses-1"}` || headers["Subject"] != "안녕" || bytes.Contains(got.Content.Raw.Data, []byte("hush")) ||
 		fmt.Sprint(got.Destination) != "map[BccAddresses:[hush@example.org] ToAddresses:[zoe@example.org]]" {

@@ -23,7 +23,7 @@ func shopAt(t *testing.T, url string) config.Endpoint {
 }
 
 func TestDocumentedExampleCallsTheEndpoint(t *testing.T) {
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "Bearer "+token {
 			mirror(w, r)
 		}
@@ -36,7 +36,7 @@ func TestDocumentedExampleCallsTheEndpoint(t *testing.T) {
 
 func TestPathGoesUnderTheEndpoint(t *testing.T) {
 	t.Parallel()
-	url := serve(t, mirror)
+	url := kit.Serve(t, mirror)
 	for _, c := range []struct{ base, path, want string }{
 		{"/api", "", "/api"},
 		{"/api/", "/a/", "/api/a/"},
@@ -56,7 +56,7 @@ var escapes = []string{"..", "/a/../..", "/%2e%2E/a", "/a%2f..%2f..", "/..;/a", 
 
 func TestPathCannotLeaveTheEndpoint(t *testing.T) {
 	t.Parallel()
-	kind := withShop(config.Endpoint{URL: serve(t, mirror) + "/api?account=1"})
+	kind := withShop(config.Endpoint{URL: kit.Serve(t, mirror) + "/api?account=1"})
 	for _, escape := range escapes {
 		testkind.WantInvalid(t, kind, fmt.Sprintf(`{"endpoint": "shop", "path": %q}`, escape), "path")
 	}
@@ -82,7 +82,7 @@ func FuzzPath(f *testing.F) {
 }
 
 func TestSecretsStayOutOfResultsAndErrors(t *testing.T) {
-	base := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	base := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		quoted := fmt.Sprint(r.Header["Authorization"], r.RequestURI, " ", path.Base(r.URL.Path), " ", url.QueryEscape(token), " ", strings.ReplaceAll(token, "/", `\/`))
 		w.Header().Set("X-Echo", quoted)
 		w.Header().Set("Set-Cookie", "session=hush")
@@ -105,8 +105,8 @@ func TestSecretsStayOutOfResultsAndErrors(t *testing.T) {
 }
 
 func TestEndpointsRedirectIsNotFollowed(t *testing.T) {
-	elsewhere := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the secret header went elsewhere") })
-	url := serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
+	elsewhere := kit.Serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the secret header went elsewhere") })
+	url := kit.Serve(t, http.RedirectHandler(elsewhere, http.StatusTemporaryRedirect).ServeHTTP)
 	_, err := run(t.Context(), withShop(shopAt(t, url)), `{"endpoint": "shop"}`)
 	testkind.Want(t, err, "bad_redirect permanent")
 }

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
@@ -21,12 +21,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func serve(t *testing.T, handler http.HandlerFunc) string {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return server.URL
-}
 
 // mirror answers with the request on one line.
 func mirror(w http.ResponseWriter, r *http.Request) {
@@ -58,7 +52,7 @@ func get(ctx context.Context, url string) (output, error) {
 
 func TestMethodAndTypeFollowTheBody(t *testing.T) {
 	t.Parallel()
-	url := serve(t, mirror)
+	url := kit.Serve(t, mirror)
 	for fields, want := range map[string]string{
 		`"body": null`:                          "GET /|ID||",
 		`"body": {"n":12345678901234567890}`:    `POST /|ID|application/json|{"n":12345678901234567890}`,
@@ -100,7 +94,7 @@ func TestBadInputIsRefusedAtSubmit(t *testing.T) {
 
 func TestStatusDecidesWhatFollows(t *testing.T) {
 	t.Parallel()
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		status, _ := strconv.Atoi(r.URL.Path[1:])
 		w.Header().Set("Retry-After", "7")
 		http.Error(w, "the\nreason", status)
@@ -123,7 +117,7 @@ func TestStatusDecidesWhatFollows(t *testing.T) {
 
 func TestRedirectNeverDropsTheBodySilently(t *testing.T) {
 	t.Parallel()
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if status, err := strconv.Atoi(r.URL.Path[1:]); err == nil {
 			http.Redirect(w, r, "/"+r.URL.RawQuery, status)
 		} else if r.URL.Path == "/down" {
@@ -147,7 +141,7 @@ func TestRedirectNeverDropsTheBodySilently(t *testing.T) {
 
 func TestReplyIsCappedAndKeepsItsBytes(t *testing.T) {
 	t.Parallel()
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/cut" {
 			w.Header().Set("Content-Length", "100")
 		}
@@ -166,7 +160,7 @@ func TestReplyIsCappedAndKeepsItsBytes(t *testing.T) {
 func TestCancelStopsTheCall(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := get(ctx, serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	_, err := get(ctx, kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		cancel()
 		<-r.Context().Done()
 	}))

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -93,7 +94,7 @@ func phonePhoto(t testing.TB) []byte {
 // with one thread of work. A ratio under 1 means that Sluice is the faster.
 func BenchmarkThumbnailBesideImageMagick(b *testing.B) {
 	program, path, photo := needImageMagick(b), filepath.Join(b.TempDir(), "photo.jpg"), phonePhoto(b)
-	writeFile(b, path, photo)
+	kit.Write(b, path, photo)
 	var ours, theirs cost
 	for b.Loop() {
 		ours.add(b, child("thumbnail", `{"image":"photo","width":400,"height":400}`, path))
@@ -140,7 +141,7 @@ func BenchmarkLargestJobsFitTheWorker(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			path, file := filepath.Join(b.TempDir(), "photo"), encode()
-			writeFile(b, path, append(file, make([]byte, maxImageBytes-len(file))...))
+			kit.Write(b, path, append(file, make([]byte, maxImageBytes-len(file))...))
 			var ours cost
 			for b.Loop() {
 				ours.add(b, child("compose", input, path))

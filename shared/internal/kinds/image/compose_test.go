@@ -48,17 +48,10 @@ func nanum(t *testing.T, name string) []byte {
 	return found
 }
 
-func writeFile(t testing.TB, path string, content []byte) {
-	t.Helper()
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func korean(t *testing.T) job.Definition {
 	t.Helper()
 	dir := t.TempDir()
-	writeFile(t, filepath.Join(dir, "gothic.ttf"), nanum(t, "NanumGothic.ttf"))
+	kit.Write(t, filepath.Join(dir, "gothic.ttf"), nanum(t, "NanumGothic.ttf"))
 	return composeWith(typeset.NewLibrary("", []string{dir}))
 }
 
@@ -72,9 +65,7 @@ func text(content, fields string) string {
 func drawn(t *testing.T, kind job.Definition, layers string, sources files) *image.NRGBA {
 	t.Helper()
 	made, _, err := attempt(t, kind, poster(layers), sources)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return made
 }
 
@@ -111,7 +102,7 @@ func TestDocumentedPosterRuns(t *testing.T) {
 		t.Fatalf("got a %s: %v", format, err)
 	}
 	if *updatePoster {
-		writeFile(t, "../../../../docs/images/poster.jpg", run.Saved)
+		kit.Write(t, "../../../../docs/images/poster.jpg", run.Saved)
 	}
 }
 
@@ -141,9 +132,7 @@ func TestLayersBlendInOrder(t *testing.T) {
 	input := `{"width":400,"height":200,"background":"transparent","layers":[{"image":"red"},{"image":"half","opacity":0.5},` +
 		text("█", `,"x":300,"color":"#00f","opacity":0.5`) + `]}`
 	made, _, err := attempt(t, bare, input, sources)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	wantColor(t, made, 50, 50, color.NRGBA{120, 20, 120, 255})
 	wantColor(t, made, 150, 50, red)
 	wantColor(t, made, 250, 50, transparent)
@@ -229,7 +218,7 @@ func TestBoldFallsBackOnTheSameFamilyAsRegular(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
 	for _, name := range []string{"NanumGothic.ttf", "NanumGothicBold.ttf", "NanumSquareR.ttf", "NanumSquareB.ttf"} {
-		writeFile(t, filepath.Join(dir, name), nanum(t, name))
+		kit.Write(t, filepath.Join(dir, name), nanum(t, name))
 	}
 	kind := composeWith(typeset.NewLibrary("", []string{dir}))
 	for file, fields := range map[string]string{"NanumGothic.ttf": "", "NanumGothicBold.ttf": `,"bold":true`} {
@@ -240,10 +229,10 @@ func TestBoldFallsBackOnTheSameFamilyAsRegular(t *testing.T) {
 func TestFontComesFromTheFolderOrAnUpload(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	writeFile(t, filepath.Join(dir, "broken.ttf"), []byte("not a font"))
+	kit.Write(t, filepath.Join(dir, "broken.ttf"), []byte("not a font"))
 	kind := composeWith(typeset.NewLibrary(dir, nil))
 	regular := drawn(t, kind, text("iiii", ""), nil)
-	writeFile(t, filepath.Join(dir, "Mono.TTF"), gomono.TTF)
+	kit.Write(t, filepath.Join(dir, "Mono.TTF"), gomono.TTF)
 	uploaded := drawn(t, bare, text("iiii", `,"font":"sluice://files/mono"`), files{"sluice://files/mono": gomono.TTF})
 	wantSame(t, "by default", drawn(t, kind, text("iiii", ""), nil), uploaded)
 	wantSame(t, "by name", drawn(t, kind, text("iiii", `,"font":"go"`), nil), regular)
@@ -256,13 +245,13 @@ func TestFontComesFromTheFolderOrAnUpload(t *testing.T) {
 func TestMissingGlyphIsNamed(t *testing.T) {
 	t.Parallel()
 	_, _, err := attempt(t, bare, poster(text("fine", "")+","+text(norm.NFD.String("Hi 한"), "")), nil)
-	wantPermanent(t, err, "missing_glyph", "layers[1]", "'한' (U+D55C)", "SLUICE_FONTS", "upload")
+	testkind.WantPermanent(t, err, "missing_glyph", "layers[1]", "'한' (U+D55C)", "SLUICE_FONTS", "upload")
 }
 
 func TestBlankGlyphCountsAsMissing(t *testing.T) {
 	t.Parallel()
 	_, _, err := attempt(t, bare, poster(text("가갂", `,"font":"data:square"`)), files{"data:square": nanum(t, "NanumSquareR.ttf")})
-	wantPermanent(t, err, "missing_glyph", "U+AC02")
+	testkind.WantPermanent(t, err, "missing_glyph", "U+AC02")
 }
 
 func TestBadFontOrLayerFailsOnceWithItsCause(t *testing.T) {
@@ -277,7 +266,7 @@ func TestBadFontOrLayerFailsOnceWithItsCause(t *testing.T) {
 		`{"image":"data:page"}`:          {"unsupported_image", "layers[0].image"},
 	} {
 		_, _, err := attempt(t, bare, poster(layer), sources)
-		wantPermanent(t, err, want[0], want[1:]...)
+		testkind.WantPermanent(t, err, want[0], want[1:]...)
 	}
 }
 
@@ -291,7 +280,7 @@ func TestScrambledFontsNeverAskForARetry(t *testing.T) {
 			font[random.IntN(1<<(6+random.IntN(11)))] = byte(random.Uint32())
 		}
 		if _, _, err := attempt(t, bare, input, files{"data:font": font}); err != nil {
-			wantPermanent(t, err, "invalid_font")
+			testkind.WantPermanent(t, err, "invalid_font")
 		}
 	}
 }
@@ -350,6 +339,6 @@ func TestBadComposeInputIsRefusedAtSubmit(t *testing.T) {
 		{poster(text("a", `,"fit":"cover"`)), "layers[0].fit"},
 		{poster(strings.Join(fiveFonts, ",")), "layers[4].font"},
 	} {
-		wantRefused(t, bare, c[0], c[1])
+		testkind.WantInvalid(t, bare, c[0], c[1])
 	}
 }

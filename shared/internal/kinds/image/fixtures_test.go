@@ -21,8 +21,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
-	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -75,18 +75,14 @@ func sunset(width, height int) *image.RGBA {
 func asPNG(t testing.TB, from image.Image) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	if err := png.Encode(&file, from); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, png.Encode(&file, from))
 	return file.Bytes()
 }
 
 func asJPEG(t testing.TB, from image.Image) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	if err := jpeg.Encode(&file, from, &jpeg.Options{Quality: 92}); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, jpeg.Encode(&file, from, &jpeg.Options{Quality: 92}))
 	return file.Bytes()
 }
 
@@ -161,9 +157,7 @@ func attempt(t testing.TB, kind job.Definition, input string, sources files) (*i
 	}
 	var out output
 	decoded, format, err := image.Decode(bytes.NewReader(run.Saved))
-	if err := errors.Join(err, json.Unmarshal(result, &out)); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, errors.Join(err, json.Unmarshal(result, &out)))
 	if out.ContentType != "image/"+format || image.Pt(out.Width, out.Height) != decoded.Bounds().Size() || out.URL == "" {
 		t.Fatalf("the result %s does not describe a %s of %v", result, format, decoded.Bounds().Size())
 	}
@@ -188,27 +182,5 @@ func wantQuarters(t *testing.T, made *image.NRGBA, width, height int, colors ...
 	}
 	for i, want := range colors {
 		wantColor(t, made, (1+i%2*2)*width/4, (1+i/2*2)*height/4, want)
-	}
-}
-
-func wantPermanent(t *testing.T, err error, code string, causes ...string) {
-	t.Helper()
-	verdict, _ := errors.AsType[*handler.Verdict](err)
-	coded, _ := errors.AsType[*job.Error](err)
-	if verdict == nil || !verdict.Permanent || coded == nil || coded.Code != code {
-		t.Fatalf("got %v, want a permanent %s", err, code)
-	}
-	for _, cause := range causes {
-		if !strings.Contains(coded.Message, cause) {
-			t.Errorf("%q does not say %q", coded.Message, cause)
-		}
-	}
-}
-
-func wantRefused(t *testing.T, kind job.Definition, input, field string) {
-	t.Helper()
-	fault, _ := errors.AsType[*job.FieldError](kind.Untyped().Validate([]byte(input)))
-	if fault == nil || fault.Field != field {
-		t.Errorf("%.200s: got %v, want a fault in %s", input, fault, field)
 	}
 }

@@ -30,9 +30,7 @@ func tryThumbnail(t *testing.T, file []byte, fields string) (*image.NRGBA, outpu
 func thumbnailOf(t *testing.T, file []byte, fields string) *image.NRGBA {
 	t.Helper()
 	made, _, err := tryThumbnail(t, file, fields)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return made
 }
 
@@ -173,9 +171,7 @@ func TestAnimatedGIFGivesItsFirstFrameInPlace(t *testing.T) {
 		Config: image.Config{Width: 160, Height: 160, ColorModel: color.Palette(palette.WebSafe)},
 	}
 	var file bytes.Buffer
-	if err := gif.EncodeAll(&file, animation); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, gif.EncodeAll(&file, animation))
 	wantQuarters(t, thumbnailOf(t, file.Bytes(), `"width":20`), 20, 20, transparent, red, transparent, transparent)
 }
 
@@ -201,7 +197,7 @@ func TestAnimatedWebPGivesItsFirstFrameInPlace(t *testing.T) {
 			still := convert(t, asPNG(t, quarters(80, 80, fill)), options)
 			wantQuarters(t, thumbnailOf(t, animatedWebP(still, 160), `"width":20`), 20, 20, transparent, fill, transparent, transparent)
 			_, _, err := tryThumbnail(t, animatedWebP(still, 10), `"width":20`)
-			wantPermanent(t, err, "invalid_image", "larger than the animation")
+			testkind.WantPermanent(t, err, "invalid_image", "larger than the animation")
 		}
 	}
 }
@@ -270,11 +266,11 @@ func TestBadPictureFailsOnceWithItsCause(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			_, _, err := tryThumbnail(t, c.file, `"width":40`)
-			wantPermanent(t, err, c.code, "image: ", c.cause)
+			testkind.WantPermanent(t, err, c.code, "image: ", c.cause)
 		})
 	}
 	_, _, err := attempt(t, Thumbnail(), `{"image":"gone","width":40}`, nil)
-	wantPermanent(t, err, "source_not_found", "image: ")
+	testkind.WantPermanent(t, err, "source_not_found", "image: ")
 }
 
 func TestCutOrScrambledFilesNeverAskForARetry(t *testing.T) {
@@ -286,7 +282,7 @@ func TestCutOrScrambledFilesNeverAskForARetry(t *testing.T) {
 			file := convert(t, photo, options)
 			for length := 16; length < len(file)-4; length += 7 {
 				_, _, err := tryThumbnail(t, file[:length], `"width":8`)
-				wantPermanent(t, err, "invalid_image", "truncated")
+				testkind.WantPermanent(t, err, "invalid_image", "truncated")
 			}
 			random := rand.New(rand.NewPCG(5, 6))
 			for range 200 {
@@ -324,6 +320,6 @@ func TestBadThumbnailInputIsRefusedAtSubmit(t *testing.T) {
 		`{"image":"x","width":1,"fit":"fill"}`:     "fit",
 		`{"image":"x","width":1,"format":"webp"}`:  "format",
 	} {
-		wantRefused(t, Thumbnail(), input, field)
+		testkind.WantInvalid(t, Thumbnail(), input, field)
 	}
 }

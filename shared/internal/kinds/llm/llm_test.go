@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"reflect"
 	"strings"
@@ -51,9 +50,7 @@ func only(settings config.Provider) config.File {
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) config.Provider {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return config.Provider{URL: server.URL + "/v1", APIKeyEnv: keyVariable}
+	return config.Provider{URL: kit.Serve(t, handler) + "/v1", APIKeyEnv: keyVariable}
 }
 
 func answering(status int, body string, header ...string) http.HandlerFunc {
@@ -148,9 +145,7 @@ func TestDocumentedExamplesRun(t *testing.T) {
 		settings, requests := recording(t, example.reply)
 		input := string(kit.ExampleInput(t, "llm.md", example.name))
 		result, run, err := attempt(t, example.op, settings, input)
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+string(example.op) ||
 			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != testkind.JobID {
 			t.Errorf("the provider got %s %v %s", got.URL, got.Header, got.body)

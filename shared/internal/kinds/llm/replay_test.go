@@ -5,6 +5,8 @@ import (
 	"errors"
 	"reflect"
 	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 type storedDelta struct {
@@ -24,9 +26,7 @@ func stored(t *testing.T, members []string) (deltas []storedDelta, output json.R
 		deltas = append(deltas, storedDelta{text, chunk})
 	}
 	output, err := answer.completion()
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return deltas, output
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -67,9 +68,7 @@ func TestEachChunkIsPassedOnBeforeTheNextIsSent(t *testing.T) {
 	})
 	run := hookedRun{&providerRun{Provider: "fake"}, func() { seen <- struct{}{} }}
 	result, err := attemptWith(t.Context(), chat, settings, run, helloStream)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	wantJSON(t, result.Output, `{"id":"c1","object":"chat.completion","created":5,"model":"gpt-x-1","usage":{"prompt_tokens":7,"completion_tokens":2},
 		"choices":[{"index":0,"message":{"role":"assistant","content":"안녕"},"logprobs":null,"finish_reason":"stop"}]}`)
 	if got, want := fmt.Sprintf("%q", run.Chunks), fmt.Sprintf("%q", []string{opening, "", "", closing, counting}); got != want || run.Chunks[1] != nil {
@@ -131,9 +130,7 @@ var tangled = []string{
 func TestInterleavedChoicesAndToolCallsAreAssembled(t *testing.T) {
 	t.Parallel()
 	result, run, err := attempt(t, chat, serve(t, answering(200, sse(tangled...))), helloStream)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	wantJSON(t, result.Output, `{"object":"chat.completion","seed":12345678901234567890,"choices":[
 		{"index":0,"finish_reason":"tool_calls","message":{"role":"assistant","content":null,"reasoning_content":"Let me look.","tool_calls":[
 			{"id":"a","type":"function","function":{"name":"rain","arguments":"{\"at\":1}"}},

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
@@ -27,17 +28,15 @@ func (r watchedRun) Progress(float64) { r.onProgress() }
 // midway calls act with ffmpeg's process id once a long job reports progress.
 func midway(ctx context.Context, t *testing.T, act func(pid int)) (pid int, err error) {
 	t.Helper()
-	short := onDisk(t, "short.mp4", generate(t, "short.mp4", "-f lavfi -i testsrc=s=160x120:r=30:d=10 -preset ultrafast"))
+	short := kit.TempFile(t, "short.mp4", generate(t, "short.mp4", "-f lavfi -i testsrc=s=160x120:r=30:d=10 -preset ultrafast"))
 	long := generate(t, "long.mp4", "-stream_loop 100 -i "+short+" -c copy")
 	ffmpeg, _ := exec.LookPath("ffmpeg")
 	dir := t.TempDir()
 	// A copy by cp is not open for writing in this process when a parallel test forks.
-	script := onDisk(t, "script", fmt.Appendf(nil, "#!/bin/sh\necho $$ > '%s/pid'\nexec '%s' \"$@\"\n", dir, ffmpeg))
+	script := kit.TempFile(t, "script", fmt.Appendf(nil, "#!/bin/sh\necho $$ > '%s/pid'\nexec '%s' \"$@\"\n", dir, ffmpeg))
 	watched := standard
 	watched.program = filepath.Join(dir, "ffmpeg")
-	if err := errors.Join(exec.Command("cp", script, watched.program).Run(), os.Chmod(watched.program, 0o700)); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, errors.Join(exec.Command("cp", script, watched.program).Run(), os.Chmod(watched.program, 0o700)))
 	run := watchedRun{runOn(long), func() {
 		if pid == 0 {
 			text, _ := os.ReadFile(filepath.Join(dir, "pid"))

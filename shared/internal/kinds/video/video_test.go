@@ -17,7 +17,6 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
-	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -32,27 +31,16 @@ func generate(t *testing.T, name, options string) []byte {
 		t.Fatalf("%v: %s", err, log)
 	}
 	file, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return file
 }
 
 const twoSeconds = "-f lavfi -i testsrc=s=160x120:r=10:d=2 -f lavfi -i sine=d=2 "
 
-func onDisk(t *testing.T, name string, file []byte) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), name)
-	if err := os.WriteFile(path, file, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
 // describe decodes a whole file, and returns what ffmpeg says of it.
 func describe(t *testing.T, file []byte) string {
 	t.Helper()
-	log, err := exec.Command("ffmpeg", "-hide_banner", "-xerror", "-i", onDisk(t, "made", file), "-f", "null", "-").CombinedOutput()
+	log, err := exec.Command("ffmpeg", "-hide_banner", "-xerror", "-i", kit.TempFile(t, "made", file), "-f", "null", "-").CombinedOutput()
 	if err != nil {
 		t.Fatalf("the result does not play: %v: %s", err, log)
 	}
@@ -83,19 +71,8 @@ func transcode(t *testing.T, file []byte, fields string) (output, *testkind.Run)
 	t.Helper()
 	run := runOn(file)
 	out, err := attempt(t.Context(), t, standard, run, request(fields))
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	return out, run
-}
-
-func wantPermanent(t *testing.T, err error, code, cause string) {
-	t.Helper()
-	verdict, _ := errors.AsType[*handler.Verdict](err)
-	coded, _ := errors.AsType[*job.Error](err)
-	if verdict == nil || !verdict.Permanent || coded == nil || coded.Code != code || !strings.Contains(coded.Message, cause) {
-		t.Fatalf("got %v (%+v), want a permanent %s that says %q", err, coded, code, cause)
-	}
 }
 
 func wantAbout(t *testing.T, got job.Duration, want time.Duration) {
@@ -198,9 +175,7 @@ func TestStartAndDurationChooseThePart(t *testing.T) {
 	clip := generate(t, "clip.mp4", "-f lavfi -i color=red:s=64x64:r=10:d=2[a];color=blue:s=64x64:r=10:d=38[b];[a][b]concat")
 	_, run := transcode(t, clip, `"preset":"poster","start":"2.5s"`)
 	poster, err := jpeg.Decode(bytes.NewReader(run.Saved))
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	if red, _, blue, _ := poster.At(32, 32).RGBA(); red > 0x1000 || blue < 0xf000 {
 		t.Errorf("the poster is %v, want blue", poster.At(32, 32))
 	}
@@ -214,7 +189,7 @@ func TestBadFileFailsOnceWithItsCause(t *testing.T) {
 	t.Parallel()
 	mp4 := generate(t, "clip.mp4", twoSeconds)
 	half := func(file []byte) []byte { return file[:len(file)*2/3] }
-	other := onDisk(t, "other.ts", generate(t, "other.ts", twoSeconds))
+	other := kit.TempFile(t, "other.ts", generate(t, "other.ts", twoSeconds))
 	const video = `"preset":"mp4-480p"`
 	for name, c := range map[string]struct {
 		file                []byte
@@ -238,7 +213,7 @@ func TestBadFileFailsOnceWithItsCause(t *testing.T) {
 			t.Parallel()
 			run := runOn(c.file)
 			_, err := attempt(t.Context(), t, standard, run, request(c.fields))
-			wantPermanent(t, err, c.code, c.cause)
+			testkind.WantPermanent(t, err, c.code, c.cause)
 			if run.Saved != nil {
 				t.Error("a file was saved")
 			}
@@ -248,7 +223,7 @@ func TestBadFileFailsOnceWithItsCause(t *testing.T) {
 
 func TestMetadataIsNotTakenForAComplaint(t *testing.T) {
 	t.Parallel()
-	tags := onDisk(t, "tags", []byte(";FFMETADATA1\ntitle=partial file\\\nNo space left on device\\\nDuration: 09:00:00.00,\n"))
+	tags := kit.TempFile(t, "tags", []byte(";FFMETADATA1\ntitle=partial file\\\nNo space left on device\\\nDuration: 09:00:00.00,\n"))
 	_, run := transcode(t, generate(t, "clip.mkv", twoSeconds+"-i "+tags+" -map_metadata 2"), `"preset":"mp4-480p"`)
 	if len(run.Shares) == 0 || !slices.IsSorted(run.Shares) || run.Shares[0] < 0 || slices.Max(run.Shares) < 0.9 || slices.Max(run.Shares) > 1 {
 		t.Errorf("the progress was %v, want it to rise to nearly 1", run.Shares)
@@ -262,11 +237,11 @@ func TestSizeLimitsFailTheJobRatherThanCutTheFile(t *testing.T) {
 	small.maxOutputBytes = 3000
 	for _, preset := range []string{"mp4-480p", "webm-720p", "mp3"} {
 		_, err := attempt(t.Context(), t, small, runOn(clip), request(fmt.Sprintf(`"preset":%q`, preset)))
-		wantPermanent(t, err, "output_too_large", "smaller preset")
+		testkind.WantPermanent(t, err, "output_too_large", "smaller preset")
 	}
 	small.maxInputBytes = 3000
 	_, err := attempt(t.Context(), t, small, runOn(clip), request(`"preset":"mp3"`))
-	wantPermanent(t, err, "source_too_large", "3000")
+	testkind.WantPermanent(t, err, "source_too_large", "3000")
 }
 
 func TestBadInputIsRefusedAtSubmit(t *testing.T) {
@@ -303,15 +278,11 @@ func TestFilesOfAKilledWorkerAreCleared(t *testing.T) {
 	worker := transcoder{tempDir: t.TempDir()}
 	workDir := func() string {
 		dir, err := worker.workDir()
-		if err != nil {
-			t.Fatal(err)
-		}
+		kit.Check(t, err)
 		return dir
 	}
 	abandoned, inUse := workDir(), workDir()
-	if err := os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)))
 	workDir()
 	if _, err := os.Stat(abandoned); err == nil {
 		t.Error("the abandoned folder remains")

@@ -14,6 +14,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 func (f fixture) wantEmptyFolder() {
@@ -26,7 +28,7 @@ func (f fixture) wantEmptyFolder() {
 func TestFolderIsMadeByTheFirstPutAndLeftEmpty(t *testing.T) {
 	t.Parallel()
 	f := folderFixture(t)
-	f.ok(f.DeleteFolder(t.Context(), "t/j/"))
+	kit.Check(f.t, f.DeleteFolder(t.Context(), "t/j/"))
 	if got := f.follow("GET", f.link(f.DownloadURL(t.Context(), "t/j/file", time.Hour)), "", nil); got.status != http.StatusNotFound {
 		t.Errorf("got %v", got)
 	}
@@ -34,7 +36,7 @@ func TestFolderIsMadeByTheFirstPutAndLeftEmpty(t *testing.T) {
 		t.Errorf("the folder exists before any Put: %v", err)
 	}
 	f.put("t/j/file", "x")
-	f.ok(f.DeleteFolder(t.Context(), "t/j/"))
+	kit.Check(f.t, f.DeleteFolder(t.Context(), "t/j/"))
 	f.wantEmptyFolder()
 }
 
@@ -60,8 +62,8 @@ func TestFolderDoesNotFollowALinkOutOfItself(t *testing.T) {
 	t.Parallel()
 	f, outside := folderFixture(t), t.TempDir()
 	f.put("t/file", "x")
-	f.ok(os.WriteFile(filepath.Join(outside, "file"), []byte("text/plain\nprivate"), 0o600))
-	f.ok(os.Symlink(outside, filepath.Join(f.dir, "out")))
+	kit.Check(f.t, os.WriteFile(filepath.Join(outside, "file"), []byte("text/plain\nprivate"), 0o600))
+	kit.Check(f.t, os.Symlink(outside, filepath.Join(f.dir, "out")))
 	if got, _, err := f.get("out/file"); err == nil {
 		t.Errorf("read %q", got)
 	}
@@ -114,7 +116,7 @@ func TestCutUploadStoresNothing(t *testing.T) {
 func TestServedPageIsSandboxed(t *testing.T) {
 	t.Parallel()
 	f := folderFixture(t)
-	f.ok(f.Put(t.Context(), "t/page", "text/html", strings.NewReader("<script>1</script>")))
+	kit.Check(f.t, f.Put(t.Context(), "t/page", "text/html", strings.NewReader("<script>1</script>")))
 	got := f.follow("GET", f.link(f.DownloadURL(t.Context(), "t/page", time.Hour)), "", nil)
 	if got.status != http.StatusOK || got.header.Get("Content-Security-Policy") != "sandbox" || got.header.Get("X-Content-Type-Options") != "nosniff" {
 		t.Errorf("got %v", got)

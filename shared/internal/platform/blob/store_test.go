@@ -18,6 +18,7 @@ import (
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 )
 
@@ -48,9 +49,7 @@ func folderFixture(t *testing.T) fixture {
 
 func s3Fixture(t *testing.T) fixture {
 	bucket := strings.ToLower(rand.Text())
-	if err := buckets.CreateBucket(bucket); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, buckets.CreateBucket(bucket))
 	return fixture{Store: NewS3(bucket), t: t}
 }
 
@@ -60,16 +59,9 @@ func onBothStores(t *testing.T, test func(*testing.T, fixture)) {
 	t.Run("s3", func(t *testing.T) { test(t, s3Fixture(t)) })
 }
 
-func (f fixture) ok(err error) {
-	f.t.Helper()
-	if err != nil {
-		f.t.Fatal(err)
-	}
-}
-
 func (f fixture) put(key, content string) {
 	f.t.Helper()
-	f.ok(f.Put(f.t.Context(), key, "text/csv; charset=utf-8", strings.NewReader(content)))
+	kit.Check(f.t, f.Put(f.t.Context(), key, "text/csv; charset=utf-8", strings.NewReader(content)))
 }
 
 func (f fixture) get(key string) (string, Info, error) {
@@ -84,7 +76,7 @@ func (f fixture) get(key string) (string, Info, error) {
 
 func (f fixture) link(link string, err error) string {
 	f.t.Helper()
-	f.ok(err)
+	kit.Check(f.t, err)
 	return link
 }
 
@@ -97,13 +89,13 @@ type answer struct {
 func (f fixture) follow(method, link, body string, header http.Header) answer {
 	f.t.Helper()
 	req, err := http.NewRequest(method, f.api+link, strings.NewReader(body))
-	f.ok(err)
+	kit.Check(f.t, err)
 	req.Header = header
 	resp, err := http.DefaultClient.Do(req)
-	f.ok(err)
+	kit.Check(f.t, err)
 	defer resp.Body.Close()
 	content, err := io.ReadAll(resp.Body)
-	f.ok(err)
+	kit.Check(f.t, err)
 	return answer{resp.StatusCode, resp.Header, string(content)}
 }
 
@@ -112,7 +104,7 @@ func TestBlobComesBackWithItsTypeAndSize(t *testing.T) {
 		for _, content := range []string{"a,b\n1,2\n", "", "\nreplaced"} {
 			reader := strings.NewReader(content)
 			_, _ = reader.ReadByte() // Put starts from the start all the same
-			f.ok(f.Put(t.Context(), "t/j/file", "text/csv; charset=utf-8", reader))
+			kit.Check(f.t, f.Put(t.Context(), "t/j/file", "text/csv; charset=utf-8", reader))
 			want := Info{ContentType: "text/csv; charset=utf-8", Bytes: int64(len(content))}
 			if got, info, err := f.get("t/j/file"); got != content || info != want || err != nil {
 				t.Errorf("Open gave %q, %v, %v", got, info, err)
@@ -148,18 +140,18 @@ func TestMalformedKeysAreRefused(t *testing.T) {
 			t.Error("a folder without its slash was accepted")
 		}
 		_, _, err := f.get("t/j/file")
-		f.ok(err)
+		kit.Check(f.t, err)
 	})
 }
 
 func TestDeleteFolderRemovesThatFolderOnly(t *testing.T) {
 	onBothStores(t, func(t *testing.T, f fixture) {
-		f.ok(f.DeleteFolder(t.Context(), "t/never/"))
+		kit.Check(f.t, f.DeleteFolder(t.Context(), "t/never/"))
 		kept := map[string]bool{"t/j/a": false, "t/j/deep/b": false, "t/j2/a": true, "u/j/a": true}
 		for key := range kept {
 			f.put(key, "x")
 		}
-		f.ok(f.DeleteFolder(t.Context(), "t/j/"))
+		kit.Check(f.t, f.DeleteFolder(t.Context(), "t/j/"))
 		for key, want := range kept {
 			if _, err := f.Stat(t.Context(), key); (err == nil) != want {
 				t.Errorf("%s: %v", key, err)
@@ -220,7 +212,7 @@ func TestS3LinksSignTheirLifeAndTheUploadsLength(t *testing.T) {
 		f.link(f.DownloadURL(t.Context(), "t/a", 30*24*time.Hour)): "604800 host",
 	} {
 		parsed, err := url.Parse(link)
-		f.ok(err)
+		kit.Check(f.t, err)
 		query := parsed.Query()
 		if got := query.Get("X-Amz-Expires") + " " + query.Get("X-Amz-SignedHeaders"); got != want || strings.Contains(strings.ToLower(link), "checksum") {
 			t.Errorf("%s: want %s and no checksum", link, want)
@@ -234,11 +226,11 @@ func TestS3DeletesMoreThanOnePage(t *testing.T) {
 	bucket := f.Store.(*s3Store).bucket
 	for i := range 1100 {
 		_, err := buckets.PutObject(bucket, fmt.Sprint("t/", i), map[string]string{}, strings.NewReader("x"), 1, nil)
-		f.ok(err)
+		kit.Check(f.t, err)
 	}
-	f.ok(f.DeleteFolder(t.Context(), "t/"))
+	kit.Check(f.t, f.DeleteFolder(t.Context(), "t/"))
 	left, err := buckets.ListBucket(bucket, nil, gofakes3.ListBucketPage{})
-	if f.ok(err); len(left.Contents) != 0 {
+	if kit.Check(f.t, err); len(left.Contents) != 0 {
 		t.Errorf("%d blobs are left", len(left.Contents))
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/events"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
 const (
@@ -25,9 +27,7 @@ const (
 func invoke[Reply any](t *testing.T, ctx context.Context, event string, h http.HandlerFunc) Reply {
 	t.Helper()
 	out, err := Handler(h)(ctx, json.RawMessage(event))
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	typed, ok := out.(Reply)
 	if !ok {
 		t.Fatalf("the reply is a %T, want a %T", out, typed)

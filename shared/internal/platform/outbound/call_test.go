@@ -16,12 +16,6 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 )
 
-func serve(t *testing.T, handler http.HandlerFunc) string {
-	server := httptest.NewServer(handler)
-	t.Cleanup(server.Close)
-	return server.URL
-}
-
 func call(ctx context.Context, client *http.Client, method, url string) (int, error) {
 	req, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(map[string]string{http.MethodPost: "body"}[method]))
 	if err != nil {
@@ -42,7 +36,7 @@ func TestRequestWithIdempotencyKeyIsNotResentOnADeadConnection(t *testing.T) {
 	for _, method := range []string{http.MethodPost, http.MethodGet, http.MethodDelete} {
 		for _, client := range []*http.Client{Guarded(loopback), Trusted(0)} {
 			var effects atomic.Int32
-			url := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+			url := kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 				if r.URL.Path == "/pay" {
 					effects.Add(1)
 					panic(http.ErrAbortHandler)
@@ -66,13 +60,13 @@ func TestFailureSaysWhetherAnythingWasSentAndHidesTheURL(t *testing.T) {
 	cases := []struct{ url, outcome, cause string }{
 		{"http://127.0.0.1:" + kit.HoldPort(t).Number, "unreachable retry", "refused"},
 		{untrusted.URL, "unreachable retry", "certificate"},
-		{strings.Replace(serve(t, nil), "http", "https", 1), "unreachable retry", "not https"},
-		{serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), "connection_lost unknown", "closed"},
-		{serve(t, func(w http.ResponseWriter, r *http.Request) {
+		{strings.Replace(kit.Serve(t, nil), "http", "https", 1), "unreachable retry", "not https"},
+		{kit.Serve(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), "connection_lost unknown", "closed"},
+		{kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Location", "%zz"+r.RequestURI)
 			w.WriteHeader(http.StatusFound)
 		}), "connection_lost unknown", "not valid HTTP"},
-		{serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		{kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("X-Long", strings.Repeat("x", 2*maxHeaderBytes))
 		}), "connection_lost unknown", "not valid HTTP"},
 	}
@@ -88,7 +82,7 @@ func TestFailureSaysWhetherAnythingWasSentAndHidesTheURL(t *testing.T) {
 func TestCancelledCallReturnsAndKeepsTheContextsError(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
-	url := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
 		cancel()
 		<-r.Context().Done()
 	})
@@ -104,7 +98,7 @@ func TestCancelledCallReturnsAndKeepsTheContextsError(t *testing.T) {
 func TestRequestCarriesTheTraceAndAnEncodedQuery(t *testing.T) {
 	t.Parallel()
 	const trace = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Traceparent") == trace && r.URL.RawQuery == "q=%ED%95%9C%20b&r=%2F" {
 			w.WriteHeader(http.StatusAccepted)
 		}

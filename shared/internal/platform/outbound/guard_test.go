@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 )
 
@@ -32,7 +33,7 @@ func TestGuardPermitsOnlyPublicAndAllowedAddresses(t *testing.T) {
 func TestGuardedClientRefusesLoopbackUnlessAllowed(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
-	url := serve(t, func(http.ResponseWriter, *http.Request) { calls.Add(1) })
+	url := kit.Serve(t, func(http.ResponseWriter, *http.Request) { calls.Add(1) })
 	for _, url := range []string{url, strings.Replace(url, "127.0.0.1", "localhost", 1)} {
 		_, err := call(t.Context(), Guarded(nil), http.MethodGet, url)
 		testkind.Want(t, err, "address_refused permanent")
@@ -61,7 +62,7 @@ func (r redirectFirst) RoundTrip(req *http.Request) (*http.Response, error) {
 func TestGuardHoldsAfterARedirect(t *testing.T) {
 	t.Parallel()
 	client := Guarded(nil)
-	client.Transport = redirectFirst{client.Transport, serve(t, func(http.ResponseWriter, *http.Request) {
+	client.Transport = redirectFirst{client.Transport, kit.Serve(t, func(http.ResponseWriter, *http.Request) {
 		t.Error("the private server was called")
 	})}
 	_, err := call(t.Context(), client, http.MethodGet, "http://public.invalid/")
@@ -69,7 +70,7 @@ func TestGuardHoldsAfterARedirect(t *testing.T) {
 }
 
 func TestGuardedClientIgnoresProxyVariables(t *testing.T) {
-	t.Setenv("HTTP_PROXY", serve(t, nil))
+	t.Setenv("HTTP_PROXY", kit.Serve(t, nil))
 	req, _ := http.NewRequest(http.MethodGet, "http://public.invalid/", nil)
 	if proxy, err := Guarded(nil).Transport.(transport).Proxy(req); proxy != nil || err != nil {
 		t.Errorf("the proxy is %v, %v", proxy, err)
@@ -79,7 +80,7 @@ func TestGuardedClientIgnoresProxyVariables(t *testing.T) {
 func TestRedirectsAreLimitedAndCarryNoReferer(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
-	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	url := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if calls.Add(1); r.Referer() != "" {
 			t.Errorf("Referer is %s", r.Referer())
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
@@ -55,9 +56,7 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(origin))
 	t.Cleanup(server.Close)
 	store := blob.NewFolder(t.TempDir(), nil)
-	if err := store.Put(t.Context(), "hello", "", strings.NewReader("hello")); err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, store.Put(t.Context(), "hello", "", strings.NewReader("hello")))
 	opener := Opener{
 		HTTP: outbound.Guarded([]netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}),
 		Stored: func(ctx context.Context, ref Ref) (io.ReadCloser, blob.Info, error) {

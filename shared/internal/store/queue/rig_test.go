@@ -112,9 +112,7 @@ func (r *rig) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func (r *rig) must(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	kit.Check(r.t, err)
 }
 
 func (r *rig) equal(got, want any) {

@@ -46,9 +46,7 @@ func (outliving) Cleanup(cleanup func()) { shared.cleanups = append(shared.clean
 
 func (t outliving) TempDir() string {
 	dir, err := os.MkdirTemp("", "sluice-queue")
-	if err != nil {
-		t.Fatal(err)
-	}
+	kit.Check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	return dir
 }
