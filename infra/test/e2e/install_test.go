@@ -35,10 +35,10 @@ func TestCommandInstalledFromAGitURLRunsAJobOutsideTheCheckout(t *testing.T) {
 	run(tree, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message", "Everything")
 	run(tree, "git", "tag", "v0.0.1")
 
-	// The other modules come from this machine's cache. With -trimpath, only the first run compiles them.
+	// The other modules come from Go's cache, where it has them. With -trimpath, only the first run compiles them.
 	run([]string{
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repository + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module, "GIT_ALLOW_PROTOCOL=file",
-		"GOPRIVATE=" + module, "GOSUMDB=off", "GOPROXY=file://" + run(nil, "go", "env", "GOMODCACHE") + "/cache/download",
+		"GOPRIVATE=" + module, "GOSUMDB=off", "GOPROXY=file://" + run(nil, "go", "env", "GOMODCACHE") + "/cache/download," + run(nil, "go", "env", "GOPROXY"),
 		"GOMODCACHE=" + filepath.Join(home, "modules"), "GOBIN=" + home, "GOFLAGS=-modcacherw -trimpath",
 	}, "go", "install", module+"/infra/sluice@v0.0.1")
 
