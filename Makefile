@@ -18,8 +18,9 @@ run: ## Serve all of Sluice from one process
 test: ## Run every test, and name those skipped for want of a program
 	@$(GO_TEST) $(or $(PACKAGES),./...)
 
-test-quick: ## Run the tests that need no browser, CDK or chaos, in about a minute
-	@CI= $(GO_TEST) -short $(or $(PACKAGES),$(IN_PROCESS))
+# Most of these tests wait, so more run at once than there are cores.
+test-quick: ## Run the in-process tests that need no browser, in about a minute
+	@CI= $(GO_TEST) -short -p=8 -parallel=8 $(or $(PACKAGES),$(IN_PROCESS))
 
 test-race: ## Run the tests whose goroutines share state under the race detector
 	@$(GO_TEST) -race $(or $(PACKAGES),$(IN_PROCESS))
