@@ -29,7 +29,7 @@ const (
 	// Unguarded routes answer even where the API refuses everything else.
 	Unguarded
 
-	// Readers must be shown only what c.caller.Tenant may see.
+	// Readers must be shown only what c.Caller.Tenant may see.
 	Readers    = RoleTenant | RoleService | RoleViewer | RoleAdmin
 	Submitters = RoleTenant | RoleService | RoleAdmin
 	// Overseers see every tenant.

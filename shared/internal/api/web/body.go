@@ -40,7 +40,7 @@ func (c *Call) Decode(into any) error {
 	return DecodeJSON(body, into)
 }
 
-// DecodeOptional is decode where no body is as good as an empty object.
+// DecodeOptional is Decode where no body is as good as an empty object.
 func (c *Call) DecodeOptional(into any) error {
 	body, err := c.ReadBody()
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
@@ -49,7 +49,7 @@ func (c *Call) DecodeOptional(into any) error {
 	return DecodeJSON(body, into)
 }
 
-// DecodeJSON fills into from a caller's JSON, strictly. Its error is a *problem.
+// DecodeJSON fills into from a caller's JSON, strictly. Its error is a *Problem.
 func DecodeJSON(text []byte, into any) error {
 	switch fault, isJSON := strictjson.DecodeBody(text, into); {
 	case fault == nil:

@@ -19,7 +19,7 @@ type Route struct {
 	Status int
 	// Hidden leaves it out of /openapi.json. It is for a page's assets, never for data.
 	Hidden bool
-	// Handle writes the reply, or returns an error for problemOf.
+	// Handle writes the reply, or returns an error for ProblemOf.
 	Handle func(*Call) error
 	// WriteProblem, if set, writes every failure in place of problem+json, a refused key included.
 	WriteProblem func(*Call, *Problem)
