@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,9 +55,7 @@ func newCloud(t *testing.T, settings map[string]string) *cloud {
 	mux.HandleFunc("POST /2015-03-31/functions/{name}/invocations", c.serveInvoke)
 	mux.HandleFunc("POST /{$}", c.serveSecret)
 	mux.Handle("/", gofakes3.New(blobs).Server())
-	server := httptest.NewServer(mux)
-	c.url = server.URL
-	t.Cleanup(server.Close)
+	c.url = kit.Serve(t, mux.ServeHTTP)
 	t.Cleanup(c.stop)
 	return c
 }

@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -36,9 +35,7 @@ func (c *cloud) gateway() kit.Client {
 	mux.HandleFunc("/prod/", func(w http.ResponseWriter, r *http.Request) {
 		c.proxy(w, restEvent(r, "/{proxy+}", map[string]string{"proxy": strings.Trim(r.URL.EscapedPath()[len("/prod"):], "/")}), false)
 	})
-	server := httptest.NewServer(mux)
-	c.t.Cleanup(server.Close)
-	return kit.Client{T: c.t, URL: server.URL + "/prod", Key: adminKey}
+	return kit.Client{T: c.t, URL: kit.Serve(c.t, mux.ServeHTTP) + "/prod", Key: adminKey}
 }
 
 // restEvent has a path that is still escaped, a query that is not, and any

@@ -7,10 +7,10 @@ import (
 	"image/jpeg"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"testing"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 )
 
@@ -30,9 +30,7 @@ func newWorld(t *testing.T) *world {
 	w.serve("/", `{"MessageId": "sent"}`)
 	w.serve("/photo.jpg", photo())
 	w.serve("/2015-03-31/functions/", `{"file": {"content_type": "text/csv", "base64": "QnVzYW4sNwo="}}`)
-	site := httptest.NewServer(w.site)
-	t.Cleanup(site.Close)
-	w.siteURL = site.URL
+	w.siteURL = kit.Serve(t, w.site.ServeHTTP)
 
 	dir := writeFiles(t, map[string]string{"sluice.yaml": fmt.Sprintf(`
 queues: {reports: {concurrency: 4}}
@@ -41,10 +39,10 @@ models: {smart: [{provider: openai, model: gpt-4.1-mini}]}
 endpoints: {shop: {url: %q}}
 email: {senders: ["@example.com"]}
 functions: {summarise: summarise-orders}
-`, w.provider.URL(), site.URL)})
+`, w.provider.URL(), w.siteURL)})
 	w.env = []string{
 		"SLUICE_CONFIG=" + filepath.Join(dir, "sluice.yaml"), "SLUICE_DATA=" + filepath.Join(dir, "data"),
-		"SLUICE_ALLOW_NETS=127.0.0.1", "AWS_REGION=us-east-1", "AWS_ENDPOINT_URL=" + site.URL,
+		"SLUICE_ALLOW_NETS=127.0.0.1", "AWS_REGION=us-east-1", "AWS_ENDPOINT_URL=" + w.siteURL,
 	}
 	return w
 }

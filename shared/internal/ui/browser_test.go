@@ -7,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -43,9 +42,7 @@ type tab struct {
 func openTab(t *testing.T, client kit.Client) *tab {
 	t.Helper()
 	b := &tab{t: t}
-	gateway := httptest.NewServer(b.gatewayTo(client.URL))
-	t.Cleanup(gateway.Close)
-	b.base = gateway.URL + stage
+	b.base = kit.Serve(t, b.gatewayTo(client.URL).ServeHTTP) + stage
 
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(kit.Browser(t)), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),

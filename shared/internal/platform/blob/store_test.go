@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -42,9 +41,7 @@ func folderFixture(t *testing.T) fixture {
 	dir := filepath.Join(t.TempDir(), "data")
 	mux := http.NewServeMux()
 	mux.Handle(LinkPath, NewFolder(dir, signingKey("key")))
-	server := httptest.NewServer(mux)
-	t.Cleanup(server.Close)
-	return fixture{NewFolder(dir, signingKey("key")), t, server.URL, dir}
+	return fixture{NewFolder(dir, signingKey("key")), t, kit.Serve(t, mux.ServeHTTP), dir}
 }
 
 func s3Fixture(t *testing.T) fixture {

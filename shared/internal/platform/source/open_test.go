@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -53,8 +52,7 @@ func read(ctx context.Context, o Opener, source string, maxBytes int64) (string,
 
 func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 	t.Parallel()
-	server := httptest.NewServer(http.HandlerFunc(origin))
-	t.Cleanup(server.Close)
+	server := kit.Serve(t, origin)
 	store := blob.NewFolder(t.TempDir(), nil)
 	kit.Check(t, store.Put(t.Context(), "hello", "", strings.NewReader("hello")))
 	opener := Opener{
@@ -67,7 +65,7 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 		},
 	}
 
-	for _, source := range []string{server.URL + "/hello", server.URL + "/moved", "data:,hello", "sluice://files/hello", "sluice://jobs/hello"} {
+	for _, source := range []string{server + "/hello", server + "/moved", "data:,hello", "sluice://files/hello", "sluice://jobs/hello"} {
 		if got, err := read(t.Context(), opener, source, 5); got != "hello" || err != nil {
 			t.Errorf("%s: got %q, %v", source, got, err)
 		}
@@ -83,17 +81,17 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 		"file:///hush": "invalid_input permanent",
 	} {
 		if source[0] == '/' {
-			source = server.URL + source + "?token=hush"
+			source = server + source + "?token=hush"
 		}
 		if _, err := read(t.Context(), opener, source, 5); testkind.Outcome(err) != outcome || strings.Contains(err.Error(), "hush") {
 			t.Errorf("%s: got %s (%v), want %s", source, testkind.Outcome(err), err, outcome)
 		}
 	}
 
-	_, err := read(t.Context(), opener, server.URL+"/429", 5)
+	_, err := read(t.Context(), opener, server+"/429", 5)
 	if verdict, ok := errors.AsType[*handler.Verdict](err); !ok || verdict.Wait != 9*time.Second {
 		t.Errorf("Retry-After was not obeyed: %#v", err)
 	}
-	_, err = read(t.Context(), Opener{HTTP: outbound.Guarded(nil)}, server.URL+"/hello", 5)
+	_, err = read(t.Context(), Opener{HTTP: outbound.Guarded(nil)}, server+"/hello", 5)
 	testkind.Want(t, err, "address_refused permanent")
 }
