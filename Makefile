@@ -4,9 +4,10 @@ GO_TEST = AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_EC2_METADATA_DIS
 	go run ./infra/test/report -count=1 -timeout=30m
 # The packages whose tests run the code in their own process.
 IN_PROCESS = ./shared/... ./infra/sluice ./infra/test/kit/... ./infra/test/report
+LUA_FILES = $(shell find functions infra shared -name '*.lua' -not -path '*/node_modules/*')
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-quick test-race lint
+.PHONY: help run test test-quick test-race lint lint-lua
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-14s %s\n", $$1, $$2 }'
@@ -25,9 +26,13 @@ test-quick: ## Run the in-process tests that need no browser, in about a minute
 test-race: ## Run the tests whose goroutines share state under the race detector
 	@$(GO_TEST) -race $(or $(PACKAGES),$(IN_PROCESS))
 
-lint: lint-ui ## Run go vet, golangci-lint and the dashboard's type check
+lint: lint-ui lint-lua ## Run go vet, golangci-lint, the Lua's checks and the dashboard's type check
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+
+lint-lua: ## Run luacheck, and check that StyLua would change nothing
+	@luacheck --quiet --no-color $(LUA_FILES)
+	@stylua --check $(LUA_FILES)
 
 include infra/deploy.mk
 include infra/functions.mk

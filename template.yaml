@@ -38,6 +38,7 @@ Globals:
         SLUICE_LEASE: ""
         SLUICE_IO_SLOTS: ""
         SLUICE_CPU_SLOTS: ""
+        SLUICE_WORKER_INPUT_MB: ""
 
 Resources:
   Api:

@@ -18,7 +18,7 @@ import (
 // openSettings may be given in Props.Settings.
 var openSettings = []string{
 	"LLM_URL", "LLM_API_KEY_SECRET", "RESULT_TTL_SEC", "SLUICE_ACCEPT_LOSS", "SLUICE_ALLOW_NETS", "SLUICE_CPU_SLOTS",
-	"SLUICE_IO_SLOTS", "SLUICE_LEASE", "SLUICE_NAMESPACE", "SLUICE_PUBLIC_URL",
+	"SLUICE_IO_SLOTS", "SLUICE_LEASE", "SLUICE_NAMESPACE", "SLUICE_PUBLIC_URL", "SLUICE_WORKER_INPUT_MB",
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -36,7 +36,7 @@ var functions = map[string]struct {
 	reaper:     {"reaper", 256, 512, 60},
 }
 
-const deployedAt = "SLUICE_DEPLOYED_AT"
+const deployedAt, stackID = "SLUICE_DEPLOYED_AT", "SLUICE_STACK"
 
 // maxEventAge is Lambda's least. A later event's jobs have gone elsewhere.
 const maxEventAge = 60.0
@@ -52,10 +52,13 @@ func (d *deployment) addFunctions(code bundles) {
 
 	d.Functions[api].AddEnvironment(new("SLUICE_ADMIN_KEY_SECRET"), d.AdminKey.SecretArn(), nil)
 	d.letRead(d.Functions[api].Role(), d.AdminKey)
-	// These two store the queues' limits, and by this they know which deploy's are the newer.
+	// These two store the queues' limits, and so must know which deploy's are the newer.
+	// They also migrate the data, but only once the stack can no longer roll back.
 	now := time.Now().UTC().Format(time.RFC3339)
 	for _, name := range []string{dispatcher, reaper} {
 		d.Functions[name].AddEnvironment(new(deployedAt), &now, nil)
+		d.Functions[name].AddEnvironment(new(stackID), d.stack().StackId(), nil)
+		d.Functions[name].AddToRolePolicy(allow(jsii.Strings("cloudformation:DescribeStacks"), d.stack().StackId()))
 	}
 	d.grantConfigured()
 

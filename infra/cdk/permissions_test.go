@@ -31,6 +31,7 @@ var calls = map[string]struct{ actions, makers []string }{
 	"secret: secretsmanager.GetSecretValue": {[]string{"secretsmanager:GetSecretValue"}, everyFunction},
 	"email: sesv2.SendEmail":                {[]string{"ses:SendEmail", "ses:SendRawEmail"}, []string{worker}},
 	"lambdainvoke: lambda.Invoke":           {[]string{"lambda:InvokeFunction"}, []string{worker}},
+	"app: cloudformation.DescribeStacks":    {[]string{"cloudformation:DescribeStacks"}, []string{dispatcher, reaper}},
 	"app: lambda.Invoke":                    {[]string{"lambda:InvokeFunction"}, []string{api, dispatcher}},
 }
 
@@ -158,6 +159,9 @@ func TestPermissionsReachOnlyWhatIsNamed(t *testing.T) {
 		secret+"openai-key-??????", secret+"llm-key-??????", secret+"crm-token-??????", secret+"alerts-url-??????")
 	for _, function := range []string{dispatcher, cpuWorker, reaper} {
 		check(tp, function, "secretsmanager:GetSecretValue", redis)
+	}
+	for _, function := range []string{dispatcher, reaper} {
+		check(tp, function, "cloudformation:DescribeStacks", setting(function, "SLUICE_STACK"))
 	}
 	check(stacks(t)[borrowed], reaper, "secretsmanager:GetSecretValue", secret+"their-redis-??????")
 

@@ -79,7 +79,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 			delete(variables, variable)
 		}
 		// What only a stack has.
-		for _, variable := range []string{hooks.RedisVariable, hooks.SnapshotVariable, deployedAt} {
+		for _, variable := range []string{hooks.RedisVariable, hooks.SnapshotVariable, deployedAt, stackID} {
 			delete(settable, variable)
 		}
 		if got, want := sortedKeys(variables), sortedKeys(settable); !slices.Equal(got, want) {
@@ -90,7 +90,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 	delete(declared, "AWS_ENDPOINT_URL_S3")
 	read := map[string]bool{}
 	for field := range reflect.TypeFor[config.Settings]().Fields() {
-		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != deployedAt {
+		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != deployedAt && name != stackID {
 			read[name] = true
 		}
 	}

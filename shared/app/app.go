@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/api"
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -46,7 +48,8 @@ type App struct {
 
 	onLambda bool
 	// checked says that checkStores has passed.
-	checked atomic.Bool
+	checked  atomic.Bool
+	checking singleflight.Group
 	// configMade is what imposeLimits last went by.
 	configMade time.Time
 }
@@ -57,7 +60,7 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	if settings.RedisURL == "" {
 		return nil, errors.New("REDIS_URL is not set")
 	}
-	if settings.Namespace == "" || settings.Lease <= 0 || settings.IOSlots <= 0 || settings.CPUSlots <= 0 || settings.ResultTTLSec <= 0 {
+	if settings.Namespace == "" || settings.Lease <= 0 || settings.IOSlots <= 0 || settings.CPUSlots <= 0 || settings.WorkerInputMB <= 0 || settings.ResultTTLSec <= 0 {
 		return nil, errors.New("the settings lack their defaults: begin with those of config.Load")
 	}
 	if err := access.CheckAdminKey(settings.AdminKey); err != nil {
@@ -102,12 +105,14 @@ func (a *App) openStores(catalog submit.Catalog) error {
 	if alerts := settings.File.Alerts; alerts.URL != "" || alerts.SecretURL != (config.Secret{}) {
 		options.AlertsEvery = cmp.Or(time.Duration(alerts.Every), defaultAlertsEvery)
 	}
-	a.queue, a.access = queue.New(a.redis, options), access.New(a.redis)
+	a.access = access.New(a.redis)
 	if settings.Bucket != "" {
 		a.blobs = blob.NewS3(settings.Bucket)
 	} else {
 		a.blobs = blob.NewFolder(settings.DataDir, a.access.LinkSecret)
 	}
+	options.Blobs = a.blobs
+	a.queue = queue.New(a.redis, options)
 	return nil
 }
 
@@ -162,10 +167,13 @@ func (a *App) api() http.Handler {
 }
 
 func (a *App) reaper() reap.Reaper {
-	return reap.Reaper{Queue: a.queue, Blobs: a.blobs, FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, a.submit, a.access) }}
+	return reap.Reaper{
+		Queue: a.queue, Migrate: a.migrate, BlobsLast: a.blobsLast(),
+		FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, a.submit, a.access) },
+	}
 }
 
 func (a *App) dispatcher(invoke func(context.Context, queue.Launch) error) *dispatch.Dispatcher {
-	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots}
+	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots, Bytes: a.settings.WorkerInputMB << 20}
 	return &dispatch.Dispatcher{Queue: a.queue, Reaper: a.reaper(), Capacity: capacity, Invoke: invoke}
 }

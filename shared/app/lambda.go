@@ -122,9 +122,9 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 	if os.Getenv("AWS_SAM_LOCAL") == "true" {
 		runFor = cmp.Or(runFor, samRunFor)
 	}
-	ready := a.awaitStores
+	ready := func(ctx context.Context) error { return await(ctx, a.prepareStores) }
 	if runFor > 0 {
-		ready = a.checkStores
+		ready = a.prepareStores
 	}
 	if err := ready(ctx); err != nil {
 		return dispatcherReply{}, err
@@ -171,7 +171,7 @@ func (a *App) onWorkerEvent(ctx context.Context, event workerEvent) (reply worke
 	// For as long as the launch's jobs could still be this worker's.
 	waiting, cancel := context.WithTimeout(ctx, 2*a.settings.Lease)
 	defer cancel()
-	workers, err := []string{event.Worker}, a.awaitStores(waiting)
+	workers, err := []string{event.Worker}, await(waiting, a.checkStores)
 	if event.Worker == "" && err == nil {
 		workers, err = a.queue.Uninvoked(ctx)
 	}
@@ -195,7 +195,7 @@ type reaperReply struct {
 func (a *App) onReaperEvent(ctx context.Context) (reaperReply, error) {
 	sweeping, cancel := beforeTheEnd(ctx)
 	defer cancel()
-	if err := a.awaitStores(sweeping); err != nil {
+	if err := await(sweeping, a.prepareStores); err != nil {
 		return reaperReply{}, err
 	}
 	_ = a.imposeLimits(sweeping) // The sweep reports an outage.

@@ -51,7 +51,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	var functions sync.WaitGroup
 	defer functions.Wait()
 	functions.Go(func() {
-		if err := a.awaitStores(ctx); err != nil {
+		if err := await(ctx, a.prepareStores); err != nil {
 			stop(err)
 			return
 		}

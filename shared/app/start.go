@@ -18,16 +18,28 @@ import (
 
 const (
 	checkPause = 200 * time.Millisecond
+	// deployPause spaces the questions to CloudFormation.
+	deployPause = 2 * time.Second
 	// blobCheckTimeout keeps a silent blob store from holding up the first request.
 	blobCheckTimeout = 10 * time.Second
 )
 
 // checkStores must pass before anything is accepted or run. It gives store.ErrUnfit
-// for what an operator must mend, and any other error while Redis cannot be asked.
+// for what an operator must mend, and any other error while Redis cannot be asked or read.
 func (a *App) checkStores(ctx context.Context) error {
 	if a.checked.Load() {
 		return nil
 	}
+	// Callers share one check, which one who leaves does not cut short.
+	select {
+	case result := <-a.checking.DoChan("", func() (any, error) { return nil, a.runChecks(context.WithoutCancel(ctx)) }):
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (a *App) runChecks(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, blobCheckTimeout)
 	defer cancel()
 	err := a.redis.CheckRights(ctx)
@@ -35,12 +47,10 @@ func (a *App) checkStores(ctx context.Context) error {
 		err = a.redis.CheckKeepsWrites(ctx)
 	}
 	if err == nil {
-		// A Lambda's folder ends with its container, as under sam local, so no Redis is tied to it.
-		err = a.checkBlobStore(ctx, !a.onLambda || a.settings.Bucket != "")
+		err = a.redis.CheckFormat(ctx)
 	}
-	// A caller who left in mid-check must not count as a blob store that does not answer.
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return ctx.Err()
+	if err == nil {
+		err = a.checkBlobStore(ctx, a.blobsLast())
 	}
 	if err == nil {
 		a.checked.Store(true)
@@ -48,18 +58,37 @@ func (a *App) checkStores(ctx context.Context) error {
 	return err
 }
 
-// awaitStores is checkStores for a function that outlasts an outage.
-func (a *App) awaitStores(ctx context.Context) error {
+// blobsLast is false for a Lambda's folder, as under sam local, which ends with its container.
+func (a *App) blobsLast() bool { return !a.onLambda || a.settings.Bucket != "" }
+
+// prepareStores is checkStores for the dispatcher and the reaper, which also migrate.
+func (a *App) prepareStores(ctx context.Context) error {
+	err := a.checkStores(ctx)
+	if !errors.Is(err, store.ErrMigrating) {
+		return err
+	}
+	if err := a.migrate(ctx); err != nil {
+		return err
+	}
+	return a.checkStores(ctx)
+}
+
+// await repeats a check of the stores, for a function that outlasts an outage.
+func await(ctx context.Context, check func(context.Context) error) error {
 	for first := true; ; first = false {
-		err := a.checkStores(ctx)
+		err := check(ctx)
 		if err == nil || errors.Is(err, store.ErrUnfit) {
 			return err
 		}
 		if first {
-			slog.ErrorContext(ctx, "cannot check Redis, and will keep trying", "error", err)
+			slog.ErrorContext(ctx, "cannot use Redis yet, and will keep trying", "error", err)
+		}
+		pause := checkPause
+		if errors.Is(err, store.ErrMigrating) {
+			pause = deployPause
 		}
 		select {
-		case <-time.After(checkPause):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return err
 		}

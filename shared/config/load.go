@@ -117,6 +117,7 @@ func (s *Settings) check() error {
 	require(s.Lease >= minLease, "SLUICE_LEASE", "must be at least "+minLease.String())
 	require(s.IOSlots >= 1, "SLUICE_IO_SLOTS", "must be at least 1")
 	require(s.CPUSlots >= 1, "SLUICE_CPU_SLOTS", "must be at least 1")
+	require(s.WorkerInputMB >= 1 && s.WorkerInputMB <= 1<<20, "SLUICE_WORKER_INPUT_MB", "must be from 1 to 1048576")
 	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
 	return errors.Join(faults...)
 }

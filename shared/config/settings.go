@@ -50,9 +50,13 @@ type Settings struct {
 	// IOSlots and CPUSlots are how many jobs one worker invocation runs at a time.
 	IOSlots  int `env:"SLUICE_IO_SLOTS" envDefault:"200"`
 	CPUSlots int `env:"SLUICE_CPU_SLOTS" envDefault:"1"`
+	// WorkerInputMB is how many MiB of large inputs it holds before it takes no further job.
+	WorkerInputMB int `env:"SLUICE_WORKER_INPUT_MB" envDefault:"48"`
 
 	// DeployedAt tells a later deploy's limits from an earlier one's. The stack sets it.
 	DeployedAt time.Time `env:"SLUICE_DEPLOYED_AT"`
+	// Stack is the CloudFormation stack whose deploy must succeed before data is migrated. The stack sets it.
+	Stack string `env:"SLUICE_STACK"`
 
 	// The Lambda functions that this one invokes. Where a name is empty, as
 	// under sam local, that function is left to be invoked by hand.

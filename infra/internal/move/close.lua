@@ -7,7 +7,7 @@
 local format = redis.call('HGET', KEYS[1], 'format')
 if format == 'moved' then return 1 end
 if ARGV[1] ~= '1' and redis.call('EXISTS', KEYS[2], KEYS[3], KEYS[4]) > 0 then return 0 end
-redis.call('HSET', KEYS[1], 'format', 'moved', 'format_before', format or '1')
+redis.call('HSET', KEYS[1], 'format', 'moved', 'format_before', format or '2')
 for i = 5, #KEYS, 2 do
   if redis.call('EXISTS', KEYS[i]) == 1 then redis.call('RENAME', KEYS[i], KEYS[i + 1]) end
   redis.call('SET', KEYS[i], 'moved')

@@ -16,7 +16,7 @@ func compareBacklogs(sluice system, runs int) error {
 			return err
 		}
 		defer server.Stop()
-		drivers[i] = startDriver(server.Addr(), sluice.command...)
+		drivers[i] = startDriver(server.Addr(), usualText, sluice.command...)
 	}
 	drivers[0].do("enqueue", 100_000)
 	drivers[1].do("enqueue", 1_000_000)

@@ -38,18 +38,21 @@ type driver struct {
 	err error
 }
 
-func jobText() (text string) {
-	for len(text) < 200 {
+// The sizes of a job's text.
+const usualText, largeText = 200, 4096
+
+func jobText(bytes int) (text string) {
+	for len(text) < bytes {
 		text += rand.Text()
 	}
-	return text[:200]
+	return text[:bytes]
 }
 
 // startDriver empties the Redis and starts command on it.
-func startDriver(addr string, command ...string) *driver {
+func startDriver(addr string, textBytes int, command ...string) *driver {
 	ctx, cancel := context.WithTimeout(context.Background(), driverPatience)
 	d := &driver{redis: redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: time.Minute}), cancel: cancel}
-	d.process = exec.CommandContext(ctx, command[0], append(command[1:], "redis://"+addr, jobText())...)
+	d.process = exec.CommandContext(ctx, command[0], append(command[1:], "redis://"+addr, jobText(textBytes))...)
 	d.commands, _ = d.process.StdinPipe() // They fail only once the process has started.
 	answers, _ := d.process.StdoutPipe()
 	d.answers = json.NewDecoder(answers)
@@ -94,8 +97,12 @@ func (d *driver) readRedis() (cpuSeconds, usedBytes float64) {
 	if d.err != nil {
 		return 0, 0
 	}
-	var info string
-	info, d.err = d.redis.Info(context.Background(), "cpu", "memory").Result()
+	cpuSeconds, usedBytes, d.err = readRedis(d.redis)
+	return cpuSeconds, usedBytes
+}
+
+func readRedis(client *redis.Client) (cpuSeconds, usedBytes float64, err error) {
+	info, err := client.Info(context.Background(), "cpu", "memory").Result()
 	for line := range strings.Lines(info) {
 		name, text, _ := strings.Cut(strings.TrimSpace(line), ":")
 		value, _ := strconv.ParseFloat(text, 64)
@@ -106,7 +113,7 @@ func (d *driver) readRedis() (cpuSeconds, usedBytes float64) {
 			usedBytes = value
 		}
 	}
-	return cpuSeconds, usedBytes
+	return cpuSeconds, usedBytes, err
 }
 
 // stop ends the process, and gives the first failure since its start.

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -64,7 +62,7 @@ func measureRates(dataDir string, start func(string) (string, func(), error)) (p
 		return nil, err
 	}
 	defer stop()
-	d, err := newSluiceDriver(url, dataDir, jobText())
+	d, err := newSluiceDriver(url, dataDir, jobText(usualText))
 	if err != nil {
 		return nil, err
 	}
@@ -83,36 +81,6 @@ func measureRates(dataDir string, start func(string) (string, func(), error)) (p
 	return append(perSecond, serialJobs/time.Since(began).Seconds()), err
 }
 
-// server is the built command on a folder.
-type server struct {
-	kit.Client
-	program, dataDir string
-	port             *kit.Port
-	process          *exec.Cmd
-}
-
-// restart kills it if it runs, and gives the time from its start until it answers from its data.
-func (s *server) restart() (time.Duration, error) {
-	s.kill()
-	s.process = exec.Command(s.program, "serve")
-	s.process.Env = kit.Environment("SLUICE_DATA="+s.dataDir, "SLUICE_ADDR="+s.port.Addr)
-	began := time.Now()
-	err := s.process.Start()
-	for err == nil && s.Call(http.MethodGet, "/v1/queues", nil, nil) != nil {
-		if time.Sleep(5 * time.Millisecond); time.Since(began) > kit.Patience {
-			err = errors.New("sluice serve does not answer")
-		}
-	}
-	return time.Since(began), err
-}
-
-func (s *server) kill() {
-	if s.process != nil && s.process.Process != nil {
-		_ = s.process.Process.Kill()
-		_ = s.process.Wait()
-	}
-}
-
 func (s *server) counts() (queued, done int, err error) {
 	var queue struct{ Counts struct{ Queued, Done int } }
 	err = s.Call(http.MethodGet, "/v1/queues/echo", nil, &queue)
@@ -124,7 +92,7 @@ func (s *server) fill() error {
 		return err
 	}
 	_, err := produce(storedJobs, func() error {
-		return s.Call(http.MethodPost, "/v1/jobs", `{"kind":"echo","input":"`+jobText()+`"}`, nil)
+		return s.Call(http.MethodPost, "/v1/jobs", `{"kind":"echo","input":"`+jobText(usualText)+`"}`, nil)
 	})
 	return err
 }
@@ -143,15 +111,13 @@ func timeStarts(dir string, runs int) error {
 	if err := kit.BuildRelease(dir, "./infra/sluice"); err != nil {
 		return err
 	}
-	port, err := kit.ReservePort()
-	if err != nil {
-		return err
-	}
-	defer port.Release()
 	var seconds, megabytes [2]samples
 	for run := range runs {
-		s := &server{Client: kit.Client{URL: "http://" + port.Addr}, program: filepath.Join(dir, "sluice"), dataDir: filepath.Join(dir, fmt.Sprint("starts-", run)), port: port}
-		_, err := s.restart()
+		s, err := newServer([]string{filepath.Join(dir, "sluice"), "serve"}, filepath.Join(dir, fmt.Sprint("starts-", run)))
+		if err != nil {
+			return err
+		}
+		_, err = s.restart()
 		for i, prepare := range []func() error{s.fill, s.drain} {
 			if err == nil {
 				var took, size float64
@@ -159,7 +125,7 @@ func timeStarts(dir string, runs int) error {
 				seconds[i], megabytes[i] = append(seconds[i], took), append(megabytes[i], size)
 			}
 		}
-		if s.kill(); err != nil {
+		if s.close(); err != nil {
 			return err
 		}
 	}

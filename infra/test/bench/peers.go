@@ -21,6 +21,7 @@ const (
 	posted    = "Jobs enqueued per second, over HTTP"
 	redisCPU  = "Redis CPU per job, enqueue plus drain (µs)"
 	submitCPU = "… of which enqueue (µs)"
+	largeCPU  = "Redis CPU per job with a 4 KB input (µs)"
 	memory    = "Redis memory per waiting job (bytes)"
 	pickupP50 = "Submit to start when idle, p50 (ms)"
 	pickupP99 = "Submit to start when idle, p99 (ms)"
@@ -60,7 +61,7 @@ func comparePeers(systems []system, runs int) error {
 		name string
 		goal target
 	}{
-		{drained, atLeast(1.5)}, {enqueued, atLeast(1)}, {posted, nil}, {redisCPU, atMost(1)}, {submitCPU, nil},
+		{drained, atLeast(1.5)}, {enqueued, atLeast(1)}, {posted, nil}, {redisCPU, atMost(0.7)}, {submitCPU, nil}, {largeCPU, atMost(0.7)},
 		{memory, atMost(1.25)}, {pickupP50, atMost(2)}, {pickupP99, atMost(2)},
 	} {
 		by, verdict := results[row.name], " | "
@@ -73,7 +74,7 @@ func comparePeers(systems []system, runs int) error {
 }
 
 func measure(addr string, s system) (map[string]float64, error) {
-	d := startDriver(addr, s.command...)
+	d := startDriver(addr, usualText, s.command...)
 	enqueue, drain, pickups := d.do("enqueue", s.jobs), d.do("drain", s.jobs), d.do("pickup", pickupJobs).millis
 	slices.Sort(pickups)
 	figures := map[string]float64{
@@ -84,5 +85,10 @@ func measure(addr string, s system) (map[string]float64, error) {
 	if s.name == "Sluice" {
 		figures[posted] = d.do("post", s.jobs).perSecond
 	}
+	if err := d.stop(); err != nil || s.name == "Celery" {
+		return figures, err
+	}
+	d = startDriver(addr, largeText, s.command...)
+	figures[largeCPU] = d.do("enqueue", s.jobs).redisMicros + d.do("drain", s.jobs).redisMicros
 	return figures, d.stop()
 }

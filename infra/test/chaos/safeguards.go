@@ -17,7 +17,7 @@ type safeguard struct {
 }
 
 var safeguards = map[string]safeguard{
-	"token-check":      {file: "lib/life.lua", text: "job.token == token and Life.holds_slot(job)", without: "Life.holds_slot(job)", prevents: twoOutcomes},
+	"token-check":      {file: "lib/slots.lua", text: "job.ticket == ticket and ", without: "", prevents: twoOutcomes},
 	"processing-sweep": {file: "sweep.lua", text: "\nreturn_unclaimed()\n", without: "\n", prevents: stuck},
 }
 

@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -181,5 +183,33 @@ func TestJobThatKillsItsWorkerFailsAlone(t *testing.T) {
 	}
 	if calls := s.provider.Count(); shared == 0 || calls != neighbours+shared {
 		t.Errorf("%d neighbours shared the first worker, and %d calls were made", shared, calls)
+	}
+}
+
+func TestChatsWithLargePicturesStayWithinTheWorkersMemory(t *testing.T) {
+	const chats = 64
+	answer := make(chan struct{})
+	s := newScene(t, chats, fakeprovider.Reply{Hold: answer, Text: "a cat"})
+	s.Client.Patient = true
+	s.Client.Pause("llm", true)
+	picture := "data:image/png;base64," + strings.Repeat("A", 3<<20)
+	var ids []string
+	for i := range chats {
+		input := fmt.Appendf(nil, `{"model":"any","messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":%q}}]}]}`, picture)
+		ids = append(ids, s.Client.Submit(job.Request{Kind: "llm.chat", Input: input, IdempotencyKey: fmt.Sprint(i)}).ID)
+	}
+	s.Client.Pause("llm", false)
+	kit.Eventually(t, "all run at once", func() bool { return s.provider.Active() == chats })
+	workers, most := s.Running(stack.Worker), int64(0)
+	close(answer)
+	for _, id := range ids {
+		s.Client.Await(id, job.Done)
+	}
+	for _, worker := range workers {
+		most = max(most, worker.Process.Usage().PeakBytes)
+	}
+	t.Logf("%d workers ran them, and the largest took %d MB", len(workers), most>>20)
+	if limit := int64(s.Functions[stack.Worker].MemoryMB) << 20; most > limit*3/4 || most == 0 && runtime.GOOS == "linux" {
+		t.Error("that is more than three quarters of a worker's memory, or was not measured")
 	}
 }

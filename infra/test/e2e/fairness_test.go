@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,8 +76,11 @@ func TestAdmissionTakesNoMoreCommandsWith10000TenantsThanWith10(t *testing.T) {
 	}
 }
 
+// An admitted job goes on the ready list, or straight to the worker that made room for it.
+var admission = regexp.MustCompile(`"RPUSH" "\{sluice\}:ready"|"XADD" .* "started"`)
+
 // admissionCost unpauses the queue and reads MONITOR. Of the next 100 scripts
-// that put a job on the ready list, it gives the median commands and time.
+// that admit a job, it gives the median commands and time.
 func (s *system) admissionCost(p *process) (commands int, took time.Duration) {
 	s.t.Helper()
 	conn, err := net.Dial("tcp", s.server.Addr())
@@ -97,7 +101,7 @@ func (s *system) admissionCost(p *process) (commands int, took time.Duration) {
 		stamp, command, _ := strings.Cut(line, " ")
 		if strings.HasPrefix(command, "[0 lua]") {
 			at, _ := strconv.ParseFloat(stamp, 64)
-			script, admits = append(script, at), admits || strings.Contains(command, `"RPUSH" "{sluice}:ready"`)
+			script, admits = append(script, at), admits || admission.MatchString(command)
 			continue
 		}
 		if admits {

@@ -20,6 +20,7 @@ import (
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
 )
 
@@ -29,14 +30,15 @@ const (
 	redisPassword = "a-redis-password"
 )
 
-// cloud stands in for Lambda's Invoke API, Secrets Manager and S3. It gives each
-// function only the variables, timeout and memory size that template.yaml does.
+// cloud stands in for Lambda's Invoke API, Secrets Manager, CloudFormation and S3. It gives
+// each function only the variables, timeout and memory size that template.yaml does.
 type cloud struct {
 	t        *testing.T
 	url      string
 	dir      string
 	settings map[string]string
 	services *http.ServeMux
+	stacks   fakeaws.CloudFormation
 	// host, if set, runs the functions in the emulator's place.
 	host *lambdahost.Host
 	// cold runs what sam build made, in a new sandbox for each invocation, as sam local does.
@@ -57,7 +59,13 @@ func newCloud(t *testing.T, settings map[string]string) *cloud {
 	kit.Check(t, blobs.CreateBucket("blobs"))
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /2015-03-31/functions/{name}/invocations", c.serveInvoke)
-	mux.HandleFunc("POST /{$}", c.serveSecret)
+	mux.HandleFunc("POST /{$}", func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("Action") == "" {
+			c.serveSecret(w, r)
+		} else {
+			c.stacks.ServeHTTP(w, r)
+		}
+	})
 	mux.Handle("/", gofakes3.New(blobs).Server())
 	c.services, c.url = mux, kit.Serve(t, mux.ServeHTTP)
 	t.Cleanup(c.stop)
@@ -124,7 +132,7 @@ func (c *cloud) environment(function, dir string) []string {
 	maps.Copy(variables, own.Environment.Variables)
 	variables["SLUICE_DATA"] = filepath.Join(dir, "data") // each container has its own /tmp
 	if function == "Dispatcher" || function == "Reaper" {
-		variables["SLUICE_DEPLOYED_AT"] = "" // Only the stack has it.
+		variables["SLUICE_DEPLOYED_AT"], variables["SLUICE_STACK"] = "", "" // Only the stack has them.
 	}
 	env := []string{
 		"AWS_LAMBDA_FUNCTION_NAME=" + function, fmt.Sprint("AWS_LAMBDA_FUNCTION_TIMEOUT=", own.Timeout), fmt.Sprint("AWS_SAM_LOCAL=", c.cold),

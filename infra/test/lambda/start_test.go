@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 )
 
 func TestNoFunctionRunsOnARedisThatEvicts(t *testing.T) {
@@ -45,6 +46,34 @@ func TestOnlyTheLatestDeploysScheduledFunctionsSetTheLimits(t *testing.T) {
 		var queue struct{ Concurrency int }
 		if old.gateway().Get("/v1/queues/echo", &queue); queue.Concurrency != step.want {
 			t.Errorf("after the %s of %s the limit is %d, want %d", step.function, step.of.settings["SLUICE_DEPLOYED_AT"], queue.Concurrency, step.want)
+		}
+	}
+}
+
+func TestTheMigrationWaitsUntilTheDeployCannotRollBack(t *testing.T) {
+	t.Parallel()
+	redis := likeElastiCache(t)
+	client := kit.Connect(t, "redis://:"+redisPassword+"@"+redis.Addr())
+	for status, migrates := range map[string]bool{
+		"UPDATE_IN_PROGRESS": false, "UPDATE_ROLLBACK_IN_PROGRESS": false, "UPDATE_FAILED": false, "unreadable": false,
+		"UPDATE_COMPLETE_CLEANUP_IN_PROGRESS": true, "UPDATE_COMPLETE": true,
+	} {
+		name := strings.ToLower(status)
+		stack, meta := fakeaws.Stack{Name: "sluice", Status: status}, "{"+name+"}:meta"
+		c := deployed(t, map[string]string{"REDIS_URL": redis.URL(), "SLUICE_NAMESPACE": name, "SLUICE_STACK": stack.ID()})
+		if status != "unreadable" {
+			c.stacks.Add(stack)
+		}
+		kit.Check(t, client.HSet(t.Context(), meta, "format", "1").Err())
+		api := c.gateway()
+		if p := api.Do(http.MethodGet, "/healthz", nil).Refused(http.StatusServiceUnavailable); p.Code != "migrating" {
+			t.Errorf("%s: /healthz gives %+v", status, p)
+		}
+		reply, _ := c.tryInvoke("Dispatcher", []byte(`{"run_for": "10ms"}`))
+		if migrates {
+			api.Submit(`{"kind":"echo","input":1}`)
+		} else if stored := client.HGetAll(t.Context(), meta).Val(); len(stored) != 1 || stored["format"] != "1" || !strings.Contains(string(reply), "which waits until") {
+			t.Errorf("%s: the dispatcher said %s, and left %v", status, reply, stored)
 		}
 	}
 }

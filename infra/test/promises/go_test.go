@@ -46,7 +46,7 @@ func TestReleasedGoExamplesBuildAndTheirKindRuns(t *testing.T) {
 	t.Parallel()
 	pages := upgradedPages(t)
 	module := usersModule(t, pages)
-	kit.Check(t, run(module, "go", "build", "./worker", "./stack"), run(module, "go", "build", "-ldflags=-s -w", "-o", "bin/", "./server"))
+	kit.Check(t, kit.Run(module, "go", "build", "./worker", "./stack"), kit.Run(module, "go", "build", "-ldflags=-s -w", "-o", "bin/", "./server"))
 
 	server, api := kit.Launch(t, exec.Command(filepath.Join(module, "bin/server")), "SLUICE_DATA="+t.TempDir())
 	submitted := regexp.MustCompile(`submitted (\w+)`).FindStringSubmatch(server.Log())[1]

@@ -4,7 +4,6 @@
 package promises
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,26 +13,12 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
-const (
-	release = "77ff2b9"
-	// releasedMain is the package with which that release serves.
-	releasedMain = "./infra/local"
-)
-
 var (
 	workDir string
 
-	unpack = sync.OnceValue(func() error {
-		archive := filepath.Join(workDir, "release.tar")
-		if err := run(kit.Path("."), "git", "archive", "--prefix=release/", "--output", archive, release); err != nil {
-			return err
-		}
-		return run(workDir, "tar", "-xf", archive)
-	})
-	buildReleased = sync.OnceValue(func() error {
-		return run(filepath.Join(workDir, "release"), "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "../released", releasedMain)
-	})
-	buildCurrent = sync.OnceValue(func() error { return kit.Build(workDir, "./infra/sluice") })
+	unpack        = sync.OnceValue(func() error { return kit.UnpackReleased(workDir) })
+	buildReleased = sync.OnceValue(func() error { return kit.BuildReleasedServer(workDir) })
+	buildCurrent  = sync.OnceValue(func() error { return kit.Build(workDir, "./infra/sluice") })
 )
 
 func TestMain(m *testing.M) {
@@ -42,23 +27,14 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func run(dir, program string, args ...string) error {
-	command := exec.Command(program, args...)
-	command.Dir = dir
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", command, err, output)
-	}
-	return nil
-}
-
 // releasedPath is where a file of the release lies.
 func releasedPath(t *testing.T, name string) string {
 	t.Helper()
 	kit.Slow(t)
 	kit.Needs(t, "git", "git")
 	kit.Needs(t, "tar", "tar")
-	if run(kit.Path("."), "git", "cat-file", "-e", release+"^{commit}") != nil {
-		t.Skipf("needs the commit %s: clone with the whole history", release)
+	if !kit.HasReleased() {
+		t.Skipf("needs the commit %s: clone with the whole history", kit.Released)
 	}
 	kit.Check(t, unpack())
 	return filepath.Join(workDir, "release", name)

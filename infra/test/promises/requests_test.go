@@ -116,7 +116,7 @@ func TestReleasedRequestBodiesRunToTheirEnd(t *testing.T) {
 				w := newWorld(t)
 				if strings.Contains(block, "clip.mov") {
 					clip := filepath.Join(t.TempDir(), "clip.mov")
-					kit.Check(t, run(".", kit.Needs(t, "ffmpeg", "ffmpeg"), "-f", "lavfi", "-i", "testsrc=s=320x240:r=2:d=1", clip))
+					kit.Check(t, kit.Run(".", kit.Needs(t, "ffmpeg", "ffmpeg"), "-f", "lavfi", "-i", "testsrc=s=320x240:r=2:d=1", clip))
 					w.serve("/clip.mov", string(kit.Must(os.ReadFile(clip))))
 				}
 				_, api := kit.Launch(t, sluice(t, "serve"), w.env...)

@@ -1,14 +1,10 @@
 package api
 
 import (
-	"context"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
-	"github.com/sluiceq/sluice/shared/internal/platform/blob"
-	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
 func (s *server) eraseTenant(c *web.Call) error {
@@ -21,7 +17,7 @@ func (s *server) eraseTenant(c *web.Call) error {
 		if err := s.Access.EraseKeys(c.Ctx, tenant, sparedKey); err != nil {
 			return err
 		}
-		if err := s.Queue.EraseTenant(c.Ctx, tenant, markedDeleter{s.Blobs}, blob.TenantFolder(tenant)); err != nil {
+		if err := s.Queue.EraseTenant(c.Ctx, tenant); err != nil {
 			return err
 		}
 		return s.Access.EraseWebhookSecret(c.Ctx, tenant)
@@ -36,20 +32,6 @@ func (s *server) eraseTenant(c *web.Call) error {
 	}
 	c.Log(slog.LevelInfo, "tenant erased", "tenant", tenant)
 	return c.NoContent()
-}
-
-// markedDeleter tells the blob store's failures from Redis's.
-type markedDeleter struct{ blobs blob.Store }
-
-func (d markedDeleter) DeleteFolder(ctx context.Context, folder string) error {
-	return blobFailure(d.blobs.DeleteFolder(ctx, folder))
-}
-
-func blobFailure(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", submit.ErrBlobStore, err)
 }
 
 // unfinished is for work that goes on where it stopped: running out of time is then no fault of Redis's.

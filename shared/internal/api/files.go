@@ -60,7 +60,7 @@ func (s *server) recordFile(c *web.Call, namedTenant string, keep job.Duration, 
 // abandonFile drops the record of a file whose blob could not be had.
 func (s *server) abandonFile(c *web.Call, file queue.File, cause error) error {
 	_ = s.Queue.DeleteFile(c.Ctx, file.Tenant, file.ID) // Failing that, it expires.
-	return blobFailure(cause)
+	return store.BlobFailure(cause)
 }
 
 func (s *server) createFile(c *web.Call) error {
@@ -153,7 +153,7 @@ func (s *server) getFile(c *web.Call) error {
 		view.URL, err = s.Blobs.DownloadURL(c.Ctx, submit.FileKey(file), submit.LinkLasts)
 	}
 	if err != nil {
-		return blobFailure(err)
+		return store.BlobFailure(err)
 	}
 	view.Bytes, view.ContentType, view.URL = info.Bytes, info.ContentType, absolute(c, view.URL)
 	return c.Reply(http.StatusOK, view)

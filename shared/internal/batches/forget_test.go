@@ -79,7 +79,7 @@ func TestBatchIsKeptForAWeekThoughSingleJobsGoSooner(t *testing.T) {
 	later := s.Await(s.Submit(`{"kind": "echo", "input": 1}`).ID, job.Done).ID
 	kit.Eventually(t, "a later job has expired", func() bool { return s.Do(http.MethodGet, "/v1/jobs/"+later, nil).Status == http.StatusNotFound })
 	s.wantEchoes(id, 3)
-	expires := kit.Must(kit.Connect(t, settings.RedisURL).ZScore(t.Context(), "{sluice}:expiries", id).Result())
+	expires := kit.Must(kit.Connect(t, settings.RedisURL).ZScore(t.Context(), "{sluice}:timers", id).Result())
 	if kept := time.UnixMilli(int64(expires)).Sub(finished); kept != 7*24*time.Hour {
 		t.Errorf("it is kept for %s", kept)
 	}

@@ -16,8 +16,8 @@ import (
 
 const (
 	loaderKind = "batch.load"
-	// loaderDeadline is long because a loader waits for room in a queue that has a max_backlog.
-	loaderDeadline = 7 * 24 * time.Hour
+	// loaderDeadline is long because a loader waits for room: for its earlier lines to run, whenever they are due.
+	loaderDeadline = submit.MaxSpan + 7*24*time.Hour
 	// outagePause is how long a loader waits for Redis or the blob store.
 	outagePause = 2 * time.Second
 )
@@ -42,6 +42,10 @@ func (o order) load(ctx context.Context, service *submit.Service, run job.Run) e
 	if err != nil || batch.State != queue.BatchLoading {
 		return err
 	}
+	// Before the file is opened, which each attempt reads from its start.
+	if err := checkRoom(ctx, service, batch.ID, true); err != nil {
+		return err
+	}
 	read := func(pass func(file io.Reader) error) error {
 		if o.Source == "" {
 			return pass(strings.NewReader(o.Text))
@@ -63,7 +67,7 @@ func (o order) load(ctx context.Context, service *submit.Service, run job.Run) e
 			return err
 		}
 	}
-	return read(func(file io.Reader) error { return o.submit(ctx, service, batch, file) })
+	return read(func(file io.Reader) error { return o.submit(ctx, service, batch, file, roomPatience) })
 }
 
 // verdictOn says what becomes of a loader that stopped with err.
@@ -74,9 +78,11 @@ func verdictOn(err error) error {
 	switch {
 	case errors.Is(err, store.ErrNotFound), refused && refusal.Reason == queue.BatchClosed:
 		return nil // The batch was cancelled or erased meanwhile.
+	case errors.Is(err, errNoRoom):
+		return job.Snooze(roomPause)
 	case refused && refusal.RetryAfter() > 0:
 		return job.Snooze(refusal.RetryAfter())
-	case errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrFull), errors.Is(err, submit.ErrBlobStore):
+	case errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrFull), errors.Is(err, store.ErrBlobStore):
 		return job.Snooze(outagePause)
 	case errors.Is(err, handler.ErrNotHere):
 		return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -128,9 +129,12 @@ func routeOf(j queue.NewJob) string {
 
 // submit makes jobs of the lines after batch.Loaded. Several may do so at once:
 // the queue takes each line only at its turn.
-func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader) error {
+func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader, patience time.Duration) error {
 	var next chunk
 	send := func(some []queue.NewJob) error {
+		if err := awaitRoom(ctx, service, batch.ID, patience); err != nil {
+			return err
+		}
 		err := stash(ctx, service, some)
 		if err == nil {
 			err = service.Queue.SubmitLines(ctx, batch.ID, batch.Loaded+1, batch.Total, some)

@@ -52,7 +52,7 @@ func (r rig) run(name string, outcome queue.Outcome) {
 	_, err := r.store.Sweep(ctx, queue.NewID())
 	kit.Check(r.t, err)
 	r.submit(name)
-	_, launches, err := r.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: 1, CPUSlots: 1})
+	_, launches, err := r.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: 1, CPUSlots: 1, Bytes: 1})
 	kit.Check(r.t, err)
 	worker, err := r.store.Join(ctx, launches[0].Worker, "nonce", "", time.Hour)
 	kit.Check(r.t, err)
@@ -61,7 +61,7 @@ func (r rig) run(name string, outcome queue.Outcome) {
 	_, err = worker.Start(ctx, mail.Cursor, mail.Run)
 	kit.Check(r.t, err)
 	outcome.Ticket = mail.Run[0]
-	_, err = worker.Finish(ctx, queue.Closed, []queue.Outcome{outcome})
+	_, _, err = worker.Finish(ctx, queue.Closed, []queue.Outcome{outcome})
 	kit.Check(r.t, err, worker.Leave(ctx, mail.Cursor))
 }
 

@@ -4,11 +4,13 @@ package reap
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
@@ -21,17 +23,25 @@ const (
 // Reaper sweeps the queue, and does the chores that a sweep finds.
 type Reaper struct {
 	Queue         *queue.Store
-	Blobs         queue.FolderDeleter
 	FireSchedules func(context.Context) error
+	// Migrate is for an earlier release's data that appears under a running process, as from a snapshot.
+	Migrate func(context.Context) error
+	// BlobsLast says that what is moved to the blob store will still be there for other processes.
+	BlobsLast bool
 }
 
 // Until sweeps again and again, as dispatcher or as queue.AsReaper, until enough
 // says so or ctx ends. It gives how many leases it reclaimed, and the last sweep's error.
 func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.Swept) bool) (reclaimed int, err error) {
-	trash := chore{name: "delete expired blobs", do: func() error { return r.Queue.EmptyTrash(ctx, r.Blobs) }}
-	ticks := chore{name: "fire schedules", do: func() error { return r.FireSchedules(ctx) }}
-	defer trash.done.Wait()
-	defer ticks.done.Wait()
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	start := func(name string, do func(context.Context) error) func(due bool) {
+		c := &chore{name: name, do: do}
+		return func(due bool) { c.startIf(ctx, &chores, due) }
+	}
+	emptyTrash, fireSchedules := start("delete expired blobs", r.Queue.EmptyTrash), start("fire schedules", r.FireSchedules)
+	packStreams, migrate := start("pack finished streams", r.Queue.PackStreams), start("migrate the data", r.Migrate)
+	archive, restore := start("archive finished jobs", r.archiver()), start("restore archived jobs", r.Queue.RestoreDue)
 
 	interval := min(longestPause, r.Queue.Lease()/10)
 	for {
@@ -49,8 +59,12 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 		for _, id := range swept.Reclaimed {
 			slog.WarnContext(ctx, "reclaimed a job whose lease had expired", "job", id)
 		}
-		trash.startIf(ctx, swept.TrashDue)
-		ticks.startIf(ctx, swept.ScheduleDue)
+		emptyTrash(swept.TrashDue)
+		fireSchedules(swept.ScheduleDue)
+		packStreams(swept.StreamDue)
+		restore(swept.BundleDue)
+		archive(err == nil && r.BlobsLast && r.Queue.Crowded(ctx))
+		migrate(errors.Is(err, store.ErrMigrating))
 		if err == nil && enough(swept) {
 			return reclaimed, nil
 		}
@@ -68,23 +82,38 @@ func (r Reaper) Run(ctx context.Context) (reclaimed int, err error) {
 	return r.Until(ctx, queue.AsReaper, func(swept queue.Swept) bool { return swept.NextIn > 0 && swept.GraceLeft == 0 })
 }
 
+// archiver rests after a round that moved nothing, for longer the more it had to read.
+func (r Reaper) archiver() func(context.Context) error {
+	var restUntil time.Time
+	return func(ctx context.Context) error {
+		began := time.Now()
+		if began.Before(restUntil) {
+			return nil
+		}
+		moved, err := r.Queue.Archive(ctx)
+		if moved == 0 {
+			restUntil = time.Now().Add(20 * time.Since(began))
+		}
+		return err
+	}
+}
+
 // chore is slow work that a sweep finds. It runs beside the sweeps, one run at a time.
 type chore struct {
 	name     string
-	do       func() error
+	do       func(context.Context) error
 	busy     atomic.Bool
 	failedAt time.Time
-	done     sync.WaitGroup
 }
 
-func (c *chore) startIf(ctx context.Context, due bool) {
+func (c *chore) startIf(ctx context.Context, running *sync.WaitGroup, due bool) {
 	if !due || c.busy.Load() || time.Since(c.failedAt) < errorPause {
 		return
 	}
 	c.busy.Store(true)
-	c.done.Go(func() {
+	running.Go(func() {
 		defer c.busy.Store(false)
-		if err := c.do(); err != nil && ctx.Err() == nil {
+		if err := c.do(ctx); err != nil && ctx.Err() == nil {
 			c.failedAt = time.Now()
 			slog.ErrorContext(ctx, "could not "+c.name, "error", err)
 		}

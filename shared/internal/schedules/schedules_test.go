@@ -88,9 +88,10 @@ func startRivals(t *testing.T, settings config.Settings) kit.Client {
 	queues, _ := kinds.Queues(settings.File)
 	redis := kit.Must(store.Open(store.Options{URL: settings.RedisURL, Namespace: settings.Namespace}))
 	t.Cleanup(func() { _ = redis.Close() })
-	jobs, blobs := queue.New(redis, queue.Options{Lease: settings.Lease, Queues: queues}), blob.NewFolder(settings.DataDir, nil)
+	blobs := blob.NewFolder(settings.DataDir, nil)
+	jobs := queue.New(redis, queue.Options{Lease: settings.Lease, Queues: queues, Blobs: blobs})
 	service := submit.New(jobs, blobs, kinds, settings.File, 24*time.Hour)
-	reaper := reap.Reaper{Queue: jobs, Blobs: blobs, FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, service, access.New(redis)) }}
+	reaper := reap.Reaper{Queue: jobs, FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, service, access.New(redis)) }}
 	ctx, stop := context.WithCancel(context.Background())
 	var reapers sync.WaitGroup
 	for range 3 {

@@ -17,7 +17,7 @@ func TestRightsAreCheckedForEveryCommandThatIsSent(t *testing.T) {
 	for line := range strings.SplitSeq(commands, ",") {
 		checked[strings.Fields(line)[0]] = true
 	}
-	sent, found := regexp.MustCompile(`call(?:_with)?\([^,]*?'([A-Z]+)'|(?:Client|pipe|pubsub)\.([A-Z]\w+?)(?:WithScores)?\(`), 0
+	sent, found := regexp.MustCompile(`call(?:_with)?\([^,]*?'([A-Z]+)'|(?:Client|pipe|pubsub)\.([A-Z]\w+?)(?:WithScores|N)?\(`), 0
 	kit.Check(t, fs.WalkDir(os.DirFS("."), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(path, "_test.go") {
 			return err

@@ -27,6 +27,10 @@ var (
 	ErrFull = errors.New("the queue's Redis is full")
 	// ErrNewerFormat means that a later release has written to this namespace, or a move has closed it.
 	ErrNewerFormat = errors.New("the data in Redis has a newer format than this release can read, or is being moved")
+	// ErrMigrating means that an earlier release's data has yet to be brought to Format.
+	ErrMigrating = errors.New("the data in Redis is being migrated to this release's format")
+	// ErrBlobStore wraps a failure of the blob store, which may pass.
+	ErrBlobStore = errors.New("the blob store is unavailable")
 )
 
 // Options say where the namespace is.
@@ -86,12 +90,20 @@ func (r *Redis) Translate(err error) error {
 		return ErrNotFound
 	case strings.HasPrefix(text, "OOM "):
 		return ErrFull
-	case strings.Contains(text, "NEWERFORMAT"):
-		return ErrNewerFormat
+	case refusedFormat.MatchString(text):
+		return formatError(refusedFormat.FindStringSubmatch(text)[1])
 	case strings.HasPrefix(text, "READONLY "), strings.HasPrefix(text, "UNBLOCKED "):
 		r.conns.generation.Add(1)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+// BlobFailure tells a failure of the blob store from one of Redis.
+func BlobFailure(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrBlobStore, err)
 }
 
 // Escape makes a tenant's name, which is the user's own text, safe in keys and records.

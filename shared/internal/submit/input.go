@@ -36,6 +36,7 @@ func setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) 
 	if err != nil {
 		return nil, underInput(err)
 	}
+	j.Refers = len(referring) > 0
 	if err := caller.mayCall(kind.Name, checked); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -49,7 +50,7 @@ func newService(t *testing.T) *Service {
 	kit.Check(t, err)
 	queues, err := catalog.Queues(testFile)
 	kit.Check(t, err)
-	return New(queue.New(nil, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
+	return New(queue.New(&store.Redis{}, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
 }
 
 func prepare(t *testing.T, caller Caller, text string) (queue.NewJob, error) {

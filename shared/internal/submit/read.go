@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -37,7 +37,7 @@ func (r Reader) Result(ctx context.Context, record queue.Record) (json.RawMessag
 	return r.inlineOrBlob(ctx, record.Result, record.Output.ResultBlob)
 }
 
-// inlineOrBlob's errors are blob.ErrNotFound or ErrBlobStore.
+// inlineOrBlob's errors are blob.ErrNotFound or store.ErrBlobStore.
 func (r Reader) inlineOrBlob(ctx context.Context, inline json.RawMessage, key string) (json.RawMessage, error) {
 	if key == "" {
 		return inline, nil
@@ -49,7 +49,7 @@ func (r Reader) inlineOrBlob(ctx context.Context, inline json.RawMessage, key st
 		content, err = io.ReadAll(file)
 	}
 	if err != nil && !errors.Is(err, blob.ErrNotFound) {
-		err = fmt.Errorf("%w: %w", ErrBlobStore, err)
+		err = store.BlobFailure(err)
 	}
 	return content, err
 }
@@ -63,7 +63,7 @@ func (r Reader) SignedResult(ctx context.Context, record queue.Record, baseURL s
 	}
 	link, err := r.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBlobStore, err)
+		return nil, store.BlobFailure(err)
 	}
 	if strings.HasPrefix(link, "/") {
 		link = baseURL + link

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -20,9 +19,6 @@ import (
 
 // DefaultTenant is the tenant of a job that names none.
 const DefaultTenant = "default"
-
-// ErrBlobStore wraps a failure of the blob store, which may pass.
-var ErrBlobStore = errors.New("the blob store is unavailable")
 
 // Service makes jobs, for the API, the batches and the schedules.
 type Service struct {
@@ -53,7 +49,7 @@ func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, d
 }
 
 // Submit stores a job that Prepare gave. Its errors are a *queue.Refusal,
-// store.ErrFull, store.ErrUnavailable or ErrBlobStore.
+// store.ErrFull, store.ErrUnavailable or store.ErrBlobStore.
 func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (queue.Submitted, error) {
 	if err := s.Stash(ctx, &j); err != nil {
 		return queue.Submitted{}, err
@@ -69,7 +65,7 @@ func (s *Service) Stash(ctx context.Context, j *queue.NewJob) error {
 		return nil
 	}
 	key, err := s.PutWith(ctx, j, "input", j.Input)
-	j.Input, j.Spec.InputBlob = nil, key
+	j.Input, j.BlobBytes, j.Spec.InputBlob = nil, len(j.Input), key
 	return err
 }
 
@@ -88,7 +84,7 @@ func (s *Service) PutWith(ctx context.Context, j *queue.NewJob, name string, con
 		}
 	}
 	if err := s.Blobs.Put(ctx, j.Reserved+name, "application/json", bytes.NewReader(content)); err != nil {
-		return "", fmt.Errorf("%w: %w", ErrBlobStore, err)
+		return "", store.BlobFailure(err)
 	}
 	return j.Reserved + name, nil
 }
@@ -103,7 +99,7 @@ func (s *Service) AfterSubmit(ctx context.Context, submitted queue.Submitted, er
 		if j.Reserved == "" {
 			continue
 		}
-		if err := s.Queue.DiscardFolder(ctx, s.Blobs, j.Reserved); err != nil {
+		if err := s.Queue.DiscardFolder(ctx, j.Reserved); err != nil {
 			slog.WarnContext(ctx, "an unused blob stays until its reservation lapses", "job", j.ID, "error", err)
 		}
 	}

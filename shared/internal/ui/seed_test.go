@@ -56,7 +56,7 @@ func (s seeder) finish(count int, outcome queue.Outcome) {
 	for count > 0 {
 		_, err := s.store.Sweep(ctx, queue.NewID())
 		kit.Check(s.t, err)
-		_, launches, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1})
+		_, launches, err := s.store.Claim(ctx, queue.NewID(), "", queue.Capacity{Life: time.Hour, IOSlots: queue.MaxPerCall, CPUSlots: 1, Bytes: 1})
 		kit.Check(s.t, err)
 		for _, launch := range launches {
 			worker, err := s.store.Join(ctx, launch.Worker, "nonce", lambdaRequestID, time.Hour)
@@ -69,7 +69,7 @@ func (s seeder) finish(count int, outcome queue.Outcome) {
 			for i, ticket := range mail.Run {
 				outcomes[i].Ticket = ticket
 			}
-			_, err = worker.Finish(ctx, queue.Closed, outcomes)
+			_, _, err = worker.Finish(ctx, queue.Closed, outcomes)
 			kit.Check(s.t, err, worker.Leave(ctx, mail.Cursor))
 			count -= len(outcomes)
 		}

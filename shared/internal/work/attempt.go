@@ -121,10 +121,10 @@ func (a *attempt) abandon() {
 	a.end(nil, a.interruption())
 }
 
-// stash moves a result to the blob store if it is large or Redis is full, and
+// stash moves a result to the blob store if it is large or Redis runs short, and
 // gives what is left for the record. The work is paid for, so it is never dropped.
 func (a *attempt) stash(result json.RawMessage) json.RawMessage {
-	if len(result) <= queue.InlineMax && !a.inv.Queue.Full(a.inv.storing) {
+	if a.inv.Queue.TakesResult(a.inv.storing, len(result)) {
 		return result
 	}
 	key, err := a.blobKey("result", func(folder string) {
@@ -138,7 +138,7 @@ func (a *attempt) stash(result json.RawMessage) json.RawMessage {
 	defer cancel()
 	for {
 		if err = a.inv.Blobs.Put(ctx, key, "application/json", bytes.NewReader(result)); err == nil {
-			a.update(func() { a.outcome.Output.ResultBlob = key })
+			a.update(func() { a.outcome.Output.ResultBlob, a.outcome.BlobBytes = key, len(result) })
 			return nil
 		}
 		if len(result) <= queue.InlineMax || !pause(ctx) {
@@ -180,7 +180,7 @@ func (a *attempt) update(change func()) (ran bool) {
 // end sends the outcome. Only its first call counts: an abandoned handler may yet return.
 func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 	if !a.update(func() {
-		a.ended, a.outcome.Result, a.outcome.Failure = true, result, failure
+		a.ended, a.outcome.Result, a.outcome.Failure, a.outcome.Streamed = true, result, failure, a.deltas > 0
 		a.inv.outbox.finish(a.outcome)
 	}) {
 		return

@@ -4,16 +4,18 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
-// These keep each script short. One that starts or finishes a job copies its whole record.
+// These keep each call short.
 const (
 	deltasPerCall = 1000
-	startsPerCall = 50
 	bytesPerCall  = 512 << 10
 )
+
+const collectPatience = 5 * time.Millisecond
 
 // outbox holds what has piled up while the last call to Redis was in flight.
 // A busy worker makes few calls that way, and an idle one waits for nothing.
@@ -68,18 +70,18 @@ func (inv *invocation) sendOutbox(ctx context.Context) {
 		reports, outcomes := inv.outbox.take()
 		inv.sendReports(ctx, reports)
 		for len(outcomes) > 0 {
-			count := inv.fitInCall(outcomes)
-			inv.sendOutcomes(ctx, outcomes[:count])
+			count := fitInCall(outcomes)
+			if started := inv.sendOutcomes(ctx, outcomes[:count]); started {
+				inv.awaitCollected()
+			}
 			outcomes = outcomes[count:]
 		}
 	}
 }
 
-func (inv *invocation) fitInCall(outcomes []queue.Outcome) (count int) {
-	inv.mu.Lock()
-	defer inv.mu.Unlock()
+func fitInCall(outcomes []queue.Outcome) (count int) {
 	for bytes := 0; count < min(len(outcomes), queue.MaxPerCall) && bytes < bytesPerCall; count++ {
-		bytes += len(inv.held[outcomes[count].Ticket].record.Input) + len(outcomes[count].Result)
+		bytes += len(outcomes[count].Result)
 	}
 	return count
 }
@@ -96,11 +98,11 @@ func (inv *invocation) sendReports(ctx context.Context, reports []queue.Report) 
 	}
 }
 
-func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcome) {
+func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcome) (started bool) {
 	defer inv.release(outcomes)
 	var counted []bool
 	err := insist(ctx, func() (err error) {
-		counted, err = inv.worker.Finish(ctx, inv.credit(len(outcomes)), outcomes)
+		counted, started, err = inv.worker.Finish(ctx, inv.credit(outcomes), outcomes)
 		return err
 	})
 	for i, outcome := range outcomes {
@@ -109,5 +111,15 @@ func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcom
 		} else if !counted[i] {
 			slog.Info("an attempt's outcome was refused: its job had moved on", "job", outcome.Ticket.JobID())
 		}
+	}
+	return started
+}
+
+// awaitCollected lets the read of the new jobs get to Redis before the next outcomes do. Those
+// jobs then run while Redis works, where else each would wait for the other in turn.
+func (inv *invocation) awaitCollected() {
+	select {
+	case <-inv.collected:
+	case <-time.After(collectPatience):
 	}
 }

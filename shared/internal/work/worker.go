@@ -53,14 +53,16 @@ type invocation struct {
 	mu sync.Mutex
 	// held are the attempts from their start until their outcome is stored.
 	held map[queue.Ticket]*attempt
-	// released counts the tickets that this invocation is through with.
-	released  int
+	// earned is its credit, with the tickets that it is through with.
+	earned    queue.Credit
 	started   int
 	abandoned bool
 	// unfit says that it was given a job which it is not configured to run.
 	unfit bool
 	// emptied is signalled when held becomes empty.
 	emptied chan struct{}
+	// collected is signalled when jobs that a finish started have been read.
+	collected chan struct{}
 	// spare passes an attempt to a goroutine that is through with its last.
 	spare chan *attempt
 }
@@ -72,7 +74,7 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 	running, storing, end := lifetimes(ctx)
 	defer end()
 	inv := &invocation{Worker: w, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
-	inv.outbox.filled, inv.spare = make(chan struct{}, 1), make(chan *attempt)
+	inv.outbox.filled, inv.collected, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
 	defer close(inv.spare)
 	if err := inv.join(id, requestID); err != nil {
 		if errors.Is(err, store.ErrNotFound) {
@@ -80,6 +82,7 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 		}
 		return 0, err
 	}
+	inv.earned, inv.worker.Collects = inv.worker.Credit, true
 
 	background, stopBackground := context.WithCancel(storing)
 	var loops sync.WaitGroup
@@ -160,12 +163,16 @@ func (inv *invocation) receive() (cursor string, left bool) {
 		}
 		if err == nil {
 			inv.interrupt(mail.Stop)
-			for tickets := range slices.Chunk(mail.Run, startsPerCall) {
-				inv.start(mail.Cursor, tickets)
+			for tickets := range slices.Chunk(mail.Run, queue.MaxPerCall) {
+				inv.start(inv.worker.Start, mail.Cursor, tickets)
+			}
+			for tickets := range slices.Chunk(mail.Started, queue.MaxPerCall) {
+				inv.start(inv.worker.Collect, mail.Cursor, tickets)
+				signal(inv.collected)
 			}
 			cursor, heardAt = mail.Cursor, time.Now()
 		}
-		if err == nil && len(mail.Run) == 0 && inv.idle() {
+		if err == nil && len(mail.Run)+len(mail.Started) == 0 && inv.idle() {
 			if left, err = inv.worker.LeaveIfIdle(inv.running, cursor); left {
 				return cursor, true
 			}
@@ -177,10 +184,10 @@ func (inv *invocation) receive() (cursor string, left bool) {
 	}
 }
 
-func (inv *invocation) start(cursor string, tickets []queue.Ticket) {
+func (inv *invocation) start(begin func(context.Context, string, []queue.Ticket) ([]*queue.Record, error), cursor string, tickets []queue.Ticket) {
 	var records []*queue.Record
 	err := insist(inv.storing, func() (err error) {
-		records, err = inv.worker.Start(inv.storing, cursor, tickets)
+		records, err = begin(inv.storing, cursor, tickets)
 		return err
 	})
 	if err != nil {
@@ -190,7 +197,7 @@ func (inv *invocation) start(cursor string, tickets []queue.Ticket) {
 	defer inv.mu.Unlock()
 	for i, ticket := range tickets {
 		if err != nil || records[i] == nil || inv.held[ticket] != nil {
-			inv.released++
+			inv.earned = inv.earned.After(ticket)
 			continue
 		}
 		attempt := newAttempt(inv, ticket, records[i])
@@ -228,8 +235,9 @@ func (inv *invocation) release(outcomes []queue.Outcome) {
 	defer inv.mu.Unlock()
 	for _, outcome := range outcomes {
 		delete(inv.held, outcome.Ticket)
+		inv.earned = inv.earned.After(outcome.Ticket)
 	}
-	if inv.released += len(outcomes); len(inv.held) == 0 {
+	if len(inv.held) == 0 {
 		signal(inv.emptied)
 	}
 }
@@ -249,14 +257,18 @@ func (inv *invocation) awaitEmpty() {
 	}
 }
 
-// credit is how many jobs this worker will have had room for, once finishing more are stored.
-func (inv *invocation) credit(finishing int) int {
+// credit is how much this worker will have had room for, once some outcomes are stored.
+func (inv *invocation) credit(finishing []queue.Outcome) queue.Credit {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	if inv.abandoned || inv.unfit || inv.running.Err() != nil {
 		return queue.Closed
 	}
-	return inv.worker.Slots + inv.released + finishing
+	credit := inv.earned
+	for _, outcome := range finishing {
+		credit = credit.After(outcome.Ticket)
+	}
+	return credit
 }
 
 // renewLeases never gives up on a job for want of Redis: only an answer that the lease is lost stops it.
@@ -273,7 +285,7 @@ func (inv *invocation) renewLeases(ctx context.Context) {
 			inv.mu.Lock()
 			tickets := slices.Collect(maps.Keys(inv.held))
 			inv.mu.Unlock()
-			_, lost, err := inv.worker.Renew(ctx, inv.credit(0), tickets)
+			_, lost, err := inv.worker.Renew(ctx, inv.credit(nil), tickets)
 			inv.interrupt(lost)
 			return err
 		})

@@ -27,11 +27,11 @@ func Named(name string) Match {
 	return func(c Command) bool { return c.Name == name }
 }
 
-// Script matches calls of one of the queue's scripts, such as "claim", by the
-// comment that heads its file. It panics if there is no such file.
+// Script matches calls of one of the queue's scripts, such as "claim". It panics if there is no such file.
 func Script(name string) Match {
-	heading, _, _ := strings.Cut(kit.Read("shared/internal/store/queue/lua/"+name+".lua"), "\n")
-	return func(c Command) bool { return strings.Contains(c.Script, heading+"\n") }
+	kit.Read("shared/internal/store/queue/lua/" + name + ".lua")
+	heading := fmt.Sprintf("local SCRIPT = %q\n", name)
+	return func(c Command) bool { return strings.Contains(c.Script, heading) }
 }
 
 // scripts maps each SHA-1 that any proxy has seen loaded to its source.

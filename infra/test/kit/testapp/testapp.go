@@ -38,7 +38,7 @@ func Settings(t testing.TB) config.Settings {
 func SettingsOn(t testing.TB, redisURL string) config.Settings {
 	return config.Settings{
 		Namespace: "sluice", RedisURL: redisURL, DataDir: t.TempDir(), AllowNets: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
-		ResultTTLSec: 86400, Lease: 15 * time.Second, IOSlots: 200, CPUSlots: 1, AcceptLoss: true,
+		ResultTTLSec: 86400, Lease: 15 * time.Second, IOSlots: 200, CPUSlots: 1, WorkerInputMB: 48, AcceptLoss: true,
 	}
 }
 

@@ -94,10 +94,12 @@ func ProblemOf(err error) *Problem {
 		return Unavailable("redis_unavailable", 2*time.Second, store.ErrUnavailable.Error())
 	case errors.Is(err, store.ErrUnfit):
 		return Unavailable("unfit_store", time.Minute, "Redis or the blob store is set up in a way that could lose jobs: the log says what to change")
+	case errors.Is(err, store.ErrMigrating):
+		return Unavailable("migrating", 5*time.Second, store.ErrMigrating.Error())
 	case errors.Is(err, store.ErrNewerFormat):
 		return Unavailable("newer_format", 10*time.Second, store.ErrNewerFormat.Error())
-	case errors.Is(err, submit.ErrBlobStore):
-		return Unavailable("blob_store_unavailable", 2*time.Second, submit.ErrBlobStore.Error())
+	case errors.Is(err, store.ErrBlobStore):
+		return Unavailable("blob_store_unavailable", 2*time.Second, store.ErrBlobStore.Error())
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return Unavailable("out_of_time", time.Second, "the request ran out of time")
 	}

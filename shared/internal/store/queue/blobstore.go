@@ -7,8 +7,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
-var blobStoreScript = load("blob_store", runsWhenFull, plain)
-
 // BlobStoreKey names the key that says which blob store holds this namespace's blobs.
 func (s *Store) BlobStoreKey() string { return s.key("blob_store") }
 

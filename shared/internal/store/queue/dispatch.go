@@ -35,6 +35,8 @@ type Launch struct {
 type Capacity struct {
 	Life              time.Duration
 	IOSlots, CPUSlots int
+	// Bytes is how much input from the blob store it holds before it takes no further job.
+	Bytes int
 }
 
 // Pop blocks in BLMOVE until a job is ready, and gives "" if none came for a
@@ -52,7 +54,7 @@ func (s *Store) Pop(ctx context.Context) (item string, err error) {
 // Claim leases item, if any, and whatever else is ready, and hands them to workers.
 // Sent again under the same callID, it names the workers that it launched before.
 func (s *Store) Claim(ctx context.Context, callID, item string, capacity Capacity) (claimed int, launches []Launch, err error) {
-	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots)
+	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots, capacity.Bytes)
 	for i := 1; i < len(answer); i += 2 {
 		launches = append(launches, Launch{Worker: answer.text(i), Class: Class(strings.TrimPrefix(answer.text(i+1), "solo"))})
 	}
@@ -88,8 +90,9 @@ type Swept struct {
 	// GraceLeft is how long expired leases are still spared, after a time without sweeps.
 	GraceLeft time.Duration
 	// Superseded says that a newer dispatcher is live.
-	Superseded            bool
-	TrashDue, ScheduleDue bool
+	Superseded bool
+	// There is work for EmptyTrash, for a schedule, for PackStreams, and for RestoreDue.
+	TrashDue, ScheduleDue, StreamDue, BundleDue bool
 }
 
 // NewDispatcherID makes an id that sorts after those of earlier dispatchers,
@@ -112,6 +115,6 @@ func (s *Store) Sweep(ctx context.Context, dispatcher string) (Swept, error) {
 	answer, err := s.run(ctx, sweepScript, dispatcher)
 	return Swept{
 		Reclaimed: answer.list(0).texts(), NextIn: answer.duration(1), GraceLeft: answer.duration(2),
-		Superseded: answer.flag(3), TrashDue: answer.flag(4), ScheduleDue: answer.flag(5),
+		Superseded: answer.flag(3), TrashDue: answer.flag(4), ScheduleDue: answer.flag(5), StreamDue: answer.flag(6), BundleDue: answer.flag(7),
 	}, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 // Cause is the failed jobs of one queue that share an error's code.
@@ -41,6 +42,14 @@ func (s *Store) Causes(ctx context.Context) ([]Cause, error) {
 	for i, record := range latest {
 		if record != nil {
 			groups[i].Latest = *record
+			continue
+		}
+		archived, _, err := s.List(ctx, Filter{Queue: groups[i].Queue, State: job.Failed, Code: groups[i].Code}, 0, 1)
+		if err != nil {
+			return nil, err
+		}
+		if len(archived) > 0 {
+			groups[i].Latest = archived[0]
 		}
 	}
 	// A group may have been redriven between the reads.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"regexp"
@@ -89,25 +90,48 @@ func ended(ctx context.Context) bool {
 }
 
 func (s *Store) readUpdate(ctx context.Context, tenant, id, cursor string, deltas int) (Update, error) {
-	if deltas == 0 {
-		record, err := s.Get(ctx, tenant, id)
-		return Update{Record: record}, err
-	}
-	answer, err := s.run(ctx, eventsScript, store.Escape(tenant), id, orInboxStart(cursor), deltas)
-	if err != nil {
-		return Update{}, err
-	}
-	if len(answer) == 0 {
-		return Update{}, store.ErrNotFound
-	}
-	readToken, _, _ := strings.Cut(cursor, "-")
-	storedToken, _, _ := strings.Cut(answer.text(1), "-")
-	entries := answer.list(2)
-	update := Update{Record: parseView(answer.list(0)), Reset: cursor != "" && readToken != storedToken, More: len(entries) == deltas}
-	for i := range entries {
-		entryID, fields := entries.list(i).text(0), entries.list(i).list(1)
-		_, number, _ := strings.Cut(entryID, "-")
-		update.Deltas = append(update.Deltas, Delta{Number: int(integer(number)), Text: fields.text(1), Chunk: rawJSON(fields.text(3)), Cursor: entryID})
-	}
-	return update, nil
+	return readingBundles(func(bundles *bundleReader) (Update, error) {
+		answer, err := s.run(ctx, followScript, store.Escape(tenant), id, orInboxStart(cursor), deltas)
+		if err != nil {
+			return Update{}, err
+		}
+		record, replay := parseView(answer.list(0)), answer.text(3)
+		if len(answer.list(0)) == 0 {
+			archived, found, err := bundles.find(ctx, s, answer.text(0), id)
+			if err != nil || !found {
+				return Update{}, cmp.Or(err, store.ErrNotFound)
+			}
+			record, replay = archived.show(), archived.replay
+		}
+		if deltas == 0 {
+			return Update{Record: record}, nil
+		}
+		if replay != "" {
+			return s.replayAfter(ctx, record, replay, cursor)
+		}
+		entries := answer.list(2)
+		update := Update{Record: record, Reset: isOfAnotherAttempt(cursor, answer.text(1)), More: len(entries) == deltas}
+		for i := range entries {
+			fields := entries.list(i).list(1)
+			update.Deltas = append(update.Deltas, newDelta(entries.list(i).text(0), fields.text(1), fields.text(3)))
+		}
+		return update, nil
+	})
+}
+
+// A delta's cursor is its attempt's token, a dash and its number.
+func cutCursor(cursor string) (token string, number int) {
+	token, digits, _ := strings.Cut(cursor, "-")
+	return token, int(integer(digits))
+}
+
+func newDelta(cursor, text, chunk string) Delta {
+	_, number := cutCursor(cursor)
+	return Delta{Number: number, Text: text, Chunk: rawJSON(chunk), Cursor: cursor}
+}
+
+func isOfAnotherAttempt(cursor, storedCursor string) bool {
+	readToken, _ := cutCursor(cursor)
+	storedToken, _ := cutCursor(storedCursor)
+	return cursor != "" && readToken != storedToken
 }

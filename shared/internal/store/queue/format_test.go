@@ -1,16 +1,22 @@
 package queue
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/access"
+	"github.com/sluiceq/sluice/shared/internal/store/migrate"
 )
 
 // A dump has one line for each key: the command that makes it, as JSON. The
@@ -19,7 +25,7 @@ const format1 = "testdata/format1.jsonl"
 
 var formatQueues = []Config{limited(Limits{}), named("spare", Limits{})}
 
-func (r *rig) restore(path string) {
+func (r *rig) loadDump(path string) {
 	text, err := os.ReadFile(path)
 	r.must(err)
 	for _, name := range r.dump().keys {
@@ -36,9 +42,82 @@ func (r *rig) restore(path string) {
 	r.configured.Store(false)
 }
 
+// migrateUntil takes steps, a third of a lease apart while it drains, and gives how many.
+func (r *rig) migrateUntil(last migrate.Phase) (steps int) {
+	for ; ; steps++ {
+		phase, err := migrate.Step(background, r.redis, lease)
+		if r.must(err); phase == last {
+			return steps
+		}
+		_, err = r.Health(background)
+		if r.equal(err, store.ErrMigrating); phase == migrate.Draining {
+			r.now = r.now.Add(lease / 3)
+		}
+	}
+}
+
+func TestMigrationWaitsForTheOldWorkersLeases(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.loadDump(format1)
+		step := func() migrate.Phase { return kit.Must(migrate.Step(background, r.redis, lease)) }
+		renew := func() {
+			r.redis.Client.ZAdd(background, r.key("leases"), redis.Z{Score: float64(r.now.Add(lease).UnixMilli()), Member: "running|21|io|60000|0"})
+		}
+		for range 12 {
+			renew()
+			r.now = r.now.Add(lease / 3)
+			r.equal(step(), migrate.Draining)
+		}
+		// After an outage, the worker has had no chance to renew.
+		r.now = r.now.Add(time.Hour)
+		r.equal(step(), migrate.Draining)
+		began := r.now
+		r.migrateUntil(migrate.Done)
+		r.equal(r.now.Sub(began), lease)
+		r.equal([]bool{r.status("q").Paused, r.status("spare").Paused}, []bool{false, true})
+	}, formatQueues...)
+}
+
+func TestMigrationTakesBoundedStepsAndFailsOnlyWhatIsDamaged(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.loadDump(format1)
+		const small, large = 700, 100
+		r.must(r.pipeline(background, func(ctx context.Context, pipe redis.Pipeliner) {
+			for i := range small + large {
+				id, input := fmt.Sprint("j", i), strings.Repeat("x", i/small*50_000)
+				pipe.Set(ctx, r.key("job:"+id), fmt.Sprintf("1|6|%d|1893499200000||3|w r|1893499200000|1893499200000|echo|q|t|1|io|60000|3|3600000|86400000|\n\n%q\n\n%d", 100+i, input, i), 0)
+				pipe.ZAdd(ctx, r.key("expiries"), redis.Z{Score: 1893502800000, Member: id})
+				for _, index := range []string{"jobs:q", "jobs:q:t"} {
+					pipe.ZAdd(ctx, r.key(index), redis.Z{Score: 6*section + float64(100+i), Member: id})
+				}
+			}
+			pipe.Set(ctx, r.key("job:delayed"), "garbage", 0)
+		}))
+		r.migrateUntil("jobs")
+		r.resend = true
+		// Each step is sent twice. Alone, the count would allow four steps, and the bytes five.
+		if steps := r.migrateUntil("expiries"); 2*steps < 6 {
+			t.Errorf("the jobs were rewritten in %d steps", 2*steps)
+		}
+		r.resend = false
+		r.migrateUntil(migrate.Done)
+		r.sweep()
+		r.is("delayed", "failed corrupt_record")
+		r.is("dependant", "failed dependency_failed")
+		for i, record := range slices.Backward(r.list(Filter{Tenant: "t"}, MaxPerCall)) {
+			r.equal(record.ID, "j"+string(record.Result))
+			r.equal(string(record.Result), strconv.Itoa(small+large-1-i))
+		}
+		r.equal(r.status("q").Counts.Done, small+large+2)
+	}, formatQueues...)
+}
+
 func TestWhatFormat1StoredOpensAndRuns(t *testing.T) {
 	onEachServer(t, func(r *rig) {
-		r.restore(format1)
+		r.loadDump(format1)
+		written := r.now
+		r.migrateUntil(migrate.Done)
+		r.now = written
 		r.checkInvariants()
 		for id, want := range map[string]string{
 			"failed": "failed boom", "cancelled": "cancelled cancelled", "backoff": "queued backoff", "ordered": "queued order",
@@ -77,5 +156,8 @@ func TestWhatFormat1StoredOpensAndRuns(t *testing.T) {
 		batch, err := r.Batch(background, "default", BatchID("loader"))
 		r.must(err)
 		r.equal([]any{batch.State, batch.Counts.Done}, []any{BatchDone, 2})
+		r.must(r.DeleteSchedule(background, "nightly"))
+		r.must(r.redis.Client.Del(background, r.key("keys")).Err())
+		r.checkMemoryReturns()
 	}, formatQueues...)
 }

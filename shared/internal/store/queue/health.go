@@ -53,8 +53,6 @@ func (s *Store) Samples(ctx context.Context, queue string, count int) ([]Sample,
 	return samples, err
 }
 
-var reportedScript = load("reported", runsWhenFull, plain)
-
 // SwapReported stores the totals that the reaper now reports, and gives those of
 // the report before in the same order, so that each event is reported once.
 func (s *Store) SwapReported(ctx context.Context, queues []Status) ([]Totals, error) {

@@ -3,11 +3,16 @@ package queue
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 )
 
 const section = 1e13
@@ -50,7 +55,7 @@ func (d dump) has(set, member string) bool {
 	return found
 }
 
-// tickets counts where each attempt's ticket is, by job id and token.
+// tickets counts the places where each ticket is.
 func (d dump) tickets() map[string]int {
 	all := slices.Concat(d.lists["ready"], d.lists["processing"])
 	for ticket := range d.sets["leases"] {
@@ -58,7 +63,7 @@ func (d dump) tickets() map[string]int {
 	}
 	counts := map[string]int{}
 	for _, ticket := range all {
-		counts[strings.Join(strings.Split(ticket, "|")[:2], "|")]++
+		counts[ticket]++
 	}
 	return counts
 }
@@ -73,39 +78,46 @@ func (r *rig) checkInvariants() {
 		if !isJob {
 			continue
 		}
-		header, _, _ := strings.Cut(text, "\n")
-		field := strings.SplitN(header, "|", 19)
-		stage, token, queue, tenant := int(integer(field[1])), field[5], field[10], field[11]
+		lines := strings.SplitN(text, "\n", 3)
+		field, policy := strings.Split(lines[0], "|"), strings.Split(lines[1], "|")
+		stage, queue, tenant := field[0], policy[1], policy[2]
+		number := slices.Index([]string{3: "held", "admitted", "running", "done", "failed", "cancelled"}, stage)
+		if stage == "in_lane" {
+			number = int(integer(policy[3]))
+		}
 		var extra struct {
-			extras
+			optional
 			HoldUntil int64 `json:"hold_until"`
 		}
-		readLine(field[18], &extra)
+		readLine(lines[2], &extra)
 		holds := func(ok bool, what string) {
 			r.t.Helper()
 			if !ok {
-				r.t.Fatalf("job %s %s: %s", id, what, header)
+				r.t.Fatalf("job %s %s: %s", id, what, text)
 			}
 		}
 
 		for _, index := range []string{"jobs:" + queue, "jobs:" + queue + ":" + tenant} {
 			indexed[index]++
-			holds(d.has(index, id) && d.sets[index][id] == float64(stage)*section+float64(integer(field[2])), "is misplaced in "+index)
+			holds(d.has(index, id) && d.sets[index][id] == float64(number)*section+float64(integer(field[1])), "is misplaced in "+index)
 		}
-		holds(d.has("timers", id) == (stage < stageDone), "must have a timer exactly while it is unfinished")
+		holds(d.has("timers", id) || states[stage].Final(), "is unfinished, and has no timer")
+		holds(d.texts["request:"+id] != "" || policy[0] == "", "has no request")
+		holds(d.texts["result:"+id] != "" || stage != "done", "has no result")
+		holds(!slices.Contains(d.keys, "events:"+id) || stage == "running" || d.has("unpacked", id), "has a stream that would never be packed")
 		switch {
-		case stage <= stageLow:
-			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, stage), tenant) || d.has("parked:"+queue, tenant), "is in a lane that never gets a turn")
-		case stage == stageHeld && extra.HoldUntil > 0:
+		case stage == "in_lane":
+			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, number), tenant) || d.has("parked:"+queue, tenant), "is in a lane that never gets a turn")
+		case stage == "held" && extra.HoldUntil > 0:
 			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
-		case stage == stageHeld:
+		case stage == "held":
 			_, inOrder := d.sets["order:"+extra.Order][id]
 			holds(slices.Contains(d.keys, "waits:"+id) || inOrder && len(d.sets["order:"+extra.Order]) > 1, "is held by nothing")
-		case stage <= stageRunning:
+		case stage == "admitted" || stage == "running":
 			slots[queue]++
-			holds(tickets[id+"|"+token] == 1, "holds a slot, so its ticket must be in exactly one place")
+			holds(tickets[field[4]] == 1, "holds a slot, so its ticket must be in exactly one place")
 		default:
-			holds(d.has("expiries", id) || d.sets["pins:"+id] != nil || extra.Batch != "" || extra.Loads, "would never expire")
+			holds(d.has("timers", id) || d.sets["pins:"+id] != nil || extra.Batch != "" || extra.Loads, "would never expire")
 		}
 	}
 	for name, members := range d.sets {
@@ -113,13 +125,19 @@ func (r *rig) checkInvariants() {
 			r.t.Fatalf("%s has %d entries for %d records", name, len(members), indexed[name])
 		}
 	}
+	for name := range d.texts {
+		part, id, _ := strings.Cut(name, ":")
+		if slices.Contains([]string{"request", "result", "replay", "progress"}, part) && d.texts["job:"+id] == "" {
+			r.t.Fatalf("%s has outlived its job", name)
+		}
+	}
 	for queue, used := range slots {
 		var limits struct {
 			Concurrency int
-			Override    int `json:"override_concurrency"`
+			Overrides   struct{ Concurrency int }
 		}
 		r.must(json.Unmarshal([]byte(d.texts["queue:"+queue]), &limits))
-		if used > max(limits.Concurrency, limits.Override) {
+		if used > max(limits.Concurrency, limits.Overrides.Concurrency) {
 			r.t.Fatalf("%s has %d slots in use, over its concurrency", queue, used)
 		}
 	}
@@ -127,23 +145,48 @@ func (r *rig) checkInvariants() {
 
 var lastingKey = regexp.MustCompile(`^(meta|queues|(queue|stats|samples|usage):.*)$`)
 
-type deletedFolders struct{ names chan string }
+// rigBlobs is a folder that notes its deletions, and can fail.
+type rigBlobs struct {
+	blob.Store
+	mu      sync.Mutex
+	deleted []string
+	// live are the keys that have been put and not deleted.
+	live []string
+	down bool
+}
 
-func (d deletedFolders) DeleteFolder(_ context.Context, folder string) error {
-	d.names <- folder
-	return nil
+var errBlobsDown = errors.New("the blob store is down")
+
+func (b *rigBlobs) DeleteFolder(ctx context.Context, folder string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.deleted = append(b.deleted, folder)
+	b.live = slices.DeleteFunc(b.live, func(key string) bool { return strings.HasPrefix(key, folder) })
+	return b.Store.DeleteFolder(ctx, folder)
+}
+
+func (b *rigBlobs) Put(ctx context.Context, key, contentType string, content io.ReadSeeker) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.down {
+		return errBlobsDown
+	}
+	b.live = append(b.live, key)
+	return b.Store.Put(ctx, key, contentType, content)
+}
+
+func (b *rigBlobs) Open(ctx context.Context, key string) (io.ReadCloser, blob.Info, error) {
+	if b.down {
+		return nil, blob.Info{}, errBlobsDown
+	}
+	return b.Store.Open(ctx, key)
 }
 
 // emptyTrash gives the blob folders that were due for deletion.
-func (r *rig) emptyTrash() (folders []string) {
-	deleted := deletedFolders{make(chan string, 10000)}
-	r.must(r.EmptyTrash(background, deleted))
-	close(deleted.names)
-	for folder := range deleted.names {
-		folders = append(folders, folder)
-	}
-	slices.Sort(folders)
-	return folders
+func (r *rig) emptyTrash() []string {
+	r.blobs.deleted = nil
+	r.must(r.EmptyTrash(background))
+	return slices.Sorted(slices.Values(r.blobs.deleted))
 }
 
 // checkMemoryReturns lets every job run and expire, and wants no key of theirs left.
@@ -155,4 +198,5 @@ func (r *rig) checkMemoryReturns() {
 	}
 	r.emptyTrash()
 	r.equal(slices.DeleteFunc(r.dump().keys, lastingKey.MatchString), []string{})
+	r.equal(len(r.blobs.live), 0)
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -203,5 +204,26 @@ func TestEveryScriptIsSafeToSendTwice(t *testing.T) {
 			r.must(err)
 		}
 		r.checkMemoryReturns()
+	})
+}
+
+func TestWorkerIsGivenJobsByBytesAsWellAsByCount(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		perWorker := func(started []attempt) (counts []int) {
+			counts = make([]int, len(r.workers))
+			for _, a := range started {
+				counts[slices.Index(r.workers, a.worker)]++
+			}
+			return counts
+		}
+		heavy := NewJob{BlobBytes: capacity.Bytes/3 + 1}
+		r.submitMany(7, heavy)
+		started := r.take()
+		r.equal(perWorker(started), []int{3, 3, 1})
+
+		// One that ends makes room for another, and a parent's large result weighs on the job that takes it in.
+		started[0].end(Outcome{Output: Output{ResultBlob: "folder/result"}, BlobBytes: capacity.Bytes, Folder: "folder/"})
+		r.submitMany(4, NewJob{After: []string{started[0].ID}, Refers: true})
+		r.equal(perWorker(r.take()), []int{1, 0, 1, 1, 1})
 	})
 }

@@ -173,7 +173,7 @@ func TestErasedTenantIsGoneBeforeTheNextSweep(t *testing.T) {
 		loader := r.submit(NewJob{LoadsBatch: true})
 		parent := r.submit(NewJob{After: []string{BatchID(loader)}})
 		r.submit(NewJob{After: []string{parent}})
-		r.must(r.EraseTenant(background, "default", deletedFolders{make(chan string, 1)}, "folder/"))
+		r.must(r.EraseTenant(background, "default"))
 		r.equal(slices.DeleteFunc(r.dump().keys, lastingKey.MatchString), []string{})
 	})
 }
@@ -262,11 +262,11 @@ func TestCorruptOrMissingRecordFailsItsOwnJobOnly(t *testing.T) {
 
 func TestDataOfANewerFormatIsLeftAlone(t *testing.T) {
 	onEachServer(t, func(r *rig) {
-		r.redis.Client.HSet(background, r.key("meta"), "format", 2)
+		r.redis.Client.HSet(background, r.key("meta"), "format", 3)
 		r.configured.Store(false)
 		_, err := r.try(NewJob{})
 		r.equal(errors.Is(err, store.ErrNewerFormat), true)
-		r.equal(r.redis.Client.HGet(background, r.key("meta"), "format").Val(), "2")
+		r.equal(r.redis.Client.HGet(background, r.key("meta"), "format").Val(), "3")
 	})
 }
 

@@ -5,11 +5,25 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/store"
+)
+
+// What happens at each share of maxmemory, from the lowest.
+const (
+	// Finished jobs move to the archive from archiveFrom, until the use is down to archiveUntil.
+	archiveUntil, archiveFrom = 0.45, 0.5
+	// A batch stops loading at bulkUntil, and goes on at bulkFrom.
+	bulkFrom, bulkUntil = 0.55, 0.6
+	// From resultsUntil, all but small results go to the blob store, since jobs can finish faster than the archive takes them.
+	resultsUntil = 0.65
+	// tight is where even a few finished jobs are worth a bundle, and bulk work takes the least that keeps it going.
+	tight = 0.7
+	// watermark is where nothing new is taken. The rest is room to drain in.
+	watermark = 0.85
 )
 
 const (
-	// watermark is the share of maxmemory above which nothing new is taken. The rest is room to drain in.
-	watermark = 0.85
 	// A reading of the memory is good for this long, or for this many bytes written.
 	readingLasts      = 250 * time.Millisecond
 	readingLastsBytes = 512 << 10
@@ -23,8 +37,13 @@ type Memory struct {
 }
 
 // Full reports whether the use is above the watermark.
-func (m Memory) Full() bool {
-	return m.MaxBytes > 0 && float64(m.UsedBytes) > watermark*float64(m.MaxBytes)
+func (m Memory) Full() bool { return m.share() > watermark }
+
+func (m Memory) share() float64 {
+	if m.MaxBytes == 0 {
+		return 0
+	}
+	return float64(m.UsedBytes) / float64(m.MaxBytes)
 }
 
 // Warnings describes the settings under which jobs can be lost.
@@ -41,7 +60,7 @@ func (m Memory) Warnings() (warnings []string) {
 type memoryGauge struct {
 	mu      sync.Mutex
 	readAt  time.Time
-	full    bool
+	share   float64
 	written atomic.Int64
 }
 
@@ -55,26 +74,54 @@ func (g *memoryGauge) expect(args []any) {
 }
 
 // Full reports whether Redis was above the watermark at a recent reading.
-func (s *Store) Full(ctx context.Context) bool {
+func (s *Store) Full(ctx context.Context) bool { return s.used(ctx) > watermark }
+
+// smallResult takes little more of Redis than a blob's key and folder would.
+const smallResult = 512
+
+// TakesResult reports whether a result of that size may go into Redis, and not to the blob store.
+func (s *Store) TakesResult(ctx context.Context, bytes int) bool {
+	used := s.used(ctx)
+	return bytes <= InlineMax && used <= resultsUntil || bytes <= smallResult && used <= watermark
+}
+
+// Crowded reports whether Archive has work to look for.
+func (s *Store) Crowded(ctx context.Context) bool { return s.used(ctx) > archiveFrom }
+
+// MayLoad reports whether a loading batch may add more lines. It leaves room for
+// other work, but a batch that has few lines left to run always gets some more.
+// One that was told no should ask with paused, so that it does not stop again at once.
+func (s *Store) MayLoad(ctx context.Context, batchID string, paused bool) (bool, error) {
+	used := s.used(ctx)
+	if used < bulkFrom || used < bulkUntil && !paused {
+		return true, nil
+	}
+	batch, err := s.Batch(ctx, store.AnyTenant, batchID)
+	unfinished := batch.Counts.Queued + batch.Counts.Running
+	return batch.State != BatchLoading || unfinished == 0 || unfinished < MaxPerCall && used < tight, err
+}
+
+// used gives the share of maxmemory that was in use at a recent reading.
+func (s *Store) used(ctx context.Context) float64 {
 	g := &s.memory
 	g.mu.Lock()
-	full, stale := g.full, time.Since(g.readAt) > readingLasts || g.written.Load() > readingLastsBytes
+	share, stale := g.share, time.Since(g.readAt) > readingLasts || g.written.Load() > readingLastsBytes
 	if stale {
 		g.readAt = time.Now() // Others go by the old reading meanwhile.
 		g.written.Store(0)
 	}
 	g.mu.Unlock()
 	if !stale {
-		return full
+		return share
 	}
 	memory, err := s.Memory(ctx)
 	if err != nil {
-		return full
+		return share
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.full = memory.Full()
-	return g.full
+	g.share = memory.share()
+	return g.share
 }
 
 // Memory asks INFO, since ElastiCache refuses CONFIG.

@@ -41,6 +41,10 @@ func recent[T any](m *model, all []T) T {
 }
 
 func (m *model) submitAny() {
+	if m.oneIn(5) {
+		m.ids = append(m.ids, m.submit(NewJob{Tenant: pick(m, "a", "b"), Keep: 24 * time.Hour}))
+		return
+	}
 	j := NewJob{Tokens: pick(m, 0, 50, 500)}
 	if m.oneIn(4) {
 		j.Route = routed(pick(m, 0, 10*time.Second)).Route
@@ -49,6 +53,9 @@ func (m *model) submitAny() {
 	j.FailIfLost, j.Deadline, j.MaxAttempts = m.oneIn(4), pick(m, 20*time.Second, time.Hour, time.Hour), pick(m, 1, 3)
 	j.Spec.OrderKey, j.Spec.Delay = pick(m, "", "", "k"), job.Duration(pick(m, 0, 0, 3*time.Second))
 	j.Dedupe.Key, j.CallbackURL, j.Keep = pick(m, "", "", "", j.Tenant), pick(m, "", "", "https://example.com/"), 24*time.Hour
+	if m.oneIn(2) {
+		j.Input = bulky
+	}
 	if len(m.ids) > 0 && m.oneIn(3) {
 		j.After = slices.Compact([]string{recent(m, m.ids), recent(m, m.ids)})
 	}
@@ -71,7 +78,8 @@ func (m *model) invokeAny() {
 	}
 	worker, err := m.Join(background, recent(m, m.launches).Worker, NewID(), "", capacity.Life)
 	if m.allowed(err) {
-		m.workers = append(m.workers, &rigWorker{Worker: worker, cursor: inboxStart})
+		worker.Collects = m.collects
+		m.workers = append(m.workers, &rigWorker{Worker: worker, cursor: inboxStart, earned: worker.Credit})
 	}
 }
 
@@ -125,8 +133,8 @@ func (m *model) actOnAny() {
 }
 
 func (m *model) step() {
-	m.resend = m.oneIn(4)
-	switch m.random.IntN(20) {
+	m.resend, m.collects = m.oneIn(4), !m.oneIn(4)
+	switch m.random.IntN(21) {
 	case 0, 1, 2, 3:
 		m.submitAny()
 	case 4: // A dispatcher dies between its pop and its claim.
@@ -152,6 +160,8 @@ func (m *model) step() {
 		} else {
 			m.pause(m.oneIn(4))
 		}
+	case 18:
+		m.archiveAll()
 	case 17: // Nobody sweeps for a while.
 		m.now = m.now.Add(pick(m, time.Second, time.Second, 10*time.Second))
 	default:
@@ -164,12 +174,15 @@ func (m *model) audit() (unfinished int) {
 	m.checkInvariants()
 	records, err := m.GetMany(background, store.AnyTenant, m.ids)
 	m.must(err)
-	ordered := map[string]bool{}
+	ordered, listed := map[string]bool{}, map[string]job.State{}
+	counts := m.checkListsAgreeWithCounts(func(record Record) { listed[record.ID] = record.State })
+	m.equal(len(listed), counts)
 	for i, record := range records {
 		id := m.ids[i]
 		if m.equal(record == nil, m.deleted[id]); record == nil {
 			continue
 		}
+		m.equal(listed[id], record.State)
 		if record.State == job.Running && record.OrderKey != "" {
 			m.equal(ordered[record.Tenant], false)
 			ordered[record.Tenant] = true

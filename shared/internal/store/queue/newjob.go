@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,9 @@ type NewJob struct {
 
 	// Input is JSON on one line, or nil where Spec.InputBlob has it.
 	Input json.RawMessage
+	// BlobBytes is the size of that blob. Refers says that the input takes in its parents' results.
+	BlobBytes int
+	Refers    bool
 	// Spec also gives the job's order key and when it is due.
 	Spec   Spec
 	Dedupe Dedupe
@@ -100,14 +104,21 @@ func (j NewJob) arguments(wantView bool) []any {
 		j.Kind, j.Queue, store.Escape(j.Tenant), strconv.Itoa(priorityPlace(j.Priority)), string(class),
 		millisText(j.Timeout), strconv.Itoa(j.MaxAttempts), millisText(j.Keep), millisText(j.Deadline),
 	}, "|")
-	return []any{j.ID, policy, due, writeLine(j.extras()), j.body(), view}
+	return []any{j.ID, policy, due, writeLine(j.optional()), j.request(), view}
 }
 
-func (j NewJob) body() string { return "\n" + writeLine(j.Spec) + "\n" + string(j.Input) }
+// isPlain reports whether the shortcut of lua/submit.lua may store the job. It names the fields that are only carried along.
+func (j NewJob) isPlain() bool {
+	rest := j.optional()
+	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace, rest.Tokens = false, false, false, "", "", 0
+	return j.Spec.Delay == 0 && j.Spec.RunAt.IsZero() && reflect.ValueOf(&rest).Elem().IsZero()
+}
 
-func (j NewJob) extras() extras {
-	extra := extras{
-		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Files: j.Files,
+func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.Input) }
+
+func (j NewJob) optional() optional {
+	extra := optional{
+		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
 		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && j.CallbackURL != "", Trace: j.Trace,
 		Tokens: j.Tokens, Quota: j.DailyTokens, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, Batch: j.batch, Line: j.line,

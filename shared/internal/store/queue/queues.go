@@ -125,15 +125,12 @@ func (s *Store) statuses(ctx context.Context, tenant string, names ...string) ([
 func parseStatus(answer reply) Status {
 	var stored struct {
 		Config
-		OverrideConcurrency       *int   `json:"override_concurrency"`
-		OverrideTenantConcurrency *int   `json:"override_tenant_concurrency"`
-		OverrideRequestsPerMinute *int   `json:"override_requests_per_minute"`
-		OverrideTokensPerMinute   *int   `json:"override_tokens_per_minute"`
-		Paused                    bool   `json:"paused"`
-		ProbeAt                   int64  `json:"probe_at"`
-		Probe                     string `json:"probe"`
-		Failures                  int    `json:"failures"`
-		Cause                     string `json:"cause"`
+		Overrides json.RawMessage `json:"overrides"`
+		Paused    bool            `json:"paused"`
+		ProbeAt   int64           `json:"probe_at"`
+		Probe     string          `json:"probe"`
+		Failures  int             `json:"failures"`
+		Cause     string          `json:"cause"`
 	}
 	_ = json.Unmarshal([]byte(answer.text(0)), &stored) // The script has just encoded it.
 	status := Status{
@@ -144,14 +141,7 @@ func parseStatus(answer reply) Status {
 		},
 		Totals: parseTotals(answer.list(6).texts()), Causes: map[string]int{},
 	}
-	for limit, override := range map[*int]*int{
-		&status.Limits.Concurrency: stored.OverrideConcurrency, &status.Limits.TenantConcurrency: stored.OverrideTenantConcurrency,
-		&status.Limits.RequestsPerMinute: stored.OverrideRequestsPerMinute, &status.Limits.TokensPerMinute: stored.OverrideTokensPerMinute,
-	} {
-		if override != nil {
-			*limit = *override
-		}
-	}
+	_ = json.Unmarshal(stored.Overrides, &status.Limits) // Most queues have none.
 	if reason := answer.text(4); reason != "" {
 		status.HeldBy = &job.Waiting{Reason: job.Reason(reason), Until: answer.time(5)}
 	}

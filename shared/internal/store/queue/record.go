@@ -17,31 +17,16 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// A record, in format 1, is up to five lines: the header that lua/lib/record.lua
-// describes, Spec, the input, Output and the result. An empty line is a zero value.
-
-// InlineMax is the most bytes of input, or of result, that a record should hold.
-// Scripts copy the whole record at each step, so more belongs in the blob store.
+// InlineMax is the most bytes of input, or of result, that Redis should hold. More belongs in the blob store.
 const InlineMax = 16 << 10
 
-// The stages of lua/lib/prelude.lua. The first three are the lanes of priorities.
-const (
-	stageHigh = iota
-	stageNormal
-	stageLow
-	stageHeld
-	stageAdmitted
-	stageRunning
-	stageDone
-	stageFailed
-	stageCancelled
-)
-
 var (
-	priorities = []job.Priority{stageHigh: job.High, stageNormal: job.Normal, stageLow: job.Low}
-	states     = []job.State{
-		job.Queued, job.Queued, job.Queued, job.Queued, job.Queued,
-		stageRunning: job.Running, stageDone: job.Done, stageFailed: job.Failed, stageCancelled: job.Cancelled,
+	// A priority is stored as its position here.
+	priorities = []job.Priority{job.High, job.Normal, job.Low}
+	// states gives the state of each stage of lua/lib/life.lua.
+	states = map[string]job.State{
+		"held": job.Queued, "in_lane": job.Queued, "admitted": job.Queued,
+		"running": job.Running, "done": job.Done, "failed": job.Failed, "cancelled": job.Cancelled,
 	}
 )
 
@@ -87,9 +72,8 @@ type Step struct {
 	MaxWait     time.Duration
 }
 
-// extras is the last field of a record's header: what only some jobs have.
-// Scripts add fields of their own, and read an absent one as unset.
-type extras struct {
+// optional is the third line of a job's state, with those fields of lua/lib/job.lua that Go writes or reads.
+type optional struct {
 	FailIfLost  bool         `json:"fail_if_lost,omitempty"`
 	OwnKeep     bool         `json:"own_keep,omitempty"`
 	Order       string       `json:"order,omitempty"`
@@ -97,13 +81,15 @@ type extras struct {
 	DedupeMode  DedupeMode   `json:"dedupe_mode,omitempty"`
 	Fingerprint string       `json:"fingerprint,omitempty"`
 	After       []string     `json:"after,omitempty"`
-	Files       []string     `json:"uses,omitempty"`
+	Refers      bool         `json:"refers,omitempty"`
+	Files       []string     `json:"files,omitempty"`
 	Callback    string       `json:"callback,omitempty"`
 	OwnScope    bool         `json:"own_scope,omitempty"`
 	Trace       string       `json:"trace,omitempty"`
 	Route       []storedStep `json:"route,omitempty"`
 	Tokens      int          `json:"tokens,omitempty"`
 	Quota       int          `json:"quota,omitempty"`
+	Bytes       int          `json:"bytes,omitempty"`
 	Folder      string       `json:"folder,omitempty"`
 	Reserved    string       `json:"reserved,omitempty"`
 	Loads       bool         `json:"loads,omitempty"`
@@ -121,7 +107,7 @@ type storedStep struct {
 	Queue       string `json:"queue"`
 	Model       string `json:"model,omitempty"`
 	Timeout     int64  `json:"timeout"`
-	MaxAttempts int    `json:"tries"`
+	MaxAttempts int    `json:"max_attempts"`
 	MaxWait     int64  `json:"max_wait,omitempty"`
 }
 
@@ -149,36 +135,66 @@ type Record struct {
 	Trace string
 	// Damaged says that a part which only Go reads could not be read.
 	Damaged bool
+
+	// seq is its position in its queue, and line that in its batch.
+	seq, line int64
+	ticket    Ticket
+	ownKeep   bool
+	dedupe    string
 }
 
-// parseRecord reads a record whose header a script has found sound.
-func parseRecord(id, text string) Record {
-	header, body, _ := strings.Cut(text, "\n")
-	field := strings.SplitN(header, "|", 19)
-	if len(field) < 19 || int(integer(field[1])) >= len(states) {
-		return Record{Job: job.Job{ID: id}, Damaged: true}
-	}
-	var line [4]string
-	copy(line[:], strings.SplitN(body, "\n", len(line)))
+// stored is a job as its keys have it. A part that it lacks is empty.
+type stored struct {
+	id string
+	// state is the three lines of lua/lib/job.lua.
+	state string
+	// request is Spec, a newline and the input. result is Output, a newline and the result.
+	request, result  string
+	progress, replay string
+}
 
-	var r Record
-	var extra extras
-	r.Damaged = !readLine(field[18], &extra) || !readLine(line[0], &r.Spec) || !readLine(line[2], &r.Output)
-	r.Job = job.Job{
-		ID: id, State: states[integer(field[1])], CreatedAt: timeAt(integer(field[3])),
-		StartedAt: timeAt(integer(field[7])), FinishedAt: timeAt(integer(field[8])),
-		Request: job.Request{
-			Kind: field[9], Queue: field[10], Tenant: store.Unescape(field[11]), Priority: priorities[integer(field[12])],
-			Timeout: job.Duration(millis(integer(field[14]))), MaxAttempts: int(integer(field[15])),
-			Keep: job.Duration(millis(integer(field[16]))), Deadline: job.Duration(millis(integer(field[17]))),
-			IdempotencyKey: r.Spec.IdempotencyKey, OrderKey: r.Spec.OrderKey, RunAt: r.Spec.RunAt, Delay: r.Spec.Delay,
-			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, Input: rawJSON(line[1]),
-		},
-		Result: rawJSON(line[3]), Batch: extra.Batch, CustomID: r.Spec.CustomID,
+// cutFields fills fields from a line of a state, and says whether it had that many.
+func cutFields(line string, fields []string) (whole bool) {
+	for i := range fields {
+		var more bool
+		if fields[i], line, more = strings.Cut(line, "|"); more == (i == len(fields)-1) {
+			return false
+		}
 	}
+	return true
+}
+
+// parse leaves the input and the result unchecked.
+func (s stored) parse() Record {
+	first, rest, _ := strings.Cut(s.state, "\n")
+	second, third, _ := strings.Cut(rest, "\n")
+	var moving [8]string
+	var policy [9]string
+	if !cutFields(first, moving[:]) || !cutFields(second, policy[:]) || states[moving[0]] == "" || uint64(integer(policy[3])) >= uint64(len(priorities)) {
+		return Record{Job: job.Job{ID: s.id}, Damaged: true}
+	}
+	spec, input, _ := strings.Cut(s.request, "\n")
+	output, result, _ := strings.Cut(s.result, "\n")
+
+	r := Record{seq: integer(moving[1]), ticket: Ticket(moving[4])}
+	var extra optional
+	r.Damaged = !readLine(third, &extra) || !readLine(spec, &r.Spec) || !readLine(output, &r.Output)
+	r.Job = job.Job{
+		ID: s.id, State: states[moving[0]], CreatedAt: timeAt(integer(moving[2])),
+		StartedAt: timeAt(integer(moving[6])), FinishedAt: timeAt(integer(moving[7])),
+		Request: job.Request{
+			Kind: policy[0], Queue: policy[1], Tenant: store.Unescape(policy[2]), Priority: priorities[integer(policy[3])],
+			Timeout: job.Duration(millis(integer(policy[5]))), MaxAttempts: int(integer(policy[6])),
+			Keep: job.Duration(millis(integer(policy[7]))), Deadline: job.Duration(millis(integer(policy[8]))),
+			IdempotencyKey: r.Spec.IdempotencyKey, OrderKey: r.Spec.OrderKey, RunAt: r.Spec.RunAt, Delay: r.Spec.Delay,
+			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, Input: rawJSON(input),
+		},
+		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID,
+	}
+	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
 	r.Spent, r.Files, r.Trace = extra.Spent, extra.Files, extra.Trace
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
-	r.Attempts = attemptsOf(r.Job, field[6], extra.Attempts)
+	r.Attempts = attemptsOf(r.Job, moving[5], extra.Attempts)
 	if extra.FailIfLost {
 		r.IfLost = job.FailIfLost
 	}
@@ -192,7 +208,7 @@ func parseRecord(id, text string) Record {
 }
 
 // attemptsOf adds to the failed attempts the one that is running or succeeded,
-// which the header's own fields describe.
+// which the state's first line describes.
 func attemptsOf(j job.Job, owner string, failed []storedAttempt) []job.Attempt {
 	attempts := make([]job.Attempt, 0, len(failed)+1)
 	for _, a := range failed {
@@ -212,19 +228,27 @@ func requestIDOf(owner string) string {
 	return requestID
 }
 
-// parseView reads what lua/lib/commit.lua calls a view.
-func parseView(view reply) Record {
-	r := parseRecord(view.text(0), view.text(1))
+// parseView reads what lua/lib/view.lua gives.
+func parseView(view reply) Record { return parseViewWith(view, view.text(5)) }
+
+func parseViewWith(view reply, request string) Record {
+	r := stored{id: view.text(0), state: view.text(1), request: request, result: view.text(6), progress: view.text(7)}.show()
 	if reason := view.text(2); reason != "" {
 		r.Waiting = &job.Waiting{Reason: job.Reason(reason), Until: view.time(3)}
 		if ahead := view.number(4); ahead >= 0 {
 			r.Waiting.Ahead = &ahead
 		}
 	}
-	if progress := view.text(5); progress != "" && r.State == job.Done {
+	return r
+}
+
+// show is parse for a record that a caller will see.
+func (s stored) show() Record {
+	r := s.parse()
+	if s.progress != "" && r.State == job.Done {
 		r.Progress = 1
-	} else if progress != "" {
-		r.Progress, _ = strconv.ParseFloat(progress, 64)
+	} else if s.progress != "" {
+		r.Progress, _ = strconv.ParseFloat(s.progress, 64)
 	}
 	for _, payload := range []*json.RawMessage{&r.Input, &r.Result} {
 		if *payload != nil && !json.Valid(*payload) {

@@ -80,6 +80,8 @@ func statusError(answer reply, index int) error {
 		return nil
 	case "not_found":
 		return store.ErrNotFound
+	case "archived":
+		return inBundle(answer.text(1))
 	default:
 		return &Refusal{Reason: RefusalReason(status), Detail: answer.text(1), Index: index}
 	}

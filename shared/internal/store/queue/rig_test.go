@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -24,7 +26,7 @@ const lease = 15 * time.Second
 
 var (
 	background = context.Background()
-	capacity   = Capacity{Life: 15 * time.Minute, IOSlots: 100, CPUSlots: 1}
+	capacity   = Capacity{Life: 15 * time.Minute, IOSlots: 100, CPUSlots: 1, Bytes: 10 << 20}
 )
 
 // rig plays the four functions' parts on a Store, under a clock that only the test moves.
@@ -33,14 +35,17 @@ type rig struct {
 	t   testing.TB
 	now time.Time
 	// resend sends every script twice, as a client does after a lost reply.
-	resend  bool
-	workers []*rigWorker
+	resend bool
+	// collects is Worker.Collects for those that join.
+	collects bool
+	workers  []*rigWorker
+	blobs    *rigBlobs
 }
 
 type rigWorker struct {
 	*Worker
-	cursor   string
-	released int
+	cursor string
+	earned Credit
 }
 
 // attempt is a job that a worker has started.
@@ -64,9 +69,10 @@ func newRig(t testing.TB, where store.Options, queues ...Config) *rig {
 	}
 	where.Namespace = cmp.Or(where.Namespace, NewID())
 	conn := kit.Must(store.Open(where))
-	jobs := New(conn, Options{Lease: lease, Queues: append([]Config{named("webhook", Limits{})}, queues...)})
+	blobs := &rigBlobs{Store: blob.NewFolder(t.TempDir(), nil)}
+	jobs := New(conn, Options{Lease: lease, Blobs: blobs, Queues: append([]Config{named("webhook", Limits{})}, queues...)})
 	t.Cleanup(func() { jobs.Close(); conn.Close() })
-	r := &rig{Store: jobs, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
+	r := &rig{Store: jobs, blobs: blobs, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
 	conn.Client.AddHook(r)
 	r.sweep()
 	return r
@@ -86,28 +92,40 @@ func sha(text string) string {
 func (r *rig) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (r *rig) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		if r.setClock(cmds[0]) && r.resend {
+			_ = next(ctx, cmds)
+		}
+		return next(ctx, cmds)
+	}
 }
 
 func (r *rig) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		args := cmd.Args()
-		switch cmd.Name() {
-		case "evalsha":
-			args[1], _ = patchedDigests.LoadOrStore(args[1], sha("unknown"))
-		case "eval":
-			source := args[1].(string)
-			args[1] = testClock.Replace(source)
-			patchedDigests.Store(sha(source), sha(args[1].(string)))
-		default:
-			return next(ctx, cmd)
-		}
-		args[4] = fmt.Sprint(args[4], " ", r.now.UnixMilli())
-		if r.resend {
+		if r.setClock(cmd) && r.resend {
 			_ = next(ctx, cmd)
 		}
 		return next(ctx, cmd)
 	}
+}
+
+func (r *rig) setClock(cmd redis.Cmder) (isScript bool) {
+	args := cmd.Args()
+	switch cmd.Name() {
+	case "evalsha":
+		patched, known := patchedDigests.Load(args[1])
+		if args[1] = patched; !known {
+			args[1] = sha("unknown")
+		}
+	case "eval":
+		source := args[1].(string)
+		args[1] = testClock.Replace(source)
+		patchedDigests.Store(sha(source), sha(args[1].(string)))
+	default:
+		return false
+	}
+	args[4] = fmt.Sprint(args[4], " ", r.now.UnixMilli())
+	return true
 }
 
 func (r *rig) must(err error) {
@@ -199,6 +217,13 @@ func (r *rig) sweep() (swept Swept) {
 		var err error
 		swept, err = r.Sweep(background, "dispatcher")
 		r.must(err)
+		if swept.StreamDue {
+			r.must(r.PackStreams(background))
+		}
+		if swept.BundleDue {
+			r.must(r.RestoreDue(background))
+			swept.NextIn = 0
+		}
 	}
 	return swept
 }
@@ -226,7 +251,8 @@ func (r *rig) join(launch Launch) *rigWorker {
 	r.t.Helper()
 	worker, err := r.Join(background, launch.Worker, NewID(), "request", capacity.Life)
 	r.must(err)
-	r.workers = append(r.workers, &rigWorker{Worker: worker, cursor: inboxStart})
+	worker.Collects = r.collects
+	r.workers = append(r.workers, &rigWorker{Worker: worker, cursor: inboxStart, earned: worker.Credit})
 	return r.workers[len(r.workers)-1]
 }
 
@@ -236,21 +262,27 @@ func (r *rig) mail(s *rigWorker) (all Mail) {
 	for len(r.redis.Client.XRange(background, r.key("inbox:"+s.id), "("+s.cursor, "+").Val()) > 0 {
 		mail, err := s.Receive(background, s.cursor)
 		r.must(err)
-		all.Run, all.Stop, s.cursor = append(all.Run, mail.Run...), append(all.Stop, mail.Stop...), mail.Cursor
+		all.Run, all.Started = append(all.Run, mail.Run...), append(all.Started, mail.Started...)
+		all.Stop, s.cursor = append(all.Stop, mail.Stop...), mail.Cursor
 	}
 	return all
 }
 
-func (r *rig) start(s *rigWorker, tickets []Ticket) (started []attempt) {
+func (r *rig) start(s *rigWorker, tickets []Ticket) []attempt {
+	r.t.Helper()
+	return r.begin(s, s.Start, tickets)
+}
+
+func (r *rig) begin(s *rigWorker, how func(context.Context, string, []Ticket) ([]*Record, error), tickets []Ticket) (started []attempt) {
 	r.t.Helper()
 	if len(tickets) == 0 {
 		return nil
 	}
-	records, err := s.Start(background, s.cursor, tickets)
+	records, err := how(background, s.cursor, tickets)
 	r.must(err)
 	for i, record := range records {
 		if record == nil {
-			s.released++
+			s.earned = s.earned.After(tickets[i])
 		} else {
 			started = append(started, attempt{Record: record, r: r, worker: s, ticket: tickets[i]})
 		}
@@ -265,7 +297,8 @@ func (r *rig) take() (started []attempt) {
 		r.join(launch)
 	}
 	for _, s := range r.workers {
-		started = append(started, r.start(s, r.mail(s).Run)...)
+		mail := r.mail(s)
+		started = slices.Concat(started, r.start(s, mail.Run), r.begin(s, s.Collect, mail.Started))
 	}
 	return started
 }
@@ -305,8 +338,8 @@ func idsOf(attempts []attempt) (ids []string) {
 func (a attempt) end(outcome Outcome) (counted bool) {
 	a.r.t.Helper()
 	outcome.Ticket = a.ticket
-	a.worker.released++
-	answers, err := a.worker.Finish(background, a.worker.Slots+a.worker.released, []Outcome{outcome})
+	a.worker.earned = a.worker.earned.After(a.ticket)
+	answers, _, err := a.worker.Finish(background, a.worker.earned, []Outcome{outcome})
 	a.r.must(err)
 	return answers[0]
 }
@@ -320,7 +353,7 @@ func (a attempt) fail(failure Failure) (counted bool) {
 
 func (a attempt) renew() (held bool) {
 	a.r.t.Helper()
-	_, lost, err := a.worker.Renew(background, a.worker.Slots+a.worker.released, []Ticket{a.ticket})
+	_, lost, err := a.worker.Renew(background, a.worker.earned, []Ticket{a.ticket})
 	a.r.must(err)
 	return len(lost) == 0
 }

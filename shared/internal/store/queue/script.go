@@ -4,99 +4,83 @@ import (
 	"context"
 	"embed"
 	"strconv"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/script"
 )
 
 //go:embed lua
 var luaFiles embed.FS
 
-// script is a file of lua/ behind the libraries that it uses. It is put together on first use.
-type script func() *redis.Script
+func load(name string) *script.Script { return script.New(luaFiles, "lua/"+name+".lua") }
 
-// A full Redis refuses what makes new work, and runs everything that drains it.
-// No script is flagged read-only, so that each fails on a demoted primary.
-const (
-	refusedWhenFull = "#!lua\n"
-	runsWhenFull    = "#!lua flags=allow-oom\n"
-)
-
-const (
-	plain        = "configured"
-	workersOnly  = "configured workers"
-	libraries    = "record queues stats life detours admit circuit dependencies batches chores retention notify workers commit"
-	stateMachine = "configured " + libraries
-)
-
+// A full Redis refuses a script that makes new work. Those that drain it have the flag
+// allow-oom. None is flagged read-only, so that each fails on a demoted primary.
 var (
-	configureScript    = load("configure", runsWhenFull, libraries)
-	overrideScript     = load("override", runsWhenFull, stateMachine)
-	submitScript       = load("submit", refusedWhenFull, stateMachine)
-	claimScript        = load("claim", runsWhenFull, workersOnly)
-	joinScript         = load("join", runsWhenFull, workersOnly)
-	leaveScript        = load("leave", runsWhenFull, stateMachine)
-	startScript        = load("start", runsWhenFull, stateMachine)
-	renewScript        = load("renew", runsWhenFull, workersOnly)
-	reportScript       = load("report", refusedWhenFull, plain)
-	finishScript       = load("finish", runsWhenFull, stateMachine)
-	sweepScript        = load("sweep", runsWhenFull, stateMachine)
-	getScript          = load("get", runsWhenFull, stateMachine)
-	eventsScript       = load("events", runsWhenFull, stateMachine)
-	pageScript         = load("page", runsWhenFull, plain)
-	actScript          = load("act", runsWhenFull, stateMachine)
-	replaceInputScript = load("replace_input", runsWhenFull, stateMachine)
-	batchScript        = load("batch", runsWhenFull, stateMachine)
-	fileCreateScript   = load("file_create", refusedWhenFull, plain)
-	fileDeleteScript   = load("file_delete", runsWhenFull, stateMachine)
-	scheduleScript     = load("schedule", runsWhenFull, stateMachine)
-	statusScript       = load("status", runsWhenFull, stateMachine)
-	trashScript        = load("trash", runsWhenFull, plain)
-	healthScript       = load("health", runsWhenFull, plain)
+	actScript          = load("act")
+	archiveScript      = load("archive")
+	batchScript        = load("batch")
+	blobStoreScript    = load("blob_store")
+	claimScript        = load("claim")
+	collectScript      = load("collect")
+	configureScript    = load("configure")
+	fileCreateScript   = load("file_create")
+	fileDeleteScript   = load("file_delete")
+	finishScript       = load("finish")
+	followScript       = load("follow")
+	getScript          = load("get")
+	healthScript       = load("health")
+	joinScript         = load("join")
+	leaveScript        = load("leave")
+	lookupScript       = load("lookup")
+	overrideScript     = load("override")
+	pageScript         = load("page")
+	renewScript        = load("renew")
+	replaceInputScript = load("replace_input")
+	replayScript       = load("replay")
+	reportScript       = load("report")
+	reportedScript     = load("reported")
+	reserveScript      = load("reserve")
+	restoreScript      = load("restore")
+	scheduleScript     = load("schedule")
+	startScript        = load("start")
+	statusScript       = load("status")
+	submitScript       = load("submit")
+	sweepScript        = load("sweep")
+	takeDueScript      = load("take_due")
+	waiterScript       = load("waiter")
 )
 
-func load(name, shebang, needs string) script {
-	return sync.OnceValue(func() *redis.Script {
-		source := shebang
-		for _, library := range strings.Fields("prelude " + needs) {
-			source += luaFile("lib/" + library)
-		}
-		return redis.NewScript(source + luaFile(name))
-	})
+func (s *Store) run(ctx context.Context, lua *script.Script, args ...any) (reply, error) {
+	return s.whenConfigured(ctx, func(ctx context.Context) (reply, error) { return s.eval(ctx, lua, args) })
 }
 
-func luaFile(name string) string {
-	text, err := luaFiles.ReadFile("lua/" + name + ".lua")
-	if err != nil {
-		panic(err) // The names are constants, and the files are built in.
-	}
-	return string(text)
-}
-
-// run calls a script, having first added the queues if this process or
+// whenConfigured calls a script, having first added the queues if this process or
 // this Redis has not seen that done.
-func (s *Store) run(ctx context.Context, script script, args ...any) (reply, error) {
+func (s *Store) whenConfigured(ctx context.Context, call func(context.Context) (reply, error)) (reply, error) {
 	return store.Command(ctx, s.redis, func(ctx context.Context) (reply, error) {
 		if s.configured.Load() {
-			answer, err := s.eval(ctx, script, args)
-			if err == nil || !strings.Contains(err.Error(), "UNCONFIGURED") {
+			answer, err := call(ctx)
+			if !redis.HasErrorPrefix(err, "FORMAT none") {
 				return answer, err
 			}
 		}
 		if err := s.addQueues(ctx); err != nil {
 			return nil, err
 		}
-		return s.eval(ctx, script, args)
+		return call(ctx)
 	})
 }
 
-func (s *Store) eval(ctx context.Context, script script, args []any) (reply, error) {
-	args = append([]any{s.options.Lease.Milliseconds()}, args...)
-	return script().Run(ctx, s.redis.Client, []string{s.key("meta")}, args...).Slice()
+func (s *Store) eval(ctx context.Context, lua *script.Script, args []any) (reply, error) {
+	return lua.Run(ctx, s.redis.Client, s.keys, s.withLease(args)...).Slice()
+}
+
+func (s *Store) withLease(args []any) []any {
+	return append([]any{s.options.Lease.Milliseconds()}, args...)
 }
 
 // reply is a script's answer. A part that is missing reads as its zero value.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
@@ -18,12 +19,16 @@ type Options struct {
 	Digest string
 	// AlertsEvery is the least time between dead-letter alerts. Zero sends none.
 	AlertsEvery time.Duration
+	// Blobs has the jobs' folders, the archive and the long replays.
+	Blobs blob.Store
 }
 
 // Store is the queue of one namespace. It is safe for concurrent use.
 type Store struct {
-	redis      *store.Redis
-	options    Options
+	redis   *store.Redis
+	options Options
+	// keys are those that every script is given.
+	keys       []string
 	configured atomic.Bool
 	submits    submitPile
 	memory     memoryGauge
@@ -31,7 +36,9 @@ type Store struct {
 }
 
 // New makes no connection until the first call.
-func New(redis *store.Redis, options Options) *Store { return &Store{redis: redis, options: options} }
+func New(redis *store.Redis, options Options) *Store {
+	return &Store{redis: redis, options: options, keys: []string{redis.Prefix + "meta"}}
+}
 
 // Close ends the Store's subscriptions.
 func (s *Store) Close() { s.watches.close() }

@@ -1,7 +1,9 @@
 package queue
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -28,6 +30,7 @@ type Submitted struct {
 }
 
 type submitOptions struct {
+	Plain    bool        `json:"plain,omitempty"`
 	Together bool        `json:"together,omitempty"`
 	Dry      bool        `json:"dry,omitempty"`
 	Batch    string      `json:"batch,omitempty"`
@@ -50,7 +53,9 @@ type submitPile struct {
 }
 
 type pendingSubmit struct {
-	args []any
+	args       []any
+	job        NewJob
+	wantRecord bool
 	// ctx ends when the caller gives up, after which the job is no longer sent.
 	ctx    context.Context
 	done   chan struct{}
@@ -58,11 +63,15 @@ type pendingSubmit struct {
 	err    error
 }
 
-// Submit creates a job. Its errors are a *Refusal, ErrFull or ErrUnavailable.
+// Submit creates a job. Its errors are a *Refusal, ErrFull, ErrUnavailable or ErrBlobStore.
 func (s *Store) Submit(ctx context.Context, j NewJob, wantRecord bool) (Submitted, error) {
+	return restoring(ctx, s, func() (Submitted, error) { return s.addToPile(ctx, j, wantRecord) })
+}
+
+func (s *Store) addToPile(ctx context.Context, j NewJob, wantRecord bool) (Submitted, error) {
 	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
-	pending := &pendingSubmit{args: j.arguments(wantRecord), ctx: ctx, done: make(chan struct{})}
+	pending := &pendingSubmit{args: j.arguments(wantRecord), job: j, wantRecord: wantRecord, ctx: ctx, done: make(chan struct{})}
 
 	s.submits.mu.Lock()
 	s.submits.waiting = append(s.submits.waiting, pending)
@@ -96,14 +105,15 @@ func (p *submitPile) take() []*pendingSubmit {
 
 func (s *Store) sendPile() {
 	for pile := s.submits.take(); len(pile) > 0; pile = s.submits.take() {
-		var args []any
+		args, plain := []any(nil), true
 		for _, pending := range pile {
-			args = append(args, pending.args...)
+			args, plain = append(args, pending.args...), plain && pending.job.isPlain() && pending.policy() == pile[0].policy()
 		}
-		answers, wake, err := s.send(context.Background(), submitOptions{}, args)
+		answer, err := s.send(context.Background(), submitOptions{Plain: plain}, args)
+		wake := answer.flag(0)
 		for i, pending := range pile {
 			if pending.err = err; err == nil {
-				pending.result, pending.err = parseSubmitted(answers.list(i)), statusError(answers.list(i), 0)
+				pending.result, pending.err = pending.parse(answer, i)
 			}
 			if pending.err == nil {
 				pending.result.WakeDispatcher, wake = wake, false
@@ -113,23 +123,45 @@ func (s *Store) sendPile() {
 	}
 }
 
-func (s *Store) send(ctx context.Context, options submitOptions, jobs []any) (answers reply, wake bool, err error) {
+func (s *Store) send(ctx context.Context, options submitOptions, jobs []any) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, store.CallTimeout)
 	defer cancel()
 	if s.Full(ctx) {
-		return nil, false, store.ErrFull
+		return nil, store.ErrFull
 	}
 	s.memory.expect(jobs)
-	answer, err := s.run(ctx, submitScript, append([]any{writeLine(options)}, jobs...)...)
-	return answer.list(1), answer.flag(0), err
+	return s.run(ctx, submitScript, append([]any{writeLine(options)}, jobs...)...)
 }
 
-func parseSubmitted(answer reply) Submitted {
-	submitted := Submitted{ID: answer.text(1), Repeated: answer.text(0) == "repeated"}
-	if view := answer.list(2); len(view) > 0 {
-		submitted.Record = new(parseView(view))
+func (p *pendingSubmit) policy() string { return reply(p.args).text(1) }
+
+// parse reads the outcome of the job at position i of a call.
+func (p *pendingSubmit) parse(answer reply, i int) (Submitted, error) {
+	own := answer.list(1).list(i)
+	if reason := answer.text(1); reason != "" {
+		own = reply{"created", p.job.ID, p.shortcutView(reason, answer.number(2), answer.number(3), i)}
 	}
-	return submitted
+	submitted := parseSubmitted(own)
+	if view := own.list(2); len(view) > 0 {
+		submitted.Record = new(parseViewWith(view, cmp.Or(view.text(5), p.job.request())))
+	}
+	return submitted, statusError(own, 0)
+}
+
+// shortcutView makes up the view that the shortcut spares Redis, as far as a caller sees it.
+func (p *pendingSubmit) shortcutView(reason string, aheadOfFirst, now, position int) []any {
+	if !p.wantRecord {
+		return nil
+	}
+	state := fmt.Sprintf("in_lane|0|%d|||||\n%s\n%s", now, p.policy(), writeLine(p.job.optional()))
+	if aheadOfFirst < 0 {
+		position = 0
+	}
+	return []any{p.job.ID, state, reason, int64(0), int64(aheadOfFirst + position)}
+}
+
+func parseSubmitted(own reply) Submitted {
+	return Submitted{ID: own.text(1), Repeated: own.text(0) == "repeated"}
 }
 
 // sendAll gives what came of the first job, or else the first refusal.
@@ -138,13 +170,16 @@ func (s *Store) sendAll(ctx context.Context, options submitOptions, jobs []NewJo
 	for _, j := range jobs {
 		args = append(args, j.arguments(false)...)
 	}
-	answers, wake, err := s.send(ctx, options, args)
-	for i := 0; i < len(answers) && err == nil; i++ {
-		err = statusError(answers.list(i), i)
-	}
-	first := parseSubmitted(answers.list(0))
-	first.WakeDispatcher = wake
-	return first, err
+	return restoring(ctx, s, func() (Submitted, error) {
+		answer, err := s.send(ctx, options, args)
+		answers := answer.list(1)
+		for i := 0; i < len(answers) && err == nil; i++ {
+			err = statusError(answers.list(i), i)
+		}
+		first := parseSubmitted(answers.list(0))
+		first.WakeDispatcher = answer.flag(0)
+		return first, err
+	})
 }
 
 // SubmitTogether creates all the jobs or none. A parent must come before its

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
@@ -27,9 +28,9 @@ func (s *Store) rankedTenants(ctx context.Context, ranking string, offset, count
 	return tenants, err
 }
 
-// EraseTenant removes all that the queue has of a tenant, and the blobs under its folder.
+// EraseTenant removes all that the queue has of a tenant, and its blobs.
 // Whatever can make new jobs goes first. If it ends in an error, calling it again goes on.
-func (s *Store) EraseTenant(ctx context.Context, tenant string, blobs FolderDeleter, folder string) error {
+func (s *Store) EraseTenant(ctx context.Context, tenant string) error {
 	if tenant == store.AnyTenant {
 		return store.ErrNotFound
 	}
@@ -40,8 +41,9 @@ func (s *Store) EraseTenant(ctx context.Context, tenant string, blobs FolderDele
 			return err
 		}
 	}
-	if err := blobs.DeleteFolder(ctx, folder); err != nil {
-		return err
+	folder := blob.TenantFolder(tenant)
+	if err := s.options.Blobs.DeleteFolder(ctx, folder); err != nil {
+		return store.BlobFailure(err)
 	}
 	return s.forgetTrash(ctx, folder)
 }
@@ -96,12 +98,23 @@ func (s *Store) eraseBatches(ctx context.Context, tenant string) error {
 func (s *Store) eraseJobs(ctx context.Context, tenant string) error {
 	indexes, err := s.indexesOf(ctx, Filter{Tenant: tenant})
 	for err == nil {
-		var found idPage
-		if found, err = s.page(ctx, "newest", 0, math.MaxInt64, MaxPerCall, indexes); len(found.ids) == 0 {
+		var found page
+		if found, err = s.page(ctx, span{newest: true, below: math.MaxInt64, size: MaxPerCall}, indexes); err != nil {
 			break
 		}
-		if _, err = s.act(ctx, "delete", tenant, found.ids); err == nil {
-			err = s.unindex(ctx, indexes, found.ids)
+		var ids []string
+		for _, e := range found.entries {
+			ids = append(ids, e.id)
+		}
+		switch {
+		case len(ids) > 0:
+			if _, err = s.act(ctx, "delete", tenant, ids); err == nil {
+				err = s.unindex(ctx, indexes, ids)
+			}
+		case len(found.bundles) > 0:
+			err = s.restore(ctx, found.bundles[0]) // Its blob is lost, so this forgets it.
+		default:
+			return nil
 		}
 	}
 	return err

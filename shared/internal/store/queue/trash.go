@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -11,12 +12,12 @@ import (
 const (
 	// reservationLasts is well past the life of whichever invocation writes the blob.
 	reservationLasts = time.Hour
-	trashPerCall     = 20
+	parallelDeletes  = 20
 )
 
 // ReserveFolder has a blob folder deleted unless a job adopts it soon. Call it before writing there.
 func (s *Store) ReserveFolder(ctx context.Context, folder string) error {
-	_, err := s.run(ctx, trashScript, "reserve", folder, reservationLasts.Milliseconds())
+	_, err := s.run(ctx, reserveScript, folder, reservationLasts.Milliseconds())
 	return err
 }
 
@@ -30,14 +31,9 @@ func (s *Store) ReserveFolderUnlessFull(ctx context.Context, folder string) erro
 	return s.ReserveFolder(ctx, folder)
 }
 
-// FolderDeleter removes every blob under a folder.
-type FolderDeleter interface {
-	DeleteFolder(ctx context.Context, folder string) error
-}
-
 // DiscardFolder deletes a reserved folder now, unless a job has adopted it. Call
 // it only after a clear answer: a submit that timed out may yet adopt it.
-func (s *Store) DiscardFolder(ctx context.Context, blobs FolderDeleter, folder string) error {
+func (s *Store) DiscardFolder(ctx context.Context, folder string) error {
 	_, err := store.Command(ctx, s.redis, func(ctx context.Context) (float64, error) {
 		return s.redis.Client.ZScore(ctx, s.key("trash"), folder).Result()
 	})
@@ -47,33 +43,33 @@ func (s *Store) DiscardFolder(ctx context.Context, blobs FolderDeleter, folder s
 	if err != nil {
 		return err
 	}
-	return s.destroy(ctx, blobs, folder)
+	return s.destroy(ctx, folder)
+}
+
+// putAndAdopt stores a blob in a new folder within parent, and has a script adopt that.
+// The folder is deleted unless the script does.
+func (s *Store) putAndAdopt(ctx context.Context, parent, name string, content []byte, adopt func(folder string) error) error {
+	folder := parent + NewID() + "/"
+	if err := s.ReserveFolder(ctx, folder); err != nil {
+		return err
+	}
+	if err := s.options.Blobs.Put(ctx, folder+name, "application/gzip", bytes.NewReader(content)); err != nil {
+		return store.BlobFailure(err)
+	}
+	if err := adopt(folder); err != nil {
+		return err
+	}
+	return s.DiscardFolder(ctx, folder)
 }
 
 // EmptyTrash deletes the folders that are due, until none is left or ctx ends.
-func (s *Store) EmptyTrash(ctx context.Context, blobs FolderDeleter) error {
-	for {
-		// A folder that is taken and not deleted comes up again after a lease.
-		folders, err := s.run(ctx, trashScript, "take", trashPerCall, s.options.Lease.Milliseconds())
-		if len(folders) == 0 {
-			return err
-		}
-		results := make(chan error)
-		for _, folder := range folders.texts() {
-			go func() { results <- s.destroy(ctx, blobs, folder) }()
-		}
-		for range folders {
-			err = errors.Join(err, <-results)
-		}
-		if err != nil {
-			return err
-		}
-	}
+func (s *Store) EmptyTrash(ctx context.Context) error {
+	return s.workOff(ctx, "trash", parallelDeletes, s.destroy)
 }
 
-func (s *Store) destroy(ctx context.Context, blobs FolderDeleter, folder string) error {
-	if err := blobs.DeleteFolder(ctx, folder); err != nil {
-		return err
+func (s *Store) destroy(ctx context.Context, folder string) error {
+	if err := s.options.Blobs.DeleteFolder(ctx, folder); err != nil {
+		return store.BlobFailure(err)
 	}
 	_, err := store.Command(ctx, s.redis, func(ctx context.Context) (int64, error) {
 		return s.redis.Client.ZRem(ctx, s.key("trash"), folder).Result()

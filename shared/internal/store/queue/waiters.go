@@ -13,8 +13,6 @@ import (
 // refusalKept outlasts the longest Retry-After that OpenAI's SDKs obey.
 const refusalKept = 2 * time.Minute
 
-var waiterScript = load("want", runsWhenFull, stateMachine)
-
 // AddWaiter says that a request will wait this long for a job, and moves the job's deadline there if that is later.
 func (s *Store) AddWaiter(ctx context.Context, id, request string, lifetime time.Duration) error {
 	_, err := s.run(ctx, waiterScript, id, request, ceilMillis(lifetime), "")

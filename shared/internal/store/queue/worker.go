@@ -11,21 +11,29 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/script"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 const inboxStart = "0-0"
 
-// Closed is the credit of a worker that takes no more jobs. Any other credit is
-// its slots plus the number of tickets that it is through with.
-const Closed = -1
+// Credit is how much a worker may have been given in all: what it takes at a time, plus the tickets that it is through with.
+type Credit struct{ Jobs, Bytes int }
 
-// Ticket is the right to one attempt of one job.
+// Closed is the credit of a worker that takes no more jobs.
+var Closed = Credit{Jobs: -1}
+
+// After gives the credit once the worker is through with a ticket.
+func (c Credit) After(t Ticket) Credit {
+	return Credit{c.Jobs + 1, c.Bytes + int(integer(string(t[strings.LastIndexByte(string(t), ':')+1:])))}
+}
+
+// Ticket is the right to one attempt of one job, as lua/lib/slots.lua spells it.
 type Ticket string
 
 // JobID is the id of the ticket's job.
 func (t Ticket) JobID() string {
-	id, _, _ := strings.Cut(string(t), "|")
+	id, _, _ := strings.Cut(string(t), ":")
 	return id
 }
 
@@ -37,10 +45,12 @@ type Worker struct {
 	store *Store
 	id    string
 	owner string
-	// Slots is how many jobs it is given at a time.
-	Slots int
+	// Credit is what it begins with.
+	Credit Credit
 	// Solo says that it was launched for one job that must run alone.
 	Solo bool
+	// Collects lets Finish start further jobs for it, which come as Mail.Started.
+	Collects bool
 }
 
 // Join makes this invocation a launched worker. It gives ErrNotFound if an invocation
@@ -54,12 +64,13 @@ func (s *Store) Join(ctx context.Context, id, nonce, requestID string, life time
 		return nil, store.ErrNotFound
 	}
 	owner := strings.TrimSpace(id + " " + strings.NewReplacer("|", "", "\n", "").Replace(requestID))
-	return &Worker{store: s, id: id, owner: owner, Slots: max(answer.number(1), 1), Solo: strings.HasPrefix(answer.text(0), "solo")}, nil
+	return &Worker{store: s, id: id, owner: owner, Credit: Credit{max(answer.number(1), 1), answer.number(2)}, Solo: strings.HasPrefix(answer.text(0), "solo")}, nil
 }
 
 // Mail is a piece of a worker's inbox.
 type Mail struct {
-	Run, Stop []Ticket
+	// Run are for Start, and Started for Collect.
+	Run, Started, Stop []Ticket
 	// Cursor marks its end. The empty cursor is the inbox's start.
 	Cursor string
 }
@@ -85,7 +96,7 @@ func (w *Worker) Receive(ctx context.Context, cursor string) (Mail, error) {
 	for _, stream := range streams {
 		for _, entry := range stream.Messages {
 			mail.Run, mail.Stop = appendTickets(mail.Run, entry.Values["run"]), appendTickets(mail.Stop, entry.Values["stop"])
-			mail.Cursor = entry.ID
+			mail.Started, mail.Cursor = appendTickets(mail.Started, entry.Values["started"]), entry.ID
 		}
 	}
 	return mail, err
@@ -102,20 +113,54 @@ func appendTickets(tickets []Ticket, field any) []Ticket {
 // Start begins the attempts of up to MaxPerCall tickets, read from the inbox up
 // to cursor. A job that must not run is nil.
 func (w *Worker) Start(ctx context.Context, cursor string, tickets []Ticket) ([]*Record, error) {
-	answer, err := w.store.run(ctx, startScript, withAll([]any{w.owner, orInboxStart(cursor)}, tickets)...)
+	answer, requests, err := w.runThenRead(ctx, startScript, withAll([]any{w.owner, orInboxStart(cursor)}, tickets), tickets, "request:")
 	records := make([]*Record, len(answer))
 	for i := range answer {
-		if text := answer.text(i); text != "" {
-			records[i] = new(parseRecord(tickets[i].JobID(), text))
+		if state := answer.text(i); state != "" {
+			records[i] = new(stored{id: tickets[i].JobID(), state: state, request: requests.text(i)}.parse())
 		}
 	}
 	return records, err
 }
 
+// Collect is Start for the jobs that Finish has started. It only reads them, unless one has changed or its lease is no longer fresh.
+func (w *Worker) Collect(ctx context.Context, cursor string, tickets []Ticket) ([]*Record, error) {
+	answer, parts, err := w.runThenRead(ctx, collectScript, []any{w.id, orInboxStart(cursor)}, tickets, "job:", "request:")
+	if err != nil {
+		return nil, err
+	}
+	records, fresh := make([]*Record, len(tickets)), answer.time(0).Add(-w.store.Lease()/3)
+	for i, ticket := range tickets {
+		record := stored{id: ticket.JobID(), state: parts.text(i), request: parts.text(len(tickets) + i)}.parse()
+		if record.State != job.Running || record.ticket != ticket || record.StartedAt.Before(fresh) {
+			return w.Start(ctx, cursor, tickets)
+		}
+		records[i] = &record
+	}
+	return records, nil
+}
+
+// runThenRead reads some parts of jobs right behind a script, since Lua would copy and hash each.
+func (w *Worker) runThenRead(ctx context.Context, lua *script.Script, args []any, tickets []Ticket, parts ...string) (answer, texts reply, err error) {
+	s, keys := w.store, make([]string, 0, len(parts)*len(tickets))
+	for _, part := range parts {
+		for _, ticket := range tickets {
+			keys = append(keys, s.redis.Prefix+part+ticket.JobID())
+		}
+	}
+	answer, err = s.whenConfigured(ctx, func(ctx context.Context) (reply, error) {
+		var read *redis.SliceCmd
+		call := lua.RunThen(ctx, s.redis.Client, func(pipe redis.Pipeliner) { read = pipe.MGet(ctx, keys...) }, s.keys, s.withLease(args)...)
+		texts = read.Val()
+		return call.Slice()
+	})
+	return answer, texts, err
+}
+
 // Renew extends the leases of tickets and gives those that are lost. A worker
 // that is no longer known gets no more jobs, but may finish those it has.
-func (w *Worker) Renew(ctx context.Context, credit int, tickets []Ticket) (known bool, lost []Ticket, err error) {
-	answer, err := w.store.run(ctx, renewScript, withAll([]any{w.id, credit}, tickets)...)
+func (w *Worker) Renew(ctx context.Context, credit Credit, tickets []Ticket) (known bool, lost []Ticket, err error) {
+	answer, err := w.store.run(ctx, renewScript, withAll([]any{w.id, credit.Jobs, credit.Bytes}, tickets)...)
 	for i := 1; i < len(answer); i++ {
 		lost = append(lost, Ticket(answer.text(i)))
 	}
@@ -170,7 +215,11 @@ type Outcome struct {
 	// Result is JSON on one line, or nil where Output.ResultBlob has it.
 	Result json.RawMessage
 	Output Output
-	Usage  *Usage
+	// BlobBytes is the size of Output.ResultBlob.
+	BlobBytes int
+	// Streamed says that the attempt reported deltas.
+	Streamed bool
+	Usage    *Usage
 	// Folder and Reserved are as in NewJob, and set if the attempt wrote a blob.
 	Folder, Reserved string
 }
@@ -195,29 +244,31 @@ type Usage struct {
 func (o Outcome) arguments() []any {
 	details := struct {
 		*Failure
-		Wait     int64  `json:"wait,omitempty"`
-		Usage    *Usage `json:"usage,omitempty"`
-		Folder   string `json:"folder,omitempty"`
-		Reserved string `json:"reserved,omitempty"`
-	}{Failure: o.Failure, Usage: o.Usage, Folder: o.Folder, Reserved: o.Reserved}
+		Wait        int64  `json:"wait,omitempty"`
+		Usage       *Usage `json:"usage,omitempty"`
+		Folder      string `json:"folder,omitempty"`
+		Reserved    string `json:"reserved,omitempty"`
+		ResultBytes int    `json:"result_bytes,omitempty"`
+		Streamed    bool   `json:"streamed,omitempty"`
+	}{Failure: o.Failure, Usage: o.Usage, Folder: o.Folder, Reserved: o.Reserved, ResultBytes: o.BlobBytes, Streamed: o.Streamed}
 	if o.Failure != nil {
 		details.Wait = ceilMillis(o.Failure.Wait)
 	}
-	return []any{o.Ticket, writeLine(details), "\n" + writeLine(o.Output) + "\n" + string(o.Result)}
+	return []any{o.Ticket, writeLine(details), writeLine(o.Output) + "\n" + string(o.Result)}
 }
 
-// Finish stores up to MaxPerCall outcomes, and says of each whether it counted.
-func (w *Worker) Finish(ctx context.Context, credit int, outcomes []Outcome) (counted []bool, err error) {
-	args := []any{w.owner, credit}
+// Finish stores up to MaxPerCall outcomes, and says of each whether it counted. started says that Mail.Started has come.
+func (w *Worker) Finish(ctx context.Context, credit Credit, outcomes []Outcome) (counted []bool, started bool, err error) {
+	args := []any{w.owner, credit.Jobs, credit.Bytes, w.Collects}
 	for _, outcome := range outcomes {
 		args = append(args, outcome.arguments()...)
 	}
 	w.store.memory.expect(args)
 	answer, err := w.store.run(ctx, finishScript, args...)
-	for i := range answer {
+	for i := range outcomes {
 		counted = append(counted, answer.flag(i))
 	}
-	return counted, err
+	return counted, answer.number(len(outcomes)) > 0, err
 }
 
 // LeaveIfIdle ends the worker, unless jobs have come since cursor.

@@ -1,38 +1,64 @@
+#!lua flags=allow-oom
 -- Cancels, retries or deletes jobs.
 -- In: the action, tenant, this call's id, then ids.
 -- Out: {status, detail, view} for each id. A status is ok, or a refusal.
+local Archive = require('archive')
+local Batches = require('batches')
+local Commit = require('commit')
+local Dependencies = require('dependencies')
+local Endings = require('endings')
+local Life = require('life')
+local Notify = require('notify')
+local Record = require('record')
+local Retention = require('retention')
+local Retry = require('retry')
+local View = require('view')
+
 local ACTION, TENANT, CALL = ARGV[2], ARGV[3], ARGV[4]
 local actions = {}
 
+local function state_of(job) return (Life.FINAL[job.stage] or job.stage == 'running') and job.stage or 'queued' end
+
 function actions.cancel(job)
-  if job.place == DONE or job.place == FAILED then return 'wrong_state', Life.state(job) end
-  if job.place < DONE then Life.stop(job, CANCELLED, 'cancelled', 'the job was cancelled') end
-  job.more.blocked = nil -- Cancelled by hand, it must not come back with its parent.
+  if job.stage == 'done' or job.stage == 'failed' then return 'wrong_state', job.stage end
+  if job.stage ~= 'cancelled' then Endings.cancel(job, 'the job was cancelled') end
+  job.blocked = nil -- Cancelled by hand, it must not come back with its parent.
   Record.save(job)
 end
 
 function actions.retry(job)
-  if job.more.retried_by == CALL then return end
-  if job.place <= DONE then return 'wrong_state', Life.state(job) or job.place == RUNNING and 'running' or 'queued' end
+  if job.retried_by == CALL then return end
+  if job.stage ~= 'failed' and job.stage ~= 'cancelled' then return 'wrong_state', state_of(job) end
   if job.kind == '' then return 'not_retryable', 'its record was lost' end
-  if job.more.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
+  if job.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
   if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
   local blocker, state = Dependencies.blocker(job)
   if blocker then return 'not_retryable', 'it comes after ' .. blocker .. ', which is ' .. state .. ': retry that first' end
-  job.more.retried_by = CALL
-  Life.revive(job)
+  job.retried_by = CALL
+  Retry.revive(job)
 end
 
-actions.delete = Retention.delete
+function actions.delete(job)
+  for number = 1, job.callbacks or 0 do
+    local bundle = Archive.find(Notify.callback_id(job.id, number))
+    if bundle then return 'archived', bundle.id end
+  end
+  Retention.delete(job)
+end
+
+local function act(id)
+  local job, bundle = View.find(id, TENANT)
+  if job then return actions[ACTION](job) end
+  return bundle and 'archived' or 'not_found', bundle and bundle.id
+end
 
 local ids, replies = { unpack(ARGV, 5) }, {}
 Record.preload(ids)
 for i, id in ipairs(ids) do
-  local job, status, detail = Record.visible(id, TENANT), 'not_found', nil
-  if job then status, detail = actions[ACTION](job) end
+  local status, detail = act(id)
   replies[i] = { status or 'ok', detail or '' }
 end
-commit()
+Commit.all()
 local only = #ids == 1 and replies[1][1] == 'ok' and Record.load(ids[1])
-if only then replies[1][3] = view(only) end
+if only then replies[1][3] = View.of(only) end
 return replies

@@ -1,7 +1,14 @@
+#!lua flags=allow-oom
 -- Reads batches, after cancelling them, retrying their failed lines or dropping them if asked.
 -- In: get, cancel, retry or drop; tenant; then ids. drop is for a batch whose jobs are gone.
 --   retry takes one id, then the lines' error code or '', and the time by which they had failed, or 0 for none.
 -- Out: {status, record, counts of queued, running, done, failed and cancelled} for each id.
+local Batches = require('batches')
+local Commit = require('commit')
+local Counts = require('counts')
+local Fields = require('fields')
+local Index = require('index')
+
 local ACTION, TENANT = ARGV[2], ARGV[3]
 local LAST_ID = ACTION == 'retry' and 4 or #ARGV
 local statuses, replies = {}, {}
@@ -29,12 +36,9 @@ for i = 4, LAST_ID do
   local batch = ACTION == 'drop' and Batches.load(ARGV[i]) or Batches.visible(ARGV[i], TENANT)
   statuses[i] = batch and act(batch) or 'not_found'
 end
-commit()
+Commit.all()
 for i = 4, LAST_ID do
-  local batch, index = statuses[i] ~= 'not_found' and Batches.load(ARGV[i]), Batches.index(ARGV[i])
-  replies[#replies + 1] = not batch and { 'not_found' } or {
-    statuses[i], cjson.encode(batch),
-    { count(index, HIGH, ADMITTED), count(index, RUNNING, RUNNING), count(index, DONE, DONE), count(index, FAILED, FAILED), count(index, CANCELLED, CANCELLED) },
-  }
+  local batch = statuses[i] ~= 'not_found' and Batches.load(ARGV[i])
+  append(replies, batch and { statuses[i], Fields.encode(batch), Counts.of_states(Index.of_batch(batch.id)) } or { 'not_found' })
 end
 return replies

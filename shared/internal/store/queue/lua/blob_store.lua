@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Notes which blob store is this namespace's, unless another process has just done so.
 -- In: the note as it was read, or ''; the new one.
 -- Out: the note that stands.

@@ -1,43 +1,63 @@
+#!lua flags=allow-oom
 -- Ends attempts. A stale ticket changes nothing, except that its blobs go to the trash.
--- In: owner, its credit, then for each attempt: ticket, details as JSON or '', and the
---   lines to add to the record if it succeeded. Details hold a failure (see
---   Life.fail_attempt), usage, and the folders of its blobs.
--- Out: for each attempt, 1 if its outcome counted now or in an earlier send.
-local OWNER, FIRST, STRIDE = ARGV[2], 4, 3
-local NO_DETAILS, replies = {}, {}
+-- In: owner, its credit and byte credit, 1 if it takes jobs that are started for it, then for each attempt: ticket,
+--   details as JSON or '', and the result to store if it succeeded. Details hold a failure (see Retry.fail_attempt), usage,
+--   the folders of its blobs, result_bytes, and whether it streamed.
+-- Out: for each attempt, 1 if its outcome counted now or in an earlier send. Then how many jobs it started.
+local Attempts = require('attempts')
+local Circuit = require('circuit')
+local Commit = require('commit')
+local Endings = require('endings')
+local Handover = require('handover')
+local Queues = require('queues')
+local Record = require('record')
+local Retry = require('retry')
+local Slots = require('slots')
+local Stats = require('stats')
+local Streams = require('streams')
+local Usage = require('usage')
+local Workers = require('workers')
+
+local OWNER, FIRST, STRIDE, NO_DETAILS = ARGV[2], 6, 3, {}
 
 local function finish(job, details, result)
   -- A failover may have lost the start, but the work was done and must not be done again.
-  if job.place == ADMITTED then Life.run(job, OWNER) end
+  if job.stage == 'admitted' then Attempts.start(job, OWNER) end
   Stats.observe(job.queue, 'run', NOW - job.started)
-  if details.usage then Stats.use(job, details.usage) end
-  if details.code then return Life.fail_attempt(job, details) end
+  if details.usage then Usage.add(job, details.usage) end
+  if details.code then return Retry.fail_attempt(job, details) end
   local queue = Queues.load(job.queue)
   if queue.failures then Circuit.hear_success(queue, job) end
-  job.body = job.body .. result
-  if details.folder then job.more.folder = details.folder end
-  Life.finalize(job, DONE)
+  Record.write(job, 'result', result)
+  if details.folder then
+    job.folder, job.result_bytes = details.folder, details.result_bytes
+  end
+  if details.streamed then Streams.close(job) end
+  Endings.finalize(job, 'done')
 end
 
-Life.preload(ARGV, FIRST, STRIDE)
-for i = FIRST, #ARGV, STRIDE do
-  local ticket, details = ARGV[i], ARGV[i + 1] ~= '' and cjson.decode(ARGV[i + 1]) or NO_DETAILS
-  local job = Life.holder(ticket)
-  local counted = job and (job.place == ADMITTED or job.owner == OWNER)
+local ids, replies = Slots.preload(ARGV, FIRST, STRIDE), {}
+for i = 1, #ids do
+  local at = FIRST + (i - 1) * STRIDE
+  local ticket, details = ARGV[at], ARGV[at + 1] ~= '' and cjson.decode(ARGV[at + 1]) or NO_DETAILS
+  local job = Slots.holder(ids[i], ticket)
+  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)
   if counted then
-    finish(job, details, ARGV[i + 2])
+    finish(job, details, ARGV[at + 2])
   else
-    local id, token = string.match(ticket, '^([^|]*)|(%d*)')
-    job = Record.load(id)
-    counted = job and job.place == DONE and job.token == token and job.owner == OWNER
+    job = Record.load(ids[i])
+    counted = job and job.stage == 'done' and job.ticket == ticket and job.owner == OWNER
   end
-  if details.reserved and counted and job.place == DONE then
+  if details.reserved and counted and job.stage == 'done' then
     call('ZREM', PREFIX .. 'trash', details.reserved)
   elseif details.reserved then
     call('ZADD', PREFIX .. 'trash', NOW, details.reserved)
   end
-  replies[#replies + 1] = counted and 1 or 0
+  replies[i] = counted and 1 or 0
 end
-Workers.hear(string.match(OWNER, '^%S*'), tonumber(ARGV[3]))
-commit()
+local worker = Workers.hear(Workers.id_of(OWNER), tonumber(ARGV[3]), tonumber(ARGV[4]))
+if worker and ARGV[5] == '1' then Handover.offer_to(worker, OWNER) end
+Commit.all()
+if worker then Workers.save(worker, NOW + LEASE) end
+append(replies, in_use.handover and Handover.count or 0)
 return replies

@@ -1,9 +1,15 @@
--- Takes a worker off the books, and sends the jobs that it never started back to their lanes.
+#!lua flags=allow-oom
+-- Takes a worker off the books, and sends the jobs that it never heard of back to their lanes.
 -- In: worker, the last inbox entry that it read, and a mode:
 --   idle       only if nothing new has been sent to it
 --   now        whatever has been sent
 --   uninvoked  only if no invocation has joined; its jobs wait ARGV[5] ms
 -- Out: 1 if the worker is gone.
+local Commit = require('commit')
+local Retry = require('retry')
+local Slots = require('slots')
+local Workers = require('workers')
+
 local id, mode = ARGV[2], ARGV[4]
 local worker = Workers.load(id)
 if not worker then return { 1 } end
@@ -11,14 +17,13 @@ local tickets = Workers.unread(id, ARGV[3])
 if mode == 'idle' and #tickets > 0 or mode == 'uninvoked' and worker.nonce then return { 0 } end
 
 Workers.remove(id)
-Life.preload(tickets, 1, 1)
-for _, ticket in ipairs(tickets) do
-  local job = Life.holder(ticket)
-  if job and job.place == ADMITTED then
-    Life.requeue(job, 'dispatch', NOW + ARGV[5])
+for i, job_id in ipairs(Slots.preload(tickets, 1, 1)) do
+  local job = Slots.holder(job_id, tickets[i])
+  if job and (job.stage == 'admitted' or Workers.id_of(job.owner) == id) then
+    Retry.requeue(job, 'dispatch', NOW + ARGV[5])
   elseif not job then
-    Life.end_lease(ticket)
+    Slots.end_lease(tickets[i])
   end
 end
-commit()
+Commit.all()
 return { 1 }

@@ -1,22 +1,28 @@
+#!lua flags=allow-oom
 -- Replaces a job's input, unless it already has this version of it or a later one.
--- In: id, the version, the new spec and input as the record's lines, and the job's blob
---   folder and the one reserved for the input, or '' for each.
--- Out: ok or not_found.
-local job, version = Record.load(ARGV[2]), tonumber(ARGV[3])
-if not job then return { 'not_found' } end
-if version <= (job.more.input_version or 0) then return { 'ok' } end
+-- In: id, the version, the new request, the size of its input if that is in the blob store or else 0,
+--   and the job's blob folder and the one reserved for the input, or '' for each.
+-- Out: ok or a refusal, and its detail.
+local Commit = require('commit')
+local Fields = require('fields')
+local Record = require('record')
+local View = require('view')
 
-local spec, rest = string.match(job.body, '^\n([^\n]*)\n[^\n]*(.*)$')
-local old_blob = (decode(spec) or {}).input_blob
-if old_blob then
-  -- An attempt that has just started may be about to read it.
-  call('ZADD', PREFIX .. 'trash', job.place == RUNNING and NOW + LEASE or NOW, string.match(old_blob, '^.*/'))
+local VERSION, RESERVED = tonumber(ARGV[3]), ARGV[7]
+local job, bundle = View.find(ARGV[2], '')
+if job and VERSION > (job.input_version or 0) then
+  local spec = Fields.decode(string.match(call('GET', PREFIX .. 'request:' .. job.id) or '', '^[^\n]*'))
+  if spec and spec.input_blob then
+    -- An attempt that has just started may be about to read it.
+    call('ZADD', PREFIX .. 'trash', job.stage == 'running' and NOW + LEASE or NOW, string.match(spec.input_blob, '^.*/'))
+  end
+  if RESERVED ~= '' then
+    call('ZREM', PREFIX .. 'trash', RESERVED)
+    job.folder = ARGV[6]
+  end
+  job.input_version, job.bytes = VERSION, ARGV[5] ~= '0' and tonumber(ARGV[5])
+  Record.write(job, 'request', ARGV[4])
+  Record.save(job)
 end
-if ARGV[6] ~= '' then
-  call('ZREM', PREFIX .. 'trash', ARGV[6])
-  job.more.folder = ARGV[5]
-end
-job.body, job.more.input_version = ARGV[4] .. rest, version
-Record.save(job)
-commit()
-return { 'ok' }
+Commit.all()
+return bundle and { 'archived', bundle.id } or { job and 'ok' or 'not_found' }

@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Swaps the totals that the reaper last reported. It runs in a full Redis, whose alarm depends on it.
 -- In: pairs of a queue's name and its totals.
 -- Out: the totals that each replaces, or ''.

@@ -1,3 +1,4 @@
+#!lua flags=allow-oom
 -- Stores, stops or deletes a schedule, or passes over a tick that could make no job.
 -- In: put, key, tenant, definition, the files it uses as JSON, its next time, the most for a tenant
 --     delete, key
@@ -5,6 +6,10 @@
 --     redefine, key, its definition as read, the new one
 --     skip, key, the tick's time, the next time, the error
 -- Out: ok, not_found, too_many_schedules, or no_file and the file's id.
+local Commit = require('commit')
+local Files = require('files')
+local Pins = require('pins')
+
 local ACTION, KEY = ARGV[2], ARGV[3]
 local record, holder = PREFIX .. 'schedule:' .. KEY, 'schedule ' .. KEY
 local stored = call('HMGET', record, 'tenant', 'uses', 'definition', 'stopped')
@@ -13,14 +18,16 @@ local function unlink()
   call('ZREM', PREFIX .. 'schedules', KEY)
   call('ZREM', PREFIX .. 'schedule_keys', KEY)
   if not stored[1] then return end
-  for _, id in ipairs(cjson.decode(stored[2])) do Retention.unpin(id, holder) end
+  for _, id in ipairs(cjson.decode(stored[2])) do
+    Pins.remove(id, holder)
+  end
   call('SREM', PREFIX .. 'schedules:' .. stored[1], KEY)
 end
 
 if ACTION == 'put' then
   local tenant, uses = ARGV[4], cjson.decode(ARGV[6])
   for _, id in ipairs(uses) do
-    if not Retention.load_file(id, tenant) then return { 'no_file', id } end
+    if not Files.load(id, tenant) then return { 'no_file', id } end
   end
   -- Putting the same schedule again must neither repeat a tick nor lose one that is due.
   if stored[3] == ARGV[5] and stored[1] == tenant and not stored[4] then return { 'ok' } end
@@ -30,7 +37,9 @@ if ACTION == 'put' then
   -- A tick that is already due stays so, or replacing a schedule during an outage would lose it.
   local due_at = tonumber(call('ZSCORE', PREFIX .. 'schedules', KEY))
   unlink()
-  for _, id in ipairs(uses) do Retention.pin(id, holder) end
+  for _, id in ipairs(uses) do
+    Pins.add(id, holder)
+  end
   -- The last tick was another definition's, and perhaps another tenant's.
   call('DEL', record)
   call('HSET', record, 'tenant', tenant, 'definition', ARGV[5], 'uses', ARGV[6])
@@ -52,5 +61,5 @@ elseif ACTION == 'skip' and tonumber(call('ZSCORE', PREFIX .. 'schedules', KEY))
   call('ZADD', PREFIX .. 'schedules', ARGV[5], KEY)
   call('HSET', record, 'last_at', NOW, 'last_id', '', 'last_error', ARGV[6])
 end
-commit()
+Commit.all()
 return { 'ok' }

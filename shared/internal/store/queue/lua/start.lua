@@ -1,31 +1,43 @@
--- Starts attempts. Only the current token can, and only for one owner.
+#!lua flags=allow-oom
+-- Starts attempts. Only the current ticket can, and only for one owner.
 -- In: owner (the worker, a space, its request id), the last inbox entry it read, then tickets.
--- Out: for each ticket, the job's record, or '' if it must not run.
-local OWNER, FIRST = ARGV[2], 4
-local records, leases, expires = {}, {}, int(NOW + LEASE)
+-- Out: for each ticket, the job's state, or '' if it must not run.
+local Attempts = require('attempts')
+local Batches = require('batches')
+local Circuit = require('circuit')
+local Commit = require('commit')
+local Endings = require('endings')
+local Job = require('job')
+local Life = require('life')
+local Queues = require('queues')
+local Retry = require('retry')
+local Slots = require('slots')
+local Workers = require('workers')
 
-local function start(ticket)
-  local job = Life.holder(ticket)
-  if not job then return Life.end_lease(ticket) end
-  if job.place == RUNNING then return job.owner == OWNER and job end
-  if Life.deadline(job) <= NOW then return Life.miss_deadline(job) end
-  if job.more.batch and Batches.stop_if_cancelled(job) then return end
+local OWNER, FIRST = ARGV[2], 4
+
+local function start(id, ticket)
+  local job = Slots.holder(id, ticket)
+  if not job then return Slots.end_lease(ticket) end
+  if job.stage == 'running' then return job.owner == OWNER and job end
+  if Life.deadline(job) <= NOW then return Endings.miss_deadline(job) end
+  if job.batch and Batches.stop_if_cancelled(job) then return end
   local queue = Queues.load(job.queue)
-  if queue.paused or (queue.cool_until or queue.probe_at) and Circuit.bars(queue, job) then return Life.requeue(job) end
-  Life.run(job, OWNER)
+  if queue.paused or (queue.cool_until or queue.probe_at) and Circuit.bars(queue, job) then return Retry.requeue(job) end
+  Attempts.start(job, OWNER)
   return job
 end
 
-Life.preload(ARGV, FIRST, 1)
-local started = {}
-for i = FIRST, #ARGV do
-  started[i] = start(ARGV[i])
-  if started[i] then append(leases, expires, ARGV[i]) end
+local ids, started, leases, expires = Slots.preload(ARGV, FIRST, 1), {}, {}, int(NOW + LEASE)
+for i = 1, #ids do
+  local ticket = ARGV[FIRST + i - 1]
+  started[i] = start(ids[i], ticket) or false
+  if started[i] then append(leases, expires, ticket) end
 end
 call_with('ZADD', PREFIX .. 'leases', leases)
-call('XTRIM', inbox_key(string.match(OWNER, '^%S*')), 'MINID', ARGV[3])
-commit()
-for i = FIRST, #ARGV do
-  records[#records + 1] = started[i] and (started[i].text or Record.text(started[i])) or ''
+call('XTRIM', Workers.inbox(Workers.id_of(OWNER)), 'MINID', ARGV[3])
+Commit.all()
+for i, job in ipairs(started) do
+  started[i] = job and (job.text or Job.text(job)) or ''
 end
-return records
+return started

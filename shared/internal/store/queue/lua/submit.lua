@@ -1,157 +1,87 @@
+#!lua
 -- Creates jobs. A job whose id exists was made by an earlier send of this call.
--- In: options as JSON, then for each job: id, policy, due ('', a time, or '+' and a
---   delay), `more` as JSON, body, and '1' if its view is wanted. The options are
+-- In: options as JSON, then for each job: id, policy, due ('', a time, or '+' and a delay),
+--   its optional fields as JSON, its request, and '1' if its view is wanted. The options are
+--     plain     the jobs share a policy, and none has a due time or a field that ties it to anything else
 --     together  all the jobs or none; the first one's idempotency key stands for all
 --     dry       only check
 --     batch     the jobs are this batch's next lines, of `total`
 --     tick      the jobs are a schedule's, and count only if it is still due `at`
--- Out: 1 if the caller should wake a dispatcher, then {status, detail, view} for each job.
---   A status is created, repeated, skipped, or a refusal.
-local FIRST, STRIDE = 3, 6
-local options = ARGV[2] ~= '' and cjson.decode(ARGV[2]) or {}
-local batch = options.batch and Batches.load(options.batch)
-local NONE, accepted, backlogs = {}, {}, {}
+-- Out: 1 if the caller should wake a dispatcher; then {status, detail, view} for each job, where a status is created,
+--   repeated, skipped, or a refusal. The shortcut gives in their place why its jobs wait, how many are ahead of
+--   the first or -1, and the time.
+local FIRST, STRIDE, PLAIN = 3, 6, ARGV[2] == '{"plain":true}'
 
-local function backlog_full(queue, limit_name, index)
-  local limit = Queues.limit(queue, limit_name)
-  if not limit then return false end
-  backlogs[index] = backlogs[index] or count(index, HIGH, ADMITTED)
-  return backlogs[index] >= limit
+local function wake()
+  if namespace.dispatcher_live or NOW - (tonumber(call('HGET', KEYS[1], 'woke_at')) or 0) < 10000 then return 0 end
+  call('HSET', KEYS[1], 'woke_at', NOW)
+  return 1
 end
 
-local function fits(queue_name, tokens)
-  return tokens <= (Queues.limit(Queues.load(queue_name), 'tokens_per_minute') or tokens)
-end
-
--- trim_route drops the providers that could never take the request, and says if any is left.
-local function trim_route(job)
-  local more, route = job.more, {}
-  if not more.route then return fits(job.queue, more.tokens) end
-  for _, step in ipairs(more.route) do
-    if fits(step.queue, more.tokens) then route[#route + 1] = step end
+-- shortcut stores plain jobs without the libraries, which cost more to set up than a lone submit's own work.
+-- It must store just what Submission would, and shortcut_test.go compares the two.
+-- Where anything is in doubt, it changes nothing and gives nothing.
+local function shortcut()
+  local policy, count = ARGV[FIRST + 1], (#ARGV - FIRST + 1) / STRIDE
+  local queue, tenant, priority, class, timeout, deadline = string.match(policy, '^[^|]*|([^|]*)|([^|]*)|(%d)|(%a+)|(%d+)|%d+|%d+|(%d+)$')
+  local keys = { PREFIX .. 'queue:' .. queue .. ':only_limit', '' }
+  for i = 1, count do
+    keys[i + 1] = PREFIX .. 'job:' .. ARGV[FIRST + (i - 1) * STRIDE]
   end
-  if route[1] then
-    more.route = route
-    Record.amend(job, route[1])
+  local found = call('MGET', unpack(keys))
+  for i = 2, #found do
+    if found[i] then return nil end
   end
-  return route[1]
-end
+  if not found[1] or found[1] == '' then return nil end
 
-local function earlier_job(job)
-  local more = job.more
-  local id = more.dedupe and more.dedupe_mode ~= 'replace' and call('GET', PREFIX .. 'dedupe:' .. more.dedupe)
-  local earlier = id and Record.load(id)
-  if earlier and not (more.dedupe_mode == 'unless_failed' and earlier.place > DONE) then return earlier end
-end
+  local all = PREFIX .. 'jobs:' .. queue
+  local free = found[1] ~= 'paused' and found[1] - call('ZCOUNT', all, '4e13', '(6e13')
+  local reason = not free and 'paused' or free <= 0 and 'concurrency' or namespace.dispatcher_live and 'dispatch' or 'no_dispatcher'
+  local admitted = reason == 'dispatch'
+  if admitted and (free < count or call('ZCOUNT', all, '0', '(3e13') > 0 or call('LLEN', PREFIX .. 'ready') + count > 1000) then return nil end
 
--- check gives nothing for a job that may be created. It writes nothing.
-local function check(job)
-  local more = job.more
-  if options.batch then
-    if batch and more.line <= batch.loaded then return 'repeated', job.id end
-    if not batch or batch.state ~= 'loading' or more.line > batch.loaded + 1 then return 'batch_closed' end
-  elseif Record.load(job.id) then
-    return 'created', job.id
-  end
-  local earlier = earlier_job(job)
-  if earlier then return earlier.more.fingerprint == more.fingerprint and 'repeated' or 'key_conflict', earlier.id end
-  if options.tick and tonumber(call('ZSCORE', PREFIX .. 'schedules', options.tick.key)) ~= options.tick.at then return 'stale_tick' end
-
-  for _, id in ipairs(more.after or NONE) do
-    local parent = accepted[id] or Dependencies.parent(id)
-    if not parent or parent.tenant ~= job.tenant or parent.chore == 'erase' then return 'no_parent', id end
-  end
-  for _, id in ipairs(more.uses or NONE) do
-    if not Retention.load_file(id, job.tenant) then return 'no_file', id end
-  end
-  if more.tokens and not trim_route(job) then
-    return 'never_fits', int(Queues.limit(Queues.load(job.queue), 'tokens_per_minute'))
-  end
-  -- A batch's lines wait for tomorrow's quota instead: half a batch is of use to nobody.
-  if more.quota and not options.batch and Stats.over_quota(job) then return 'quota', int(Stats.quota_resets() - NOW) end
-  if options.dry then return end
-
-  local queue = Queues.load(job.queue)
-  if queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
-  local all, own = queue_index(job.queue), tenant_index(job.queue, job.tenant)
-  if backlog_full(queue, 'max_backlog', all) then return 'backlog', job.queue end
-  if backlog_full(queue, 'tenant_backlog', own) then return 'tenant_backlog', job.queue end
-  backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1
-end
-
-local function link(job)
-  local more = job.more
-  if more.dedupe then call('SET', PREFIX .. 'dedupe:' .. more.dedupe, job.id) end
-  if more.reserved then call('ZREM', PREFIX .. 'trash', more.reserved) end
-  more.dedupe_mode, more.reserved = nil, nil
-  for _, id in ipairs(more.uses or NONE) do Retention.pin(id, job.id) end
-  for _, id in ipairs(more.after or NONE) do
-    Retention.pin(id, job.id)
-    local parent = Dependencies.parent(id)
-    if parent.more and not parent.more.parent then
-      parent.more.parent = true
-      Record.save(parent)
-    elseif not parent.more and not parent.parent then
-      parent.parent = true
-      Batches.save(parent)
+  -- The jobs are numbered first, then their tenant's turn, then their tickets.
+  local own, seq, base, timer = all .. ':' .. tenant, namespace.seq, (admitted and 4 or priority) * 1e13, int(NOW + deadline)
+  local turn = seq + count + 1
+  local texts, entries, timers, tickets = { '', '', '', '' }, { '', '' }, { '', '' }, admitted and { '' }
+  for i = 1, count do
+    local at = FIRST + (i - 1) * STRIDE
+    local id, stage, ticket = ARGV[at], 'in_lane|', ''
+    if admitted then
+      stage, ticket = 'admitted|', id .. ':' .. int(turn + i) .. ':' .. class .. ':' .. timeout .. ':0:0'
+      tickets[i] = ticket
     end
+    local state = stage .. int(seq + i) .. '|' .. NOW_TEXT .. '||' .. ticket .. '|||\n' .. policy .. '\n' .. ARGV[at + 3]
+    texts[4 * i - 3], texts[4 * i - 2], texts[4 * i - 1], texts[4 * i] = keys[i + 1], state, PREFIX .. 'request:' .. id, ARGV[at + 4]
+    entries[2 * i - 1], entries[2 * i], timers[2 * i - 1], timers[2 * i] = int(base + seq + i), id, timer, id
   end
-  if more.loads then Batches.create(job) end
+  local ahead = admitted and -1 or call('ZCOUNT', own, priority .. 'e13', entries[1])
+  call('MSET', unpack(texts))
+  call('ZADD', all, unpack(entries))
+  call('ZADD', own, unpack(entries))
+  call('ZADD', PREFIX .. 'timers', unpack(timers))
+  call('ZINCRBY', PREFIX .. 'tenants', int(count), tenant)
+  if admitted then call('RPUSH', PREFIX .. 'ready', unpack(tickets)) end
+  -- A tenant with jobs ahead has its turn already.
+  if ahead == 0 then call('ZADD', PREFIX .. 'turns:' .. queue .. ':' .. priority, 'NX', int(turn), tenant) end
+  call('HSET', KEYS[1], 'seq', int(admitted and turn + count or turn))
+  return { wake(), reason, ahead, NOW }
 end
 
-local function create(job)
-  if next(job.more) then link(job) end
-  if batch then batch.loaded = job.more.line end
-  Life.begin(job)
-end
+local reply = PLAIN and namespace.bundles == 0 and shortcut()
+if reply then return reply end
 
-local jobs, ids = {}, {}
-for i = FIRST, #ARGV, STRIDE do
-  local job = Record.draft(ARGV[i], ARGV[i + 1], ARGV[i + 3] ~= '' and cjson.decode(ARGV[i + 3]) or {}, ARGV[i + 4])
-  local when = ARGV[i + 2]
-  if when ~= '' then
-    job.due = int(string.sub(when, 1, 1) == '+' and NOW + string.sub(when, 2) or max(NOW, when + 0))
+local Archive = require('archive')
+local Submission = require('submission')
+
+local function none_is_archived()
+  for i = FIRST, #ARGV, STRIDE do
+    if Archive.find(ARGV[i]) then return false end
   end
-  jobs[#jobs + 1], ids[#ids + 1] = job, job.id
-end
-Record.preload(ids)
-
-local replies, halted, created = {}, false, false
-for i, job in ipairs(jobs) do
-  local status, detail = 'skipped', nil
-  if not halted then status, detail = check(job) end
-  replies[i] = { status or 'created', detail or job.id }
-  if status then
-    halted = halted or options.together or options.batch and status ~= 'repeated'
-  elseif options.together or options.dry then
-    accepted[job.id] = job
-  else
-    create(job)
-    created = true
-  end
-end
-if options.together and not halted and not options.dry then
-  for _, job in ipairs(jobs) do create(job) end
-  created = true
+  return true
 end
 
-if created and batch then
-  batch.total = options.total
-  if batch.loaded >= batch.total then batch.state = 'running' end
-  Batches.save(batch)
-end
-if created and options.tick then
-  call('ZADD', PREFIX .. 'schedules', options.tick.next, options.tick.key)
-  call('HSET', PREFIX .. 'schedule:' .. options.tick.key, 'last_at', NOW, 'last_id', jobs[1].id, 'last_error', '')
-end
-commit()
-
-for i, reply in ipairs(replies) do
-  local wanted = ARGV[FIRST + i * STRIDE - 1] == '1' and (reply[1] == 'created' or reply[1] == 'repeated')
-  local job = wanted and Record.load(reply[2])
-  if job then reply[3] = view(job) end
-end
-
-local wake = created and not dispatcher_live and NOW - (tonumber(call('HGET', KEYS[1], 'woke_at')) or 0) >= 10000
-if wake then call('HSET', KEYS[1], 'woke_at', NOW) end
-return { wake and 1 or 0, replies }
+reply = PLAIN and namespace.bundles > 0 and none_is_archived() and shortcut()
+if reply then return reply end
+local replies, created = Submission.submit(ARGV[2] ~= '' and cjson.decode(ARGV[2]) or {})
+return { created and wake() or 0, replies }

@@ -1,24 +1,46 @@
+#!lua flags=allow-oom
 -- Everything that time alone sets off, a bounded piece of each.
 -- In: the dispatcher's id, or '' for the reaper. Ids sort by when they were made.
--- Out: ids of reclaimed jobs, ms until there is more to do, ms of grace left, 1 if a newer
---   dispatcher is live, 1 if there is trash to empty, 1 if a schedule is due.
-local DISPATCHER, LIMIT, MINUTES_KEPT = ARGV[2], 100, 1441
+-- Out: ids of reclaimed jobs, ms until there is more to do, ms of grace left, 1 if a newer dispatcher
+--   is live, and 1 each if there is trash to empty, a schedule due, a stream to pack, a bundle to restore.
+local Admit = require('admit')
+local Batches = require('batches')
+local Chores = require('chores')
+local Commit = require('commit')
+local Due = require('due')
+local Endings = require('endings')
+local Fallback = require('fallback')
+local Files = require('files')
+local Index = require('index')
+local Lanes = require('lanes')
+local Life = require('life')
+local Notify = require('notify')
+local Queues = require('queues')
+local Record = require('record')
+local Repair = require('repair')
+local Retention = require('retention')
+local Retry = require('retry')
+local Slots = require('slots')
+local Stats = require('stats')
+local Workers = require('workers')
+
+local DISPATCHER, LIMIT, MINUTES_KEPT, TIMERS = ARGV[2], 100, 1441, PREFIX .. 'timers'
 local state = call('HMGET', KEYS[1], 'swept_at', 'grace_until', 'newest', 'newest_until', 'sampled_minute')
 local grace_until, reclaimed, superseded, behind = tonumber(state[2]) or 0, {}, false, false
 
 local function due_now(name)
-  local members = due(name, LIMIT)
+  local members = Due.members(name, LIMIT)
   behind = behind or #members == LIMIT
   return members
 end
 
 local function check_in()
   -- If nobody could sweep, the workers may not have been able to renew either.
-  if NOW - (tonumber(state[1]) or NOW) > max(LEASE / 3, 500) then grace_until = NOW + LEASE end
+  if NOW - (tonumber(state[1]) or NOW) > math.max(LEASE / 3, 500) then grace_until = NOW + LEASE end
   call('HSET', KEYS[1], 'swept_at', NOW, 'grace_until', grace_until, DISPATCHER == '' and 'reaper_at' or 'dispatcher_at', NOW)
   if DISPATCHER == '' then return end
-  local live_until = NOW + max(floor(LEASE / 5), 1000)
-  dispatcher_live = true
+  local live_until = NOW + math.max(math.floor(LEASE / 5), 1000)
+  namespace.dispatcher_live = true
   superseded = state[3] and state[3] > DISPATCHER and tonumber(state[4]) > NOW
   call('HSET', KEYS[1], 'dispatcher_until', live_until)
   if not superseded then call('HSET', KEYS[1], 'newest', DISPATCHER, 'newest_until', live_until) end
@@ -31,35 +53,60 @@ local function return_unclaimed()
   end
 end
 
-local function reclaim(ticket)
-  Life.end_lease(ticket)
-  local job = Life.holder(ticket)
+local function reclaim(id, ticket)
+  Slots.end_lease(ticket)
+  local job = Slots.holder(id, ticket)
   if not job then return end
-  append(reclaimed, job.id)
+  append(reclaimed, id)
   Stats.count(job.queue, 'reclaimed', 1)
-  if job.place == ADMITTED then
-    Life.requeue(job)
-    job.more.misses = (job.more.misses or 0) + 1
+  if job.stage == 'admitted' then
+    job.misses = (job.misses or 0) + 1
+    return Retry.requeue(job)
+  end
+  -- Any job of a shared worker may have killed it. Each runs alone from now on,
+  -- so that the guilty one spends only its own attempts.
+  Retry.fail_attempt(job, { code = 'worker_lost', message = 'the worker stopped renewing its lease', unknown = true, free = not job.solo })
+  job.solo = true
+end
+
+local function wake(job)
+  if Life.deadline(job) <= NOW then
+    Endings.miss_deadline(job)
+  elseif (job.abandon_at or math.huge) <= NOW then
+    Endings.cancel(job, 'its client left')
+  elseif Fallback.moves_on_at(job) <= NOW then
+    Fallback.move_on(job)
+  elseif job.stage == 'held' then
+    Life.advance(job)
   else
-    -- Any job of a shared worker may have killed it. Each runs alone from now on,
-    -- so that the guilty one spends only its own attempts.
-    Life.fail_attempt(job, { code = 'worker_lost', message = 'the worker stopped renewing its lease', unknown = true, free = not job.more.solo, solo = true })
+    job.retime = true
+    Record.save(job)
   end
 end
 
+-- An unfinished job has one timer, for whatever comes next. Any other timer is an expiry.
 local function fire_timer(id)
-  local job = Record.load(id) or Life.salvage(id)
-  if job and job.place < DONE then Life.on_timer(job) else call('ZREM', PREFIX .. 'timers', id) end
+  call('ZREM', TIMERS, id)
+  if Files.is_file(id) then return Retention.expire_file(id) end
+  if Batches.is_batch(id) then return Retention.expire_batch(id) end
+  local job = Record.load(id)
+  if not job then return Repair.salvage(id) end
+  if Life.FINAL[job.stage] then
+    Retention.expire_job(job)
+  else
+    wake(job)
+  end
 end
 
 -- sample keeps each queue's totals once a minute, for charts.
 local function sample(names)
-  local minute = floor(NOW / 60000)
+  local minute = math.floor(NOW / 60000)
   if tonumber(state[5]) == minute then return end
   call('HSET', KEYS[1], 'sampled_minute', minute)
   for _, name in ipairs(names) do
     local totals, key = call('HMGET', PREFIX .. 'stats:' .. name, 'done', 'failed'), PREFIX .. 'samples:' .. name
-    call('RPUSH', key, table.concat({ int(minute), totals[1] or '0', totals[2] or '0', int(count(queue_index(name), HIGH, ADMITTED)) }, ' '))
+    local queued = Index.count(Index.of_queue(name), Index.QUEUED)
+    call('RPUSH', key, table.concat({ int(minute), totals[1] or '0', totals[2] or '0', int(queued) }, ' '))
     call('LTRIM', key, -MINUTES_KEPT, -1)
   end
 end
@@ -69,23 +116,34 @@ check_in()
 sample(names)
 return_unclaimed()
 if NOW >= grace_until then
-  for _, id in ipairs(due_now('workers')) do Workers.remove(id) end
-  for _, ticket in ipairs(due_now('leases')) do reclaim(ticket) end
+  for _, id in ipairs(due_now('workers')) do
+    Workers.remove(id)
+  end
+  local tickets = due_now('leases')
+  for i, id in ipairs(Slots.preload(tickets, 1, 1)) do
+    reclaim(id, tickets[i])
+  end
 end
-for _, id in ipairs(due_now('timers')) do fire_timer(id) end
-Record.flush()
-for _, id in ipairs(due_now('expiries')) do Retention.expire(id) end
+local timers = due_now('timers')
+Record.preload(timers)
+for _, id in ipairs(timers) do
+  fire_timer(id)
+end
 Notify.send_alert()
 Chores.resume()
 -- Begin with another queue each time, or a busy one could use up every budget.
 for i = 1, #names do
   local name = names[(i + NOW) % #names + 1]
-  Admit.unpark_freed(Queues.load(name))
+  Lanes.unpark_freed(Queues.load(name))
   Admit.touch(name)
 end
-commit()
+Commit.all()
 
-local next_timer = tonumber(call('ZRANGE', PREFIX .. 'timers', 0, 0, 'WITHSCORES')[2]) or math.huge
-local wake_at = (behind or Chores.out_of_budget()) and NOW or min(Admit.wake_at(), next_timer, NOW + 60000)
-local grace_left = call('EXISTS', PREFIX .. 'leases') == 1 and max(0, grace_until - NOW) or 0
-return { reclaimed, max(0, wake_at - NOW), grace_left, superseded and 1 or 0, #due('trash', 1), #due('schedules', 1) }
+local next_timer = tonumber(call('ZRANGE', TIMERS, 0, 0, 'WITHSCORES')[2]) or math.huge
+local wake_at = (behind or Chores.out_of_budget() or Admit.budget <= 0) and NOW or math.min(Admit.wake_at, next_timer, NOW + 60000)
+local grace_left = call('EXISTS', PREFIX .. 'leases') == 1 and math.max(0, grace_until - NOW) or 0
+local reply = { reclaimed, math.max(0, wake_at - NOW), grace_left, superseded and 1 or 0 }
+for _, name in ipairs({ 'trash', 'schedules', 'unpacked', 'bundles_due' }) do
+  append(reply, #Due.members(name, 1))
+end
+return reply

@@ -1,78 +1,112 @@
--- Work on many jobs at once, done a piece at a time so that no script runs long.
--- A chore's score is how far it has come.
-lazily(Chores, function()
-  local KEY = PREFIX .. 'chores'
-  local budget, pending = 100, false
+-- Work on many jobs at once, done a piece at a time so that no script runs long. A chore's name is its
+-- kind and an id, and its score is how far it has come. One that meets an archived job waits for its bundle.
+local Chores = ...
+local Archive = require('archive')
+local Batches = require('batches')
+local Dependencies = require('dependencies')
+local Life = require('life')
+local Pins = require('pins')
+local Record = require('record')
+local Retention = require('retention')
+local Retry = require('retry')
 
-  function Chores.add(kind, id)
-    call('ZADD', KEY, 0, kind .. ' ' .. id)
+local KEY, WAITING, PINS_PER_READ = PREFIX .. 'chores', PREFIX .. 'chores_waiting', 50
+local budget, pending = 100, false
+
+function Chores.add(kind, id)
+  call('ZADD', KEY, 0, kind .. ' ' .. id)
+  if namespace.bundles > 0 then call('HDEL', WAITING, kind .. ' ' .. id) end
+  pending = true
+end
+
+-- resume has commit go on with the chores of earlier scripts.
+function Chores.resume() pending = true end
+function Chores.out_of_budget() return budget <= 0 end
+
+local function wait_for(bundle, name, cursor, for_retry)
+  call('HSET', WAITING, name, int(cursor))
+  bundle.chores = bundle.chores or {}
+  bundle.chores[name] = true
+  Archive.recall(bundle, for_retry)
+end
+
+-- wake goes on with the chores that waited for a bundle.
+function Chores.wake(bundle)
+  for name in pairs(bundle.chores or {}) do
+    local cursor = call('HGET', WAITING, name)
+    if cursor then call('ZADD', KEY, 'NX', cursor, name) end
+    call('HDEL', WAITING, name)
     pending = true
   end
+end
 
-  -- resume has commit go on with the chores of earlier scripts.
-  function Chores.resume() pending = true end
-  function Chores.out_of_budget() return budget <= 0 end
+-- Each kind of chore gives its new cursor, or nothing when it is through or waits.
+local kinds = {}
 
-  -- Each of these gives its new cursor, or nil when it is through.
-  local function review_dependants(id, cursor)
-    local pins = call('ZRANGEBYSCORE', PREFIX .. 'pins:' .. id, '(' .. int(cursor), '+inf', 'WITHSCORES', 'LIMIT', 0, 50)
-    for i = 1, #pins, 2 do
-      budget = budget - Dependencies.review(pins[i], id)
-      if budget <= 0 then return tonumber(pins[i + 1]) end
-    end
-    return #pins == 100 and tonumber(pins[100]) or nil
+function kinds.dependants(id, cursor, name)
+  local pins = call('ZRANGEBYSCORE', Pins.key(id), '(' .. int(cursor), '+inf', 'WITHSCORES', 'LIMIT', 0, PINS_PER_READ)
+  for i = 1, #pins, 2 do
+    local job = Record.load(pins[i])
+    local bundle = not job and Archive.find(pins[i])
+    if bundle and Dependencies.may_revive(bundle, id) then return wait_for(bundle, name, cursor, true) end
+    budget, cursor = budget - (job and Dependencies.review(job, id) or 1), tonumber(pins[i + 1])
+    if budget <= 0 then return cursor end
   end
+  if #pins == 2 * PINS_PER_READ then return cursor end
+end
 
-  -- batch.retry gives, by error code, the time by which a line must have failed. '' is any code but one.
-  local function asked_to_retry(batch, job)
-    local by, code = batch.retry or { [''] = NOW }, job.more.code
-    return job.finished + 0 <= max(by[code] or 0, code ~= 'outcome_unknown' and by[''] or 0)
-  end
+-- retried_by gives the time by which a line must have failed with a code to be retried. '' is any code but one.
+local function retried_by(batch, code)
+  local by = batch.retry or { [''] = NOW }
+  return math.max(by[code] or 0, code ~= 'outcome_unknown' and by[''] or 0)
+end
 
-  local function on_line(batch, job)
-    local chore = batch.chore
-    if chore == 'erase' then
-      Retention.release_from_batch(job)
-    elseif chore == 'cancel' and job.place < DONE then
-      Batches.stop_if_cancelled(job)
-    elseif chore == 'retry' and job.place == FAILED and job.kind ~= '' and asked_to_retry(batch, job) and not Dependencies.blocker(job) then
-      Life.revive(job)
-    end
+local function on_line(batch, job)
+  if batch.chore == 'erase' then
+    Retention.release_from_batch(job)
+  elseif batch.chore == 'cancel' and not Life.FINAL[job.stage] then
+    Batches.stop_if_cancelled(job)
+  elseif batch.chore == 'retry' and job.stage == 'failed' and job.kind ~= '' then
+    if job.finished + 0 <= retried_by(batch, job.code) and not Dependencies.blocker(job) then Retry.revive(job) end
   end
+end
 
-  local function walk_batch(id, cursor)
-    local batch = Batches.load(id)
-    if not batch or not batch.chore then return nil end
-    for number = cursor + 1, batch.loaded do
-      local job = Batches.line(batch, number)
-      if job then on_line(batch, job) end
-      budget = budget - (job and Dependencies.work(job) or 1)
-      if budget <= 0 then return number end
-    end
-    if batch.chore == 'erase' then
-      local loader = Batches.loader(batch)
-      Batches.remove(batch)
-      if loader then Retention.release_from_batch(loader) end
-    else
-      batch.chore, batch.retry = nil, nil
-      Batches.save(batch)
-      Batches.touch(id)
-    end
+function kinds.batch(id, cursor, name)
+  local batch = Batches.load(id)
+  if not batch or not batch.chore then return end
+  for number = cursor + 1, batch.loaded do
+    local job = Record.load(Batches.line_id(batch, number))
+    local bundle = not job and Archive.find(Batches.line_id(batch, number))
+    local retries = bundle and batch.chore == 'retry' and bundle.stage == 'failed' and retried_by(batch, bundle.code) > 0
+    if retries or bundle and batch.chore == 'erase' then return wait_for(bundle, name, number - 1, retries) end
+    if job then on_line(batch, job) end
+    budget = budget - (job and Dependencies.work(job) or 1)
+    if budget <= 0 then return number end
   end
+  if batch.chore ~= 'erase' then
+    batch.chore, batch.retry = nil, nil
+    Batches.save(batch)
+    return Batches.touch(id)
+  end
+  local loader = Record.load(Batches.loader_id(batch))
+  local bundle = not loader and Archive.find(Batches.loader_id(batch))
+  if bundle then return wait_for(bundle, name, batch.loaded) end
+  Batches.remove(batch)
+  if loader then Retention.release_from_batch(loader) end
+end
 
-  -- run_next does a piece of one chore. It gives false when this script should do no more.
-  function Chores.run_next()
-    local first = pending and budget > 0 and call('ZRANGE', KEY, 0, 0, 'WITHSCORES')
-    if not first or not first[1] then
-      pending = false
-      return false
-    end
-    -- Taken off first: if the work starts the same chore anew, that start must stand.
-    call('ZREM', KEY, first[1])
-    budget = budget - 1
-    local kind, id = string.match(first[1], '^(%S+) (.*)$')
-    local cursor = (kind == 'batch' and walk_batch or review_dependants)(id, tonumber(first[2]))
-    if cursor then call('ZADD', KEY, 'NX', cursor, first[1]) end
-    return true
+-- run_next does a piece of one chore. It gives false when this script should do no more.
+function Chores.run_next()
+  local first = pending and budget > 0 and call('ZRANGE', KEY, 0, 0, 'WITHSCORES')
+  if not first or not first[1] then
+    pending = false
+    return false
   end
-end)
+  -- Taken off first: if the work starts the same chore anew, that start must stand.
+  call('ZREM', KEY, first[1])
+  budget = budget - 1
+  local kind, id = string.match(first[1], '^(%S+) (.*)$')
+  local cursor = kinds[kind](id, tonumber(first[2]), first[1])
+  if cursor then call('ZADD', KEY, 'NX', cursor, first[1]) end
+  return true
+end

@@ -1,23 +1,23 @@
-local function used(library) return not unused[library] end
+-- The end of every script that changes jobs.
+local Commit = ...
+local Admit = require('admit')
+local Batches = require('batches')
+local Chores = require('chores')
+local Queues = require('queues')
+local Record = require('record')
+local Retention = require('retention')
+local Slots = require('slots')
+local Stats = require('stats')
 
--- commit ends every script that changes jobs: it follows up what the changes set
--- off, each within its own budget, and writes everything out.
-local function commit()
+-- all follows up what the changes set off, each within its own budget, and writes everything out.
+function Commit.all()
   repeat
-    Record.flush()
-  until not (used(Chores) and Chores.run_next() or used(Batches) and Batches.settle_next() or used(Admit) and Admit.run_next())
-  Life.flush()
-  if used(Admit) then Admit.flush() end
-  if used(Retention) then Retention.flush() end
-  if used(Queues) then Queues.flush() end
-  Stats.flush()
-  if last_seq ~= tonumber(meta[2]) then call('HSET', KEYS[1], 'seq', int(last_seq)) end
-end
-
--- view is a job as Go reads it. Call it after commit.
-local function view(job)
-  local reason, ends, ahead
-  if job.place < RUNNING then reason, ends, ahead = Admit.waiting(job) end
-  local progress = job.started ~= '' and call('GET', PREFIX .. 'progress:' .. job.id)
-  return { job.id, Record.text(job), reason or '', ends or 0, ahead or -1, progress or '' }
+    if in_use.record then Record.flush() end
+  until not (in_use.chores and Chores.run_next() or in_use.batches and Batches.settle_next() or in_use.admit and Admit.run_next())
+  if in_use.slots then Slots.flush() end
+  if in_use.retention then Retention.flush() end
+  if in_use.queues then Queues.flush() end
+  if in_use.stats then Stats.flush() end
+  if namespace.seq ~= namespace.saved_seq then call('HSET', KEYS[1], 'seq', int(namespace.seq)) end
+  namespace.saved_seq = namespace.seq
 end

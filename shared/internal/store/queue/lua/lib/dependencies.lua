@@ -1,75 +1,129 @@
 -- `after`: a dependant waits for the parents in its waits set. A parent finds its
 -- dependants among the jobs that pin it.
-lazily(Dependencies, function()
-  local function waits(job) return PREFIX .. 'waits:' .. job.id end
+local Dependencies = ...
+local Archive = require('archive')
+local Batches = require('batches')
+local Endings = require('endings')
+local Life = require('life')
+local Pins = require('pins')
+local Record = require('record')
+local Retry = require('retry')
 
-  function Dependencies.parent(id)
-    return Batches.is_batch(id) and Batches.load(id) or Record.load(id)
-  end
+-- The most that references may add to an input, as refs.MaxBytes has it in Go.
+local MOST_TAKEN_IN = 16 * 1024 * 1024
 
-  -- outcome gives a parent's final state, or nil while it has none.
-  local function outcome(id)
-    local parent = Dependencies.parent(id)
-    if not parent then return 'deleted' end
-    if parent.place then return Life.state(parent) end
-    return parent.finished and parent.state or nil
-  end
+local function waits(job) return PREFIX .. 'waits:' .. job.id end
 
-  -- blocker gives the first parent that ended other than done, and how.
-  function Dependencies.blocker(job)
-    for _, id in ipairs(job.more.after or {}) do
-      local state = outcome(id)
-      if state and state ~= 'done' then return id, state end
-    end
-  end
+function Dependencies.waits(job) return call('EXISTS', waits(job)) == 1 end
+function Dependencies.stop_waiting(job) call('UNLINK', waits(job)) end
 
-  local function end_with(job, parent_id, state)
-    job.more.blocked = true
-    if state == 'failed' or state == 'rejected' then
-      local parent = Dependencies.parent(parent_id)
-      Life.finalize(job, FAILED, 'dependency_failed', parent_id .. ' failed with ' .. ((parent.more or parent).code or state))
-    else
-      Life.finalize(job, CANCELLED, 'dependency_cancelled', parent_id .. ' was ' .. state)
-    end
-  end
+-- parent gives a batch, a job or the bundle that has the job, and which of those it is.
+function Dependencies.parent(id)
+  if Batches.is_batch(id) then return Batches.load(id), 'batch' end
+  if Record.load(id) then return Record.load(id), 'job' end
+  return Archive.find(id), 'bundle'
+end
 
-  -- await makes a beginning job wait for its parents. It gives false if that ended the job.
-  function Dependencies.await(job)
-    local blocker, state = Dependencies.blocker(job)
-    if blocker then
-      end_with(job, blocker, state)
-      return false
-    end
-    local unfinished = {}
-    for _, id in ipairs(job.more.after) do
-      if not outcome(id) then
-        unfinished[#unfinished + 1] = id
-        local parent = Dependencies.parent(id)
-        if parent.due and Life.due(parent) > Life.due(job) then job.more.parents_due = Life.due(parent) end
+-- link makes a new job known to its parents. One in the archive learns of it when it is restored.
+function Dependencies.link(job)
+  for _, id in ipairs(job.after) do
+    Pins.add(id, job.id)
+    local parent, sort = Dependencies.parent(id)
+    if sort ~= 'bundle' and not parent.has_dependants then
+      parent.has_dependants = true
+      if sort == 'job' then
+        Record.save(parent)
+      else
+        Batches.save(parent)
       end
     end
-    call_with('SADD', waits(job), unfinished)
-    return true
   end
+end
 
-  local function work_of_saving(job) return 1 + #job.body / 4096 + (job.more.callback and 1 or 0) end
+-- outcome gives a parent's final state, or false while it has none.
+local function outcome(id)
+  local parent, sort = Dependencies.parent(id)
+  if not parent then return 'deleted' end
+  if sort == 'batch' then return parent.finished and parent.state end
+  return Life.FINAL[parent.stage] and parent.stage or false
+end
 
-  -- work is what changing a job takes from a chore's budget: its whole record is
-  -- copied, and each of its parents and files may be looked at.
-  function Dependencies.work(job)
-    return work_of_saving(job) + (#(job.more.after or {}) + #(job.more.uses or {})) / 2
+-- blocker gives the first parent that ended other than done, and how.
+function Dependencies.blocker(job)
+  for _, id in ipairs(job.after or {}) do
+    local state = outcome(id)
+    if state and state ~= 'done' then return id, state end
   end
+end
 
-  -- review brings one dependant up to date with a parent, and gives the work that took.
-  function Dependencies.review(id, parent_id)
-    local job, state = Record.load(id), outcome(parent_id)
-    if not job or not job.more.after then return 1 end
-    if job.place == HELD and state and call('SREM', waits(job), parent_id) == 1 then
-      if state == 'done' then Life.advance(job) else end_with(job, parent_id, state) end
-    elseif job.more.blocked and (not state or state == 'done') then
-      if not Dependencies.blocker(job) and not Batches.is_cancelled(job) then Life.revive(job) end
-      return Dependencies.work(job)
+local function end_with(job, parent_id, state)
+  job.blocked = true
+  if state == 'failed' or state == 'rejected' then
+    Endings.finalize(job, 'failed', 'dependency_failed', parent_id .. ' failed with ' .. (Dependencies.parent(parent_id).code or state))
+  else
+    Endings.finalize(job, 'cancelled', 'dependency_cancelled', parent_id .. ' was ' .. state)
+  end
+end
+
+-- weigh adds a done parent's result to what a job weighs on its worker. A batch's results have no known size.
+local function weigh(job, parent_id)
+  if not job.refers then return end
+  local parent, sort = Dependencies.parent(parent_id)
+  local bytes = sort == 'batch' and MOST_TAKEN_IN or parent.result_bytes
+  if bytes then job.parents_bytes = math.min((job.parents_bytes or 0) + bytes, MOST_TAKEN_IN) end
+end
+
+-- await makes a beginning job wait for its parents. It gives false if that ended the job.
+function Dependencies.await(job)
+  local blocker, state = Dependencies.blocker(job)
+  if blocker then
+    end_with(job, blocker, state)
+    return false
+  end
+  local unfinished = {}
+  job.parents_bytes = nil
+  for _, id in ipairs(job.after) do
+    if outcome(id) then
+      weigh(job, id)
+    else
+      append(unfinished, id)
+      local parent, sort = Dependencies.parent(id)
+      if sort == 'job' and Life.due(parent) > Life.due(job) then job.parents_due = Life.due(parent) end
     end
-    return work_of_saving(job) + #job.more.after / 20
   end
-end)
+  call_with('SADD', waits(job), unfinished)
+  return true
+end
+
+local function work_of_saving(job) return job.callback and 2 or 1 end
+
+-- work is what changing a job takes from a chore's budget: each of its parents and files may be looked at.
+function Dependencies.work(job) return work_of_saving(job) + (#(job.after or {}) + #(job.files or {})) / 2 end
+
+local function has_recovered(parent_id)
+  local state = outcome(parent_id)
+  return not state or state == 'done'
+end
+
+-- may_revive says whether review could revive a job of a bundle.
+function Dependencies.may_revive(bundle, parent_id)
+  return (bundle.code == 'dependency_failed' or bundle.code == 'dependency_cancelled') and has_recovered(parent_id)
+end
+
+-- review brings one dependant up to date with a parent, and gives the work that took.
+function Dependencies.review(job, parent_id)
+  if not job.after then return 1 end
+  local state = outcome(parent_id)
+  if job.stage == 'held' and state and call('SREM', waits(job), parent_id) == 1 then
+    if state == 'done' then
+      weigh(job, parent_id)
+      Life.advance(job)
+    else
+      end_with(job, parent_id, state)
+    end
+  elseif job.blocked and has_recovered(parent_id) then
+    if not Dependencies.blocker(job) and not Batches.is_cancelled(job) then Retry.revive(job) end
+    return Dependencies.work(job)
+  end
+  return work_of_saving(job) + #job.after / 20
+end

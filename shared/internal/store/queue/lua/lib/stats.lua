@@ -1,51 +1,42 @@
--- Counters for metrics, and token usage.
-do
-  -- The upper bounds of the duration histograms, in ms. Go has the same list.
-  local BOUNDS = { 10, 100, 500, 1000, 5000, 15000, 60000, 300000, 900000, 3600000 }
-  local BUCKETS = { '1', '2', '3', '4', '5', '6', '7', '8', '9', '10', '11' }
-  local counters = {}
+-- Counters for metrics.
+local Stats = ...
 
-  function Stats.count(queue, name, amount)
-    local counts = counters[queue]
-    if counts then counts[name] = (counts[name] or 0) + amount else counters[queue] = { [name] = amount } end
-  end
+-- The upper bounds of the duration histograms, in ms. Go has the same list.
+local BOUNDS = { 10, 100, 500, 1000, 5000, 15000, 60000, 300000, 900000, 3600000, math.huge }
+-- Both by queue, then by name. A histogram has its buckets' counts, and their sum at 0.
+local counters, histograms = {}, {}
 
-  function Stats.observe(queue, name, duration)
-    local bucket = 1
-    while BOUNDS[bucket] and duration > BOUNDS[bucket] do bucket = bucket + 1 end
-    Stats.count(queue, name .. BUCKETS[bucket], 1)
-    Stats.count(queue, name, duration > 0 and duration or 0)
-  end
-
-  function Stats.flush()
-    for queue, counts in pairs(counters) do
-      for name, amount in pairs(counts) do call('HINCRBY', PREFIX .. 'stats:' .. queue, name, int(amount)) end
-    end
-  end
+local function entry(by_queue, queue)
+  by_queue[queue] = {}
+  return by_queue[queue]
 end
 
-lazily(Stats, function()
-  local USAGE_KEPT = 91 * DAY
+function Stats.count(queue, name, amount)
+  local counts = counters[queue] or entry(counters, queue)
+  counts[name] = (counts[name] or 0) + amount
+end
 
-  local function usage_key() return PREFIX .. 'usage:' .. int(floor(NOW / DAY)) end
-
-  function Stats.over_quota(job)
-    return (tonumber(call('ZSCORE', usage_key(), job.tenant)) or 0) >= job.more.quota
+function Stats.observe(queue, name, duration)
+  local named = histograms[queue] or entry(histograms, queue)
+  local histogram, bucket = named[name] or entry(named, name), 1
+  while duration > BOUNDS[bucket] do
+    bucket = bucket + 1
   end
+  histogram[bucket], histogram[0] = (histogram[bucket] or 0) + 1, (histogram[0] or 0) + (duration > 0 and duration or 0)
+end
 
-  function Stats.quota_resets() return (floor(NOW / DAY) + 1) * DAY end
-
-  -- use records a call, and corrects the estimate that admission reserved for it.
-  function Stats.use(job, usage)
-    local tokens, by_tenant = usage.prompt + usage.completion, usage_key()
-    local by_model = by_tenant .. ':' .. job.tenant
-    call('ZINCRBY', by_tenant, tokens, job.tenant)
-    call('HINCRBY', by_model, 'r' .. usage.model, 1)
-    call('HINCRBY', by_model, 'p' .. usage.model, usage.prompt)
-    call('HINCRBY', by_model, 'c' .. usage.model, usage.completion)
-    call('PEXPIRE', by_tenant, USAGE_KEPT)
-    call('PEXPIRE', by_model, USAGE_KEPT)
-    Stats.count(job.queue, 'tokens', tokens)
-    Queues.spend(Queues.load(job.queue), 'tokens_per_minute', tokens - (job.more.tokens or 0))
+function Stats.flush()
+  for queue, named in pairs(histograms) do
+    for name, histogram in pairs(named) do
+      for bucket, amount in pairs(histogram) do
+        Stats.count(queue, bucket == 0 and name or name .. int(bucket), amount)
+      end
+    end
   end
-end)
+  for queue, counts in pairs(counters) do
+    for name, amount in pairs(counts) do
+      call('HINCRBY', PREFIX .. 'stats:' .. queue, name, int(amount))
+    end
+  end
+  counters, histograms = {}, {}
+end

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"errors"
+	"net/http"
+	"os/exec"
+	"time"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
+)
+
+// server is a built command on a folder.
+type server struct {
+	kit.Client
+	command, env []string
+	dataDir      string
+	port         *kit.Port
+	process      *exec.Cmd
+}
+
+// newServer does not start it.
+func newServer(command []string, dataDir string, env ...string) (*server, error) {
+	port, err := kit.ReservePort()
+	if err != nil {
+		return nil, err
+	}
+	env = kit.Environment(append(env, "SLUICE_DATA="+dataDir, "SLUICE_ADDR="+port.Addr)...)
+	return &server{Client: kit.Client{URL: "http://" + port.Addr}, command: command, env: env, dataDir: dataDir, port: port}, nil
+}
+
+// restart kills it if it runs, and gives the time from its start until it answers from its data.
+func (s *server) restart() (time.Duration, error) {
+	s.kill()
+	s.process = exec.Command(s.command[0], s.command[1:]...)
+	s.process.Env = s.env
+	began := time.Now()
+	err := s.process.Start()
+	for err == nil && s.Call(http.MethodGet, "/v1/queues", nil, nil) != nil {
+		if time.Sleep(5 * time.Millisecond); time.Since(began) > kit.Patience {
+			err = errors.New("the server does not answer")
+		}
+	}
+	return time.Since(began), err
+}
+
+func (s *server) kill() {
+	if s.process != nil && s.process.Process != nil {
+		_ = s.process.Process.Kill()
+		_ = s.process.Wait()
+	}
+}
+
+func (s *server) close() {
+	s.kill()
+	s.port.Release()
+}

@@ -1,0 +1,50 @@
+-- Whether a submitted job may be created. Nothing here writes.
+local Intake = ...
+local Archive = require('archive')
+local Batches = require('batches')
+local Index = require('index')
+local Links = require('links')
+local Queues = require('queues')
+local Record = require('record')
+local Usage = require('usage')
+
+-- By index: how many wait, with those accepted in this call.
+local backlogs = {}
+
+local function is_full(index, limit)
+  if not limit then return false end
+  backlogs[index] = backlogs[index] or Index.count(index, Index.QUEUED)
+  return backlogs[index] >= limit
+end
+
+-- check gives nothing for a job that may be created, and otherwise a status and its detail.
+-- options are those of submit.lua. accepted has, by id, this call's jobs that are yet to be created.
+function Intake.check(job, options, accepted)
+  if options.batch then
+    local batch = Batches.load(options.batch)
+    if batch and job.line <= batch.loaded then return 'repeated', job.id end
+    if not batch or batch.state ~= 'loading' or job.line > batch.loaded + 1 then return 'batch_closed' end
+  elseif Record.load(job.id) then
+    return 'created', job.id
+  elseif namespace.bundles > 0 and Archive.find(job.id) then
+    return 'archived', Archive.find(job.id).id
+  end
+  if job.dedupe then
+    local status, detail = Links.check_key(job)
+    if status then return status, detail end
+  end
+  if options.tick and tonumber(call('ZSCORE', PREFIX .. 'schedules', options.tick.key)) ~= options.tick.at then return 'stale_tick' end
+  if job.after or job.files or job.tokens then
+    local status, detail = Links.check_needs(job, accepted)
+    if status then return status, detail end
+  end
+  -- A batch's lines wait for tomorrow's quota instead: half a batch is of use to nobody.
+  if job.quota and not options.batch and Usage.over_quota(job) then return 'quota', int(Usage.quota_resets() - NOW) end
+
+  local queue = Queues.load(job.queue)
+  if options.dry or queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
+  local all, own = Index.of_queue(job.queue), Index.of_tenant(job.queue, job.tenant)
+  if is_full(all, Queues.limit(queue, 'max_backlog')) then return 'backlog', job.queue end
+  if is_full(own, Queues.limit(queue, 'tenant_backlog')) then return 'tenant_backlog', job.queue end
+  backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1
+end

@@ -1,0 +1,49 @@
+-- A job whose record is damaged or missing fails, and harms no other.
+local Repair = ...
+local Batches = require('batches')
+local Dependencies = require('dependencies')
+local Endings = require('endings')
+local Index = require('index')
+local Job = require('job')
+local Queues = require('queues')
+local Record = require('record')
+local Slots = require('slots')
+
+function Repair.fail(job)
+  job.stage = 'lost'
+  Endings.finalize(job, 'failed', 'corrupt_record', "the job's record in Redis was missing or could not be read")
+end
+
+local function find_in(names, index_of, id)
+  for _, name in ipairs(names) do
+    local score = call('ZSCORE', index_of(name), id)
+    if score then return name, tonumber(score) end
+  end
+end
+
+local function stage_at(score)
+  for stage, section in pairs(Index.SECTIONS) do
+    if section == math.floor(score / Index.SECTION) then return stage end
+  end
+  return 'in_lane'
+end
+
+-- salvage replaces a state that cannot be read with a failed one, from what the indexes know.
+-- That job has no kind. It gives nothing for an id that they do not know either.
+function Repair.salvage(id, tenant)
+  Record.flush()
+  local queue, score = find_in(Queues.names(), Index.of_queue, id)
+  if not queue then return nil end
+  -- The search is bounded. Past it, the job belongs to no tenant until its lane finds it.
+  local tenants = call('ZREVRANGE', PREFIX .. 'tenants', 0, 1999)
+  append(tenants, 'default')
+  tenant = tenant or find_in(tenants, function(name) return Index.of_tenant(queue, name) end, id)
+  local optional = { has_dependants = true, order = call('HGET', PREFIX .. 'orders', id) }
+  local job = Job.draft(id, '|' .. queue .. '|' .. (tenant or '') .. '|1|io|0|0|0|0', optional)
+  job.seq, job.saved_stage = int(score % Index.SECTION), stage_at(score)
+  if job.saved_stage == 'admitted' or job.saved_stage == 'running' then Slots.release(job) end
+  Batches.recognise(job)
+  Dependencies.stop_waiting(job)
+  Repair.fail(job)
+  return job
+end

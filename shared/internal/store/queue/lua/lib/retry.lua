@@ -1,0 +1,69 @@
+-- How a job goes back to wait: after a failed attempt, or when someone retries it.
+local Retry = ...
+local Chores = require('chores')
+local Circuit = require('circuit')
+local Endings = require('endings')
+local Fallback = require('fallback')
+local Life = require('life')
+local Queues = require('queues')
+local Retention = require('retention')
+local Stats = require('stats')
+local Streams = require('streams')
+
+local ATTEMPTS_KEPT = 25
+
+-- hold takes a job out of its lane or its slot. It keeps its sequence number, and so its position in line.
+function Retry.hold(job, reason, hold_until)
+  if job.stage == 'running' then Streams.forget(job) end
+  Life.move(job, 'held')
+  job.ticket, job.owner, job.hold, job.hold_until = '', '', reason, hold_until
+end
+
+function Retry.requeue(job, reason, hold_until)
+  Retry.hold(job, reason, hold_until)
+  Life.advance(job)
+end
+
+function Retry.note_attempt(job, code, message)
+  local attempts = job.attempts or {}
+  if #attempts >= ATTEMPTS_KEPT then table.remove(attempts, 1) end
+  append(attempts, { started = job.started + 0, finished = NOW, queue = job.queue, owner = job.owner, code = code, message = message })
+  job.attempts = attempts
+end
+
+-- outcome_unknown gives the code and message of a job that may have had its effect.
+function Retry.outcome_unknown(cause) return 'outcome_unknown', 'the work may or may not have been done: ' .. cause end
+
+-- fail_attempt decides what follows a running job's failure. failure has a code
+-- and a message, and may have permanent, unknown, free, wait and trouble.
+function Retry.fail_attempt(job, failure)
+  local queue = Queues.load(job.queue)
+  if failure.trouble then Circuit.hear_failure(queue, job, failure) end
+  if not failure.free then job.spent = (job.spent or 0) + 1 end
+  if not failure.free or failure.unknown then Retry.note_attempt(job, failure.code, failure.message) end
+  local exhausted = failure.trouble == 'unusable' or (job.spent or 0) >= job.max_attempts
+
+  if failure.permanent then
+    Endings.finalize(job, 'failed', failure.code, failure.message)
+  elseif failure.unknown and job.fail_if_lost then
+    Endings.finalize(job, 'failed', Retry.outcome_unknown(failure.message))
+  elseif (exhausted or queue.probe_at) and Fallback.move_on(job) then
+    Stats.count(queue.name, 'retried', 1)
+  elseif exhausted then
+    Endings.finalize(job, 'failed', failure.code, failure.message)
+  else
+    Stats.count(queue.name, 'retried', 1)
+    Retry.requeue(job, 'backoff', NOW + (failure.wait or 0))
+  end
+end
+
+-- revive retries a failed or cancelled job, with its attempts and deadline afresh.
+function Retry.revive(job)
+  Retention.unindex_cause(job)
+  Streams.forget(job)
+  job.code, job.message, job.attempts, job.spent, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
+  job.waiters, job.abandon_at = nil, nil
+  job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
+  if job.has_dependants then Chores.add('dependants', job.id) end
+  Life.begin(job)
+end

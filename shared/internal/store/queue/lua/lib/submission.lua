@@ -1,0 +1,77 @@
+-- Takes the jobs of submit.lua through their checks, and starts those that pass on their way.
+local Submission = ...
+local Batches = require('batches')
+local Commit = require('commit')
+local Intake = require('intake')
+local Job = require('job')
+local Life = require('life')
+local Links = require('links')
+local Record = require('record')
+local View = require('view')
+
+local FIRST, STRIDE, NONE = 3, 6, {}
+
+local function draft_jobs()
+  local jobs, ids = {}, {}
+  for i = FIRST, #ARGV, STRIDE do
+    local job, due = Job.draft(ARGV[i], ARGV[i + 1], ARGV[i + 3] ~= '' and cjson.decode(ARGV[i + 3]) or NONE), ARGV[i + 2]
+    if due ~= '' then job.due = int(string.sub(due, 1, 1) == '+' and NOW + string.sub(due, 2) or math.max(NOW, due + 0)) end
+    local size = #jobs + 1
+    jobs[size], ids[size] = job, job.id
+  end
+  Record.preload(ids)
+  return jobs
+end
+
+local function create(job, number, batch)
+  if job.optional then Links.make(job) end
+  if batch then batch.loaded = job.line end
+  Record.write(job, 'request', ARGV[FIRST + number * STRIDE - 2])
+  Life.begin(job)
+end
+
+-- create_all gives each job's status and detail, and whether any job is new.
+local function create_all(jobs, options, batch)
+  local replies, accepted, halted, created = {}, {}, false, false
+  for i, job in ipairs(jobs) do
+    local status, detail = 'skipped', nil
+    if not halted then
+      status, detail = Intake.check(job, options, accepted)
+    end
+    replies[i] = { status or 'created', detail or job.id }
+    if status then
+      halted = halted or options.together or options.batch and status ~= 'repeated'
+    elseif options.together or options.dry then
+      accepted[job.id] = job
+    else
+      create(job, i, batch)
+      created = true
+    end
+  end
+  if not options.together or halted or options.dry then return replies, created end
+  for i, job in ipairs(jobs) do
+    create(job, i)
+  end
+  return replies, true
+end
+
+function Submission.submit(options)
+  local jobs, batch = draft_jobs(), options.batch and Batches.load(options.batch)
+  local replies, created = create_all(jobs, options, batch)
+  if created and batch then
+    batch.total = options.total
+    if batch.loaded >= batch.total then batch.state = 'running' end
+    Batches.save(batch)
+  end
+  if created and options.tick then
+    call('ZADD', PREFIX .. 'schedules', options.tick.next, options.tick.key)
+    call('HSET', PREFIX .. 'schedule:' .. options.tick.key, 'last_at', NOW, 'last_id', jobs[1].id, 'last_error', '')
+  end
+  Commit.all()
+
+  for i, reply in ipairs(replies) do
+    local job = ARGV[FIRST + i * STRIDE - 1] == '1' and (reply[1] == 'created' or reply[1] == 'repeated') and Record.load(reply[2])
+    if job then reply[3] = View.of(job, job == jobs[i]) end
+  end
+  return replies, created
+end

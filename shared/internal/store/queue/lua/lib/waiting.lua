@@ -1,0 +1,38 @@
+-- Why a queued job waits, as the API tells it.
+local Waiting = ...
+local Index = require('index')
+local Life = require('life')
+local Queues = require('queues')
+local Rates = require('rates')
+
+local function dispatch() return namespace.dispatcher_live and 'dispatch' or 'no_dispatcher' end
+
+-- in_lane gives the first reason why a job in a lane is not admitted, and when that ends.
+function Waiting.in_lane(queue, tenant)
+  if queue.paused then return 'paused' end
+  if Queues.free_slots(queue) <= 0 then return 'concurrency' end
+  if Queues.is_metered(queue) then
+    local ends, reason = Rates.in_debt(queue)
+    if ends then return reason, ends end
+  end
+  if tenant and Queues.free_tenant_slots(queue, tenant) <= 0 then return 'tenant_limit' end
+  if Queues.cooling_until(queue) then return 'cool_down', queue.cool_until end
+  if queue.probe_at then return 'circuit_open', queue.probe_at > NOW and queue.probe_at end
+  return dispatch()
+end
+
+-- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
+function Waiting.of_job(job)
+  if job.stage == 'admitted' then return dispatch() end
+  local reason, ends, ahead
+  if job.stage == 'held' then
+    reason, ends = Life.held_by(job)
+  else
+    local lane = job.priority * Index.SECTION
+    ahead = Index.count(Index.of_tenant(job.queue, job.tenant), { int(lane), '(' .. int(lane + job.seq) })
+  end
+  if not reason then
+    reason, ends = Waiting.in_lane(Queues.load(job.queue), job.tenant)
+  end
+  return reason, ends, ahead
+end

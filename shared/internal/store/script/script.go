@@ -1,0 +1,151 @@
+// Package script makes one Redis script of a Lua file and the libraries that it
+// requires, and has its errors name the file and line.
+package script
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed require.lua
+var requireSource string
+
+// Script is a Lua file that begins with a "#!lua" line. Beside it may be prelude.lua, which
+// runs first, and lib/NAME.lua for each require('NAME'). It is put together on first use.
+type Script struct{ build func() *built }
+
+type built struct {
+	*redis.Script
+	parts []part
+}
+
+// part is a piece of a file. It begins at the script's line first, which is the file's line inFile.
+type part struct {
+	file          string
+	first, inFile int
+}
+
+// New takes the file's path within files.
+func New(files fs.FS, file string) *Script {
+	return &Script{sync.OnceValue(func() *built { return assemble(files, file) })}
+}
+
+var required = regexp.MustCompile(`(?m)^local \w+ = require\('(\w+)'\)$`)
+
+func assemble(files fs.FS, file string) *built {
+	dir := path.Dir(file)
+	read := func(name string) string {
+		text, err := fs.ReadFile(files, path.Join(dir, name))
+		if err != nil {
+			panic(err) // The files are built in, and a test assembles every script.
+		}
+		return string(text)
+	}
+	var source strings.Builder
+	var parts []part
+	add := func(name string, line int, text string) {
+		parts = append(parts, part{name, strings.Count(source.String(), "\n") + 1, line})
+		source.WriteString(text)
+	}
+
+	name := path.Base(file)
+	flags, body, _ := strings.Cut(read(name), "\n")
+	fmt.Fprintf(&source, "%s\nlocal SCRIPT = %q\n", flags, strings.TrimSuffix(name, ".lua"))
+	if prelude, err := fs.ReadFile(files, path.Join(dir, "prelude.lua")); err == nil {
+		add("prelude.lua", 1, string(prelude))
+	}
+	// What stands above the first require runs before the libraries are set up.
+	head := body
+	if first := required.FindStringIndex(body); first != nil {
+		head = body[:first[0]]
+	}
+	add(name, 2, head)
+	if libraries := requiredBy(body, read); len(libraries) > 0 {
+		add("require.lua", 1, requireSource)
+		source.WriteString("function run_library(library_name, ...) if false then\n")
+		for _, library := range libraries {
+			fmt.Fprintf(&source, "elseif library_name == %q then\n", library)
+			add("lib/"+library+".lua", 1, read("lib/"+library+".lua"))
+		}
+		source.WriteString("end end\n")
+	}
+	add(name, 2+strings.Count(head, "\n"), body[len(head):])
+	return &built{redis.NewScript(source.String()), parts}
+}
+
+// requiredBy names the libraries that a file requires, and those that they do.
+func requiredBy(text string, read func(name string) string) (names []string) {
+	for texts := []string{text}; len(texts) > 0; texts = texts[1:] {
+		for _, match := range required.FindAllStringSubmatch(texts[0], -1) {
+			if !slices.Contains(names, match[1]) {
+				names, texts = append(names, match[1]), append(texts, read("lib/"+match[1]+".lua"))
+			}
+		}
+	}
+	return names
+}
+
+// Run calls the script, and sends its text only if Redis lacks it.
+func (s *Script) Run(ctx context.Context, client redis.Scripter, keys []string, args ...any) *redis.Cmd {
+	return s.located(s.build().Run(ctx, client, keys, args...))
+}
+
+// RunThen calls the script and sends more commands behind it, in one round trip. Those may be sent twice.
+func (s *Script) RunThen(ctx context.Context, client redis.Cmdable, then func(redis.Pipeliner), keys []string, args ...any) *redis.Cmd {
+	var call *redis.Cmd
+	send := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) error {
+		_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			call = eval(ctx, pipe, keys, args...)
+			then(pipe)
+			return nil
+		})
+		return err
+	}
+	err := send(s.build().EvalSha)
+	if redis.HasErrorPrefix(err, "NOSCRIPT") {
+		err = send(s.build().Eval)
+	}
+	call.SetErr(err)
+	return s.located(call)
+}
+
+// scriptLine is how Redis, and the embedded one, point into a script.
+var scriptLine = regexp.MustCompile(`(?:@?user_script|([ <])):(\d+)`)
+
+type locatedError struct {
+	text  string
+	cause error
+}
+
+func (e *locatedError) Error() string { return e.text }
+func (e *locatedError) Unwrap() error { return e.cause }
+
+func (s *Script) located(call *redis.Cmd) *redis.Cmd {
+	err := call.Err()
+	if _, fromRedis := errors.AsType[redis.Error](err); !fromRedis || !scriptLine.MatchString(err.Error()) {
+		return call
+	}
+	text := scriptLine.ReplaceAllStringFunc(err.Error(), func(found string) string {
+		match := scriptLine.FindStringSubmatch(found)
+		line, _ := strconv.Atoi(match[2])
+		for _, p := range slices.Backward(s.build().parts) {
+			if line >= p.first {
+				return match[1] + p.file + ":" + strconv.Itoa(line-p.first+p.inFile)
+			}
+		}
+		return found
+	})
+	call.SetErr(&locatedError{text, err})
+	return call
+}
