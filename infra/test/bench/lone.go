@@ -21,11 +21,12 @@ var loneMeasures = []struct {
 	name string
 	goal target
 	// paused keeps all but the submits from being counted.
-	paused, keyed bool
+	paused, keyed, delayed bool
 }{
 	{name: "A job that is alone at each step, from its submit until its caller has waited for it"},
 	{name: "A submit that comes alone", goal: atMost(0.5), paused: true},
 	{name: "The same with an idempotency key", paused: true, keyed: true},
+	{name: "The same with a delay, which takes the long way", paused: true, keyed: true, delayed: true},
 }
 
 // loneSide is a server with a Redis of its own.
@@ -68,7 +69,7 @@ func compareLone(runs int) error {
 		micros := [2]samples{make(samples, runs), make(samples, runs)}
 		for turn := range runs * loneTurns * len(sides) {
 			side := turn % len(sides)
-			seconds, err := sides[side].takeTurn(measure.paused, measure.keyed)
+			seconds, err := sides[side].takeTurn(measure.paused, measure.keyed, measure.delayed)
 			if err != nil {
 				return err
 			}
@@ -84,8 +85,11 @@ func compareLone(runs int) error {
 	return nil
 }
 
-func (s loneSide) takeTurn(paused, keyed bool) (cpuSeconds float64, err error) {
+func (s loneSide) takeTurn(paused, keyed, delayed bool) (cpuSeconds float64, err error) {
 	request := map[string]any{"kind": "echo", "input": map[string]string{"text": jobText(usualText)}}
+	if delayed {
+		request["delay"] = "1h"
+	}
 	if paused {
 		err = s.Call(http.MethodPatch, "/v1/queues/echo", `{"paused":true}`, nil)
 	}

@@ -61,8 +61,8 @@ type invocation struct {
 	unfit bool
 	// emptied is signalled when held becomes empty.
 	emptied chan struct{}
-	// collected is signalled when jobs that a finish started have been read.
-	collected chan struct{}
+	// collecting is signalled when the jobs that a finish started are about to be read.
+	collecting chan struct{}
 	// spare passes an attempt to a goroutine that is through with its last.
 	spare chan *attempt
 }
@@ -74,7 +74,7 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 	running, storing, end := lifetimes(ctx)
 	defer end()
 	inv := &invocation{Worker: w, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
-	inv.outbox.filled, inv.collected, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
+	inv.outbox.filled, inv.collecting, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
 	defer close(inv.spare)
 	if err := inv.join(id, requestID); err != nil {
 		if errors.Is(err, store.ErrNotFound) {
@@ -167,8 +167,8 @@ func (inv *invocation) receive() (cursor string, left bool) {
 				inv.start(inv.worker.Start, mail.Cursor, tickets)
 			}
 			for tickets := range slices.Chunk(mail.Started, queue.MaxPerCall) {
+				signal(inv.collecting)
 				inv.start(inv.worker.Collect, mail.Cursor, tickets)
-				signal(inv.collected)
 			}
 			cursor, heardAt = mail.Cursor, time.Now()
 		}

@@ -107,11 +107,17 @@ func (j NewJob) arguments(wantView bool) []any {
 	return []any{j.ID, policy, due, writeLine(j.optional()), j.request(), view}
 }
 
-// isPlain reports whether the shortcut of lua/submit.lua may store the job. It names the fields that are only carried along.
-func (j NewJob) isPlain() bool {
+// shortcut gives the options by which the shortcut of lua/submit.lua may store the job, or none.
+// It names the fields that are only carried along.
+func (j NewJob) shortcut() submitOptions {
 	rest := j.optional()
+	options := submitOptions{Plain: true, Key: rest.Dedupe}
+	rest.Dedupe, rest.Fingerprint = "", ""
 	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace, rest.Tokens = false, false, false, "", "", 0
-	return j.Spec.Delay == 0 && j.Spec.RunAt.IsZero() && reflect.ValueOf(&rest).Elem().IsZero()
+	if j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
+		return submitOptions{}
+	}
+	return options
 }
 
 func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.Input) }

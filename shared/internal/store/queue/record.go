@@ -177,8 +177,8 @@ func (s stored) parse() Record {
 	output, result, _ := strings.Cut(s.result, "\n")
 
 	r := Record{seq: integer(moving[1]), ticket: Ticket(moving[4])}
-	var extra optional
-	r.Damaged = !readLine(third, &extra) || !readLine(spec, &r.Spec) || !readLine(output, &r.Output)
+	extra := lineOf[optional](third, &r.Damaged)
+	r.Spec, r.Output = lineOf[Spec](spec, &r.Damaged), lineOf[Output](output, &r.Damaged)
 	r.Job = job.Job{
 		ID: s.id, State: states[moving[0]], CreatedAt: timeAt(integer(moving[2])),
 		StartedAt: timeAt(integer(moving[6])), FinishedAt: timeAt(integer(moving[7])),
@@ -260,6 +260,16 @@ func (s stored) show() Record {
 
 func readLine(line string, into any) bool {
 	return line == "" || json.Unmarshal([]byte(line), into) == nil
+}
+
+// lineOf is readLine that allocates nothing for an empty line, as most are.
+func lineOf[T any](line string, damaged *bool) (zero T) {
+	if line == "" {
+		return zero
+	}
+	var value T
+	*damaged = !readLine(line, &value) || *damaged
+	return value
 }
 
 func rawJSON(line string) json.RawMessage {

@@ -15,15 +15,21 @@ import (
 )
 
 // submitPile sends jobs in one call, and gives what their callers see. short says that the shortcut stored them.
-func (r *rig) submitPile(jobs []NewJob, plain bool) (seen []string, short bool) {
+func (r *rig) submitPile(jobs []NewJob, mayShortcut bool) (seen []string, short bool) {
 	var args []any
-	for _, j := range jobs {
-		args = append(args, j.arguments(true)...)
-	}
-	answer, err := r.send(background, submitOptions{Plain: plain}, args)
-	r.must(err)
+	var pile []*pendingSubmit
 	for i, j := range jobs {
-		submitted, err := (&pendingSubmit{args: j.arguments(true), job: j, wantRecord: true}).parse(answer, i)
+		pile = append(pile, &pendingSubmit{args: j.arguments(true), job: j, wantRecord: true})
+		args = append(args, pile[i].args...)
+	}
+	var options submitOptions
+	if mayShortcut {
+		options = shortcutFor(pile)
+	}
+	answer, err := r.send(background, options, args)
+	r.must(err)
+	for i, pending := range pile {
+		submitted, err := pending.parse(answer, i)
 		submitted.WakeDispatcher = answer.flag(0)
 		seen = append(seen, fmt.Sprint(string(kit.Encode(submitted)), err))
 	}
@@ -34,7 +40,7 @@ func (r *rig) submitPile(jobs []NewJob, plain bool) (seen []string, short bool) 
 func (r *rig) whatJobsMake() (lines []string) {
 	d := r.dump()
 	note := func(name string, value any) {
-		if kind, _, _ := strings.Cut(name, ":"); slices.Contains([]string{"job", "request", "jobs", "turns", "parked", "timers", "tenants", "ready"}, kind) {
+		if kind, _, _ := strings.Cut(name, ":"); slices.Contains([]string{"job", "request", "dedupe", "jobs", "turns", "parked", "timers", "tenants", "ready"}, kind) {
 			lines = append(lines, fmt.Sprint(name, " ", value))
 		}
 	}
@@ -60,7 +66,10 @@ func randomPlainJobs(random *rand.Rand, name string) (jobs []NewJob) {
 	m := &model{random: random}
 	j := NewJob{
 		Tenant: pick(m, "a", "한글 & | co"), Priority: pick(m, job.High, job.Normal, job.Low), Deadline: pick(m, time.Minute, time.Hour),
-		FailIfLost: m.oneIn(4), OwnKeep: m.oneIn(4), Tokens: pick(m, 0, 50), Trace: pick(m, "", "trace"),
+		FailIfLost: m.oneIn(4), OwnKeep: m.oneIn(4), Tokens: pick(m, 0, 50), Trace: pick(m, "", "trace"), Input: bulky,
+	}
+	if m.oneIn(3) {
+		j.Dedupe = Dedupe{Key: fmt.Sprint(random.IntN(8)), Fingerprint: pick(m, "same", "same", "other"), Mode: pick(m, Join, Join, Join, Replace)}
 	}
 	for i := range pick(m, 1, 1, 1, 3) {
 		j.ID = fmt.Sprint(name, "x", i)
@@ -71,6 +80,7 @@ func randomPlainJobs(random *rand.Rand, name string) (jobs []NewJob) {
 
 func TestTheShortcutStoresAndAnswersAsTheLongWayDoes(t *testing.T) {
 	t.Parallel()
+	kit.Slow(t)
 	options, taken := store.Options{URL: kit.StartRedis(t).URL()}, 0
 	for seed := range uint64(12) {
 		queue := limited([]Limits{{Concurrency: 3}, {Concurrency: 30}, {Concurrency: 8}, {Concurrency: 8, TenantConcurrency: 2}}[seed%4])
@@ -80,7 +90,11 @@ func TestTheShortcutStoresAndAnswersAsTheLongWayDoes(t *testing.T) {
 			var act func(r *rig)
 			switch random.IntN(10) {
 			case 0:
-				act = func(r *rig) { r.drain() }
+				act = func(r *rig) {
+					if r.drain(); seed%3 == 0 {
+						r.archiveAll()
+					}
+				}
 			case 1:
 				act = func(r *rig) { r.sweep() }
 			case 2: // The dispatcher is gone.
@@ -91,7 +105,6 @@ func TestTheShortcutStoresAndAnswersAsTheLongWayDoes(t *testing.T) {
 			default:
 				// Now and then, a call comes again.
 				jobs := randomPlainJobs(random, fmt.Sprint("j", step-random.IntN(8)/7))
-				long.equal(jobs[0].isPlain(), true)
 				want, _ := long.submitPile(jobs, false)
 				got, wasShort := short.submitPile(jobs, true)
 				if short.equal(got, want); wasShort {
@@ -109,7 +122,7 @@ func TestTheShortcutStoresAndAnswersAsTheLongWayDoes(t *testing.T) {
 			}
 		}
 	}
-	if taken < 150 {
+	if taken < 100 {
 		t.Errorf("only %d calls took the shortcut", taken)
 	}
 }

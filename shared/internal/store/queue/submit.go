@@ -31,6 +31,7 @@ type Submitted struct {
 
 type submitOptions struct {
 	Plain    bool        `json:"plain,omitempty"`
+	Key      string      `json:"key,omitempty"`
 	Together bool        `json:"together,omitempty"`
 	Dry      bool        `json:"dry,omitempty"`
 	Batch    string      `json:"batch,omitempty"`
@@ -105,11 +106,11 @@ func (p *submitPile) take() []*pendingSubmit {
 
 func (s *Store) sendPile() {
 	for pile := s.submits.take(); len(pile) > 0; pile = s.submits.take() {
-		args, plain := []any(nil), true
+		var args []any
 		for _, pending := range pile {
-			args, plain = append(args, pending.args...), plain && pending.job.isPlain() && pending.policy() == pile[0].policy()
+			args = append(args, pending.args...)
 		}
-		answer, err := s.send(context.Background(), submitOptions{Plain: plain}, args)
+		answer, err := s.send(context.Background(), shortcutFor(pile), args)
 		wake := answer.flag(0)
 		for i, pending := range pile {
 			if pending.err = err; err == nil {
@@ -121,6 +122,16 @@ func (s *Store) sendPile() {
 			close(pending.done)
 		}
 	}
+}
+
+func shortcutFor(pile []*pendingSubmit) submitOptions {
+	options := pile[0].job.shortcut()
+	for _, other := range pile[1:] {
+		if options != (submitOptions{Plain: true}) || other.job.shortcut() != options || other.policy() != pile[0].policy() {
+			return submitOptions{}
+		}
+	}
+	return options
 }
 
 func (s *Store) send(ctx context.Context, options submitOptions, jobs []any) (reply, error) {

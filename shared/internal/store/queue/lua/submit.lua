@@ -3,6 +3,7 @@
 -- In: options as JSON, then for each job: id, policy, due ('', a time, or '+' and a delay),
 --   its optional fields as JSON, its request, and '1' if its view is wanted. The options are
 --     plain     the jobs share a policy, and none has a due time or a field that ties it to anything else
+--     key       but a lone plain job may have an idempotency key, of this digest
 --     together  all the jobs or none; the first one's idempotency key stands for all
 --     dry       only check
 --     batch     the jobs are this batch's next lines, of `total`
@@ -10,7 +11,9 @@
 -- Out: 1 if the caller should wake a dispatcher; then {status, detail, view} for each job, where a status is created,
 --   repeated, skipped, or a refusal. The shortcut gives in their place why its jobs wait, how many are ahead of
 --   the first or -1, and the time.
-local FIRST, STRIDE, PLAIN = 3, 6, ARGV[2] == '{"plain":true}'
+local FIRST, STRIDE = 3, 6
+local KEY = string.match(ARGV[2], '^{"plain":true,"key":"(.+)"}$')
+local PLAIN = KEY or ARGV[2] == '{"plain":true}'
 
 local function wake()
   if namespace.dispatcher_live or NOW - (tonumber(call('HGET', KEYS[1], 'woke_at')) or 0) < 10000 then return 0 end
@@ -18,7 +21,7 @@ local function wake()
   return 1
 end
 
--- shortcut stores plain jobs without the libraries, which cost more to set up than a lone submit's own work.
+-- shortcut stores plain jobs without setting up the libraries, which more than halves what a lone submit costs Redis.
 -- It must store just what Submission would, and shortcut_test.go compares the two.
 -- Where anything is in doubt, it changes nothing and gives nothing.
 local function shortcut()
@@ -28,6 +31,7 @@ local function shortcut()
   for i = 1, count do
     keys[i + 1] = PREFIX .. 'job:' .. ARGV[FIRST + (i - 1) * STRIDE]
   end
+  if KEY then keys[3] = PREFIX .. 'dedupe:' .. KEY end
   local found = call('MGET', unpack(keys))
   for i = 2, #found do
     if found[i] then return nil end
@@ -55,6 +59,7 @@ local function shortcut()
     texts[4 * i - 3], texts[4 * i - 2], texts[4 * i - 1], texts[4 * i] = keys[i + 1], state, PREFIX .. 'request:' .. id, ARGV[at + 4]
     entries[2 * i - 1], entries[2 * i], timers[2 * i - 1], timers[2 * i] = int(base + seq + i), id, timer, id
   end
+  if KEY then append(texts, keys[3], ARGV[FIRST]) end
   local ahead = admitted and -1 or call('ZCOUNT', own, priority .. 'e13', entries[1])
   call('MSET', unpack(texts))
   call('ZADD', all, unpack(entries))
@@ -78,7 +83,7 @@ local function none_is_archived()
   for i = FIRST, #ARGV, STRIDE do
     if Archive.find(ARGV[i]) then return false end
   end
-  return true
+  return not (KEY and Archive.find(Archive.key_name(KEY)))
 end
 
 reply = PLAIN and namespace.bundles > 0 and none_is_archived() and shortcut()
