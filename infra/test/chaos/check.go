@@ -176,9 +176,10 @@ func (h *history) strikeOn(c call) (strike, bool) {
 
 // hadCause says whether each failed attempt, and the job's ending, goes back to a fault or to its request.
 func (h *history) hadCause(e *entry) bool {
-	failures := 0
+	failures, overdue := 0, e.request.Deadline > 0 && e.last.FinishedAt.Sub(e.last.CreatedAt) >= time.Duration(e.request.Deadline)
 	for _, attempt := range e.last.Attempts {
-		if attempt.Error == nil || attempt.Error.Code == "cancelled" || attempt.Error.Code == "deadline_exceeded" {
+		// The deadline ends a running job with if_lost: fail as outcome_unknown.
+		if attempt.Error == nil || attempt.Error.Code == "cancelled" || attempt.Error.Code == "deadline_exceeded" || attempt.Error.Code == "outcome_unknown" && overdue {
 			continue
 		}
 		failures++
@@ -196,9 +197,9 @@ func (h *history) hadCause(e *entry) bool {
 	}
 	switch e.last.Error.Code {
 	case "deadline_exceeded":
-		return e.request.Deadline > 0 && e.last.FinishedAt.Sub(e.last.CreatedAt) >= time.Duration(e.request.Deadline)
+		return overdue
 	case "outcome_unknown":
-		return e.request.IfLost == job.FailIfLost && failures > 0
+		return e.request.IfLost == job.FailIfLost && (failures > 0 || overdue)
 	case "bad_request":
 		return failures > 0
 	}

@@ -36,6 +36,11 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 	killA := func(h *history, at float64) {
 		h.strikes["A"] = []strike{{fault: workerKilled, from: second(at), until: second(at)}}
 	}
+	endUnknown := func(e *entry, deadline time.Duration) {
+		unknown := &job.Error{Code: "outcome_unknown"}
+		e.request.IfLost, e.request.Deadline, e.outcomes = job.FailIfLost, job.Duration(deadline), []outcome{{state: job.Failed}}
+		e.last.State, e.last.Error, e.last.Attempts[0].Error = job.Failed, unknown, unknown
+	}
 	crowd := func(h *history, count int, change func(i int, e *entry)) {
 		h.entries = nil
 		for i := range count {
@@ -70,6 +75,8 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 		"a second id":              {func(_ *history, e *entry) { e.calls[0].jobID = "twin" }, duplicated},
 		"a sound worker given up":  {func(_ *history, e *entry) { lostByA(e) }, needless},
 		"a failure out of nowhere": {func(_ *history, e *entry) { e.last.State, e.last.Error = job.Failed, &job.Error{Code: "error"} }, needless},
+		"unknown at its deadline":  {func(_ *history, e *entry) { endUnknown(e, 11*time.Second) }, ""},
+		"unknown before then":      {func(_ *history, e *entry) { endUnknown(e, 12*time.Second) }, needless},
 		"a delay cut short":        {func(_ *history, e *entry) { e.request.Delay = job.Duration(time.Minute) }, early},
 		"a start out of turn":      {func(_ *history, e *entry) { e.follows = soundEntry() }, early},
 		"no callback":              {func(_ *history, e *entry) { e.request.CallbackURL = "set" }, badCallback},
