@@ -17,7 +17,11 @@ type safeguard struct {
 }
 
 var safeguards = map[string]safeguard{
-	"token-check":      {file: "lib/slots.lua", text: "job.ticket == ticket and ", without: "", prevents: twoOutcomes},
+	"token-check": {
+		file: "finish.lua", prevents: twoOutcomes,
+		text:    "Slots.holder(ids[i], ticket)\n  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)",
+		without: "Record.load(ids[i])\n  local counted = job and (job.stage == 'admitted' or job.stage == 'running')",
+	},
 	"processing-sweep": {file: "sweep.lua", text: "\nreturn_unclaimed()\n", without: "\n", prevents: stuck},
 }
 
