@@ -22,7 +22,8 @@ func compareBacklogs(sluice system, runs int) error {
 	drivers[1].do("enqueue", 1_000_000)
 
 	var cpu, elapsed [2]samples
-	for range runs {
+	// The larger server doubles its table of keys during about three early rounds, which would be the median of five.
+	for range 3 * runs {
 		for i, d := range drivers {
 			in, out := d.do("enqueue", workloadJobs), d.do("cycle", workloadJobs)
 			cpu[i] = append(cpu[i], in.redisMicros+out.redisMicros)
