@@ -102,7 +102,8 @@ func (f fixture) follow(method, link, body string, header http.Header) answer {
 	f.t.Helper()
 	req, err := http.NewRequest(method, f.api+link, strings.NewReader(body))
 	kit.Check(f.t, err)
-	req.Header = header
+	// A server may drop the connection of an upload that it refused, and Go does not send a PUT again on a new one.
+	req.Header, req.Close = header, true
 	resp, err := http.DefaultClient.Do(req)
 	kit.Check(f.t, err)
 	defer resp.Body.Close()
