@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -30,6 +31,11 @@ func (r *rig) submitPile(jobs []NewJob, mayShortcut bool) (seen []string, short 
 	r.must(err)
 	for i, pending := range pile {
 		submitted, err := pending.parse(answer, i)
+		// No caller sees a bundle's number, which goes by the order of parallel moves.
+		if bundle, archived := errors.AsType[inBundle](err); archived {
+			r.must(r.restore(background, string(bundle)))
+			return r.submitPile(jobs, mayShortcut)
+		}
 		submitted.WakeDispatcher = answer.flag(0)
 		seen = append(seen, fmt.Sprint(string(kit.Encode(submitted)), err))
 	}
