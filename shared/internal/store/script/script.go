@@ -23,7 +23,11 @@ var requireSource string
 
 // Script is a Lua file that begins with a "#!lua" line. Beside it may be prelude.lua, which
 // runs first, and lib/NAME.lua for each require('NAME'). It is put together on first use.
-type Script struct{ build func() *built }
+type Script struct {
+	build func() *built
+	// sending has a channel for each client that is sending the text. It closes when that is over.
+	sending sync.Map
+}
 
 type built struct {
 	*redis.Script
@@ -38,7 +42,7 @@ type part struct {
 
 // New takes the file's path within files.
 func New(files fs.FS, file string) *Script {
-	return &Script{sync.OnceValue(func() *built { return assemble(files, file) })}
+	return &Script{build: sync.OnceValue(func() *built { return assemble(files, file) })}
 }
 
 var required = regexp.MustCompile(`(?m)^local \w+ = require\('(\w+)'\)$`)
@@ -98,27 +102,52 @@ func requiredBy(text string, read func(name string) string) (names []string) {
 
 // Run calls the script, and sends its text only if Redis lacks it.
 func (s *Script) Run(ctx context.Context, client redis.Scripter, keys []string, args ...any) *redis.Cmd {
-	return s.located(s.build().Run(ctx, client, keys, args...))
+	return s.call(ctx, client, func(eval evalCommand) *redis.Cmd { return eval(ctx, client, keys, args...) })
 }
 
-// RunThen calls the script and sends more commands behind it, in one round trip. Those may be sent twice.
+// RunThen calls the script and sends more commands behind it, in one round trip. Those may be sent more than once.
 func (s *Script) RunThen(ctx context.Context, client redis.Cmdable, then func(redis.Pipeliner), keys []string, args ...any) *redis.Cmd {
-	var call *redis.Cmd
-	send := func(eval func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd) error {
-		_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
-			call = eval(ctx, pipe, keys, args...)
-			then(pipe)
-			return nil
-		})
-		return err
-	}
-	err := send(s.build().EvalSha)
-	if redis.HasErrorPrefix(err, "NOSCRIPT") {
-		err = send(s.build().Eval)
-	}
-	call.SetErr(err)
-	return s.located(call)
+	return s.call(ctx, client, func(eval evalCommand) *redis.Cmd {
+		pipe := client.Pipeline()
+		call := eval(ctx, pipe, keys, args...)
+		then(pipe)
+		_, err := pipe.Exec(ctx)
+		call.SetErr(err)
+		return call
+	})
 }
+
+type evalCommand func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd
+
+// call has one of a client's callers send a missing script, while the others wait. Each
+// copy of a text would take up to 100 KB of Redis's memory, and the time to compile it.
+func (s *Script) call(ctx context.Context, client redis.Scripter, send func(evalCommand) *redis.Cmd) *redis.Cmd {
+	for {
+		call := send(s.build().EvalSha)
+		if !missing(call) {
+			return s.located(call)
+		}
+		sent := make(chan struct{})
+		others, taken := s.sending.LoadOrStore(client, sent)
+		if !taken {
+			// Another's turn may have ended since Redis answered.
+			if call = send(s.build().EvalSha); missing(call) {
+				call = send(s.build().Eval)
+			}
+			s.sending.Delete(client)
+			close(sent)
+			return s.located(call)
+		}
+		select {
+		case <-others.(chan struct{}):
+		case <-ctx.Done():
+			call.SetErr(ctx.Err())
+			return call
+		}
+	}
+}
+
+func missing(call *redis.Cmd) bool { return redis.HasErrorPrefix(call.Err(), "NOSCRIPT") }
 
 // scriptLine is how Redis, and the embedded one, point into a script.
 var scriptLine = regexp.MustCompile(`(?:@?user_script|([ <])):(\d+)`)
