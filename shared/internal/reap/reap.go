@@ -41,7 +41,7 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 	}
 	emptyTrash, fireSchedules := start("delete expired blobs", r.Queue.EmptyTrash), start("fire schedules", r.FireSchedules)
 	packStreams, migrate := start("pack finished streams", r.Queue.PackStreams), start("migrate the data", r.Migrate)
-	archive, restore := start("archive finished jobs", r.archiver()), start("restore archived jobs", r.Queue.RestoreDue)
+	archive, restore := start("archive finished jobs", r.Queue.Archive), start("restore archived jobs", r.Queue.RestoreDue)
 
 	interval := min(longestPause, r.Queue.Lease()/10)
 	for {
@@ -63,7 +63,7 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 		fireSchedules(swept.ScheduleDue)
 		packStreams(swept.StreamDue)
 		restore(swept.BundleDue)
-		archive(err == nil && r.BlobsLast && r.Queue.Crowded(ctx))
+		archive(err == nil && r.BlobsLast && r.Queue.ArchiveDue(ctx))
 		migrate(errors.Is(err, store.ErrMigrating))
 		if err == nil && enough(swept) {
 			return reclaimed, nil
@@ -80,22 +80,6 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 // that leases get after a time without sweeps.
 func (r Reaper) Run(ctx context.Context) (reclaimed int, err error) {
 	return r.Until(ctx, queue.AsReaper, func(swept queue.Swept) bool { return swept.NextIn > 0 && swept.GraceLeft == 0 })
-}
-
-// archiver rests after a round that moved nothing, for longer the more it had to read.
-func (r Reaper) archiver() func(context.Context) error {
-	var restUntil time.Time
-	return func(ctx context.Context) error {
-		began := time.Now()
-		if began.Before(restUntil) {
-			return nil
-		}
-		moved, err := r.Queue.Archive(ctx)
-		if moved == 0 {
-			restUntil = time.Now().Add(20 * time.Since(began))
-		}
-		return err
-	}
 }
 
 // chore is slow work that a sweep finds. It runs beside the sweeps, one run at a time.

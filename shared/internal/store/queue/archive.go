@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -32,15 +33,33 @@ const (
 	expiresSoon = 10 * time.Second
 	// failedKept is as in lua/lib/retention.lua.
 	failedKept = 14 * day
+	// A rest lasts restTimes as long as its round, or until the use has changed by restBand of maxmemory.
+	restTimes, restBand = 20, 0.02
 )
 
-// Archive moves finished jobs to the blob store, oldest first, until Redis has room or
-// no more can go. It gives how many went. Any number of processes may call it at once.
-func (s *Store) Archive(ctx context.Context) (moved int, err error) {
-	return s.archive(ctx, s.used)
+// archiveRest follows a round that found nothing to move, and spares Redis the same reads again.
+type archiveRest struct {
+	until time.Time
+	used  float64
 }
 
-func (s *Store) archive(ctx context.Context, used func(context.Context) float64) (moved int, err error) {
+// ArchiveDue reports whether Archive has work to look for.
+func (s *Store) ArchiveDue(ctx context.Context) bool { return s.archiveDue(time.Now(), s.used(ctx)) }
+
+func (s *Store) archiveDue(now time.Time, used float64) bool {
+	if rest := s.rest.Load(); rest != nil && now.Before(rest.until) && math.Abs(used-rest.used) < restBand {
+		return false
+	}
+	s.rest.Store(nil)
+	return used > archiveFrom
+}
+
+// Archive moves finished jobs to the blob store, oldest first, until Redis has room or
+// no more can go. Any number of processes may call it at once.
+func (s *Store) Archive(ctx context.Context) error { return s.archive(ctx, s.used) }
+
+func (s *Store) archive(ctx context.Context, used func(context.Context) float64) error {
+	began, usedBefore := time.Now(), used(ctx)
 	queues, err := s.Queues(ctx, store.AnyTenant)
 	slices.SortFunc(queues, func(a, b Status) int {
 		return cmp.Compare(b.Counts.Done+b.Counts.Failed, a.Counts.Done+a.Counts.Failed)
@@ -53,16 +72,17 @@ func (s *Store) archive(ctx context.Context, used func(context.Context) float64)
 			err = round.walk(ctx, queues[i].Name, sections[state][0])
 		}
 	}
-	err = cmp.Or(round.moves.Wait(), err)
-	return int(round.moved.Load()), err
+	if err = cmp.Or(round.moves.Wait(), err); err == nil && !round.moved.Load() {
+		s.rest.Store(&archiveRest{time.Now().Add(restTimes * time.Since(began)), usedBefore})
+	}
+	return err
 }
 
 type archiveRound struct {
 	*Store
-	used   func(context.Context) float64
-	moves  errgroup.Group
-	moved  atomic.Int64
-	failed atomic.Bool
+	used          func(context.Context) float64
+	moves         errgroup.Group
+	moved, failed atomic.Bool
 }
 
 func (r *archiveRound) wantsMore(ctx context.Context) bool {
@@ -225,7 +245,7 @@ func (r *archiveRound) putBundle(ctx context.Context, tenant string, jobs []stor
 	return r.putAndAdopt(ctx, blob.Folder(tenant, "archive"), bundleBlob, pack(texts), func(folder string) error {
 		answer, err := r.run(ctx, archiveScript, append([]any{folder}, states...)...)
 		if answer.flag(0) {
-			r.moved.Add(int64(len(jobs)))
+			r.moved.Store(true)
 		}
 		return err
 	})

@@ -21,8 +21,7 @@ var bulky = []byte(strconv.Quote(strings.Repeat("x", smallestBundle)))
 func (r *rig) archiveAll() int {
 	r.t.Helper()
 	before := r.inRedis()
-	_, err := r.archive(background, func(context.Context) float64 { return 1 })
-	r.must(err)
+	r.must(r.archive(background, func(context.Context) float64 { return 1 }))
 	return before - r.inRedis()
 }
 
@@ -216,7 +215,7 @@ func TestOutageOfTheBlobStoreLosesNoFinishedJob(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		id := r.finishMixed(2)[1]
 		r.blobs.down = true
-		_, err := r.archive(background, func(context.Context) float64 { return 1 })
+		err := r.archive(background, func(context.Context) float64 { return 1 })
 		r.equal([]any{errors.Is(err, store.ErrBlobStore), r.inRedis()}, []any{true, 2})
 		r.blobs.down = false
 		r.equal(r.archiveAll(), 2)
@@ -227,5 +226,35 @@ func TestOutageOfTheBlobStoreLosesNoFinishedJob(t *testing.T) {
 		r.blobs.down = false
 		r.is(id, "done")
 		r.checkMemoryReturns()
+	})
+}
+
+func TestArchivingRestsOnlyWhileThereIsNothingNewToMove(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		const used = tight + 0.05
+		began := time.Now()
+		round := func(ctx context.Context) error { return r.archive(ctx, func(context.Context) float64 { return used }) }
+		r.equal([]bool{r.archiveDue(began, archiveFrom), r.archiveDue(began, used)}, []bool{false, true})
+
+		// However slow the round was, Redis must not fill up during the rest.
+		for _, seen := range []struct {
+			at   time.Time
+			used float64
+		}{{began.Add(day), used}, {began, used + 0.03}, {began, archiveUntil}} {
+			r.must(round(background))
+			r.equal(r.archiveDue(began, used+0.01), false)
+			r.equal(r.archiveDue(seen.at, seen.used), seen.used > archiveFrom)
+			r.equal(r.archiveDue(began, used), true)
+		}
+
+		ended, end := context.WithCancel(background)
+		end()
+		r.equal(errors.Is(round(ended), store.ErrUnavailable), true)
+		r.equal(r.archiveDue(began, used), true)
+
+		r.finishMixed(2)
+		r.must(round(background))
+		r.equal(r.inRedis(), 0)
+		r.equal(r.archiveDue(began, used), true)
 	})
 }

@@ -85,9 +85,6 @@ func (s *Store) TakesResult(ctx context.Context, bytes int) bool {
 	return bytes <= InlineMax && used <= resultsUntil || bytes <= smallResult && used <= watermark
 }
 
-// Crowded reports whether Archive has work to look for.
-func (s *Store) Crowded(ctx context.Context) bool { return s.used(ctx) > archiveFrom }
-
 // MayLoad reports whether a loading batch may add more lines. It leaves room for
 // other work, but a batch that has few lines left to run always gets some more.
 // One that was told no should ask with paused, so that it does not stop again at once.

@@ -32,6 +32,7 @@ type Store struct {
 	configured atomic.Bool
 	submits    submitPile
 	memory     memoryGauge
+	rest       atomic.Pointer[archiveRest]
 	watches    watchSet
 }
 
