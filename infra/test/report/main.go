@@ -1,5 +1,5 @@
 // The report command runs go test with its own arguments, and ends with a
-// summary that names each skipped test and why. Under CI=true a skip is a failure.
+// summary that names each failed or skipped test and why. Under CI=true a skip is a failure.
 package main
 
 import (
@@ -37,12 +37,16 @@ type event struct {
 	Elapsed                       float64
 }
 
-// logLine is what t.Skip prints.
+// logLine is the first line of what t.Skip, t.Log or t.Error prints.
 var logLine = regexp.MustCompile(`(?m)^\s+\S+\.go:\d+: (.*)$`)
+
+const mostCauses = 5
 
 func report(events io.Reader, out io.Writer, skipsFail bool) (passed bool) {
 	counts, output := map[string]int{}, map[[2]string]*strings.Builder{}
 	skips := map[string]map[string]int{} // by reason, then package
+	// A failure's cause is said again at the end, since the logs of its processes can bury it.
+	var causes strings.Builder
 	for lines := bufio.NewReader(events); ; {
 		line, err := lines.ReadBytes('\n')
 		if err != nil {
@@ -77,6 +81,10 @@ func report(events io.Reader, out io.Writer, skipsFail bool) (passed bool) {
 			counts["failed packages"]++
 		case e.Action == "fail":
 			fmt.Fprint(out, text)
+			fmt.Fprintf(&causes, "\nFailed, %s in %s\n", e.Test, e.Package)
+			for _, said := range logLine.FindAllString(text, mostCauses) {
+				fmt.Fprintf(&causes, "  %.300s\n", strings.TrimSpace(said))
+			}
 		case e.Action == "skip" && e.Test != "":
 			reason := "no reason given"
 			if logged := logLine.FindAllStringSubmatch(text, -1); logged != nil {
@@ -98,6 +106,7 @@ func report(events io.Reader, out io.Writer, skipsFail bool) (passed bool) {
 			fmt.Fprintf(out, "  %s (%d)\n", suite, skips[reason][suite])
 		}
 	}
+	fmt.Fprint(out, &causes)
 	if skipsFail && len(skips) > 0 {
 		fmt.Fprintln(out, "\nUnder CI=true a skip is a failure.")
 	}

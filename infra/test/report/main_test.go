@@ -35,3 +35,15 @@ func TestPackageThatDiesMidTestFailsWithItsOutput(t *testing.T) {
 		t.Errorf("passed is %v, with %q", passed, out.String())
 	}
 }
+
+func TestCauseOfAFailureIsRepeatedAtTheEnd(t *testing.T) {
+	var out strings.Builder
+	passed := report(strings.NewReader(`{"Action":"output","Package":"p","Test":"TestA","Output":"    a_test.go:7: got 503\n"}
+{"Action":"output","Package":"p","Test":"TestA","Output":"        a line of a long log\n"}
+{"Action":"fail","Package":"p","Test":"TestA"}
+{"Action":"pass","Package":"q","Elapsed":1}
+`), &out, false)
+	if passed || !strings.HasSuffix(out.String(), "\nFailed, TestA in p\n  a_test.go:7: got 503\n\n0 passed, 1 failed, 0 skipped\n") {
+		t.Errorf("passed is %v, with %q", passed, out.String())
+	}
+}
