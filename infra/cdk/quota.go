@@ -10,15 +10,16 @@ import (
 const (
 	defaultCPUConcurrency = 8
 	defaultMaxStreams     = 100
+	defaultMaxWaits       = 100
 )
 
 // mustStayUnreserved is Lambda's rule.
 const mustStayUnreserved = 100
 
-// always is the concurrency that each function needs, beside streams and CPU-bound jobs.
+// always is the concurrency that each function needs, beside streams, waits and CPU-bound jobs.
 var always = map[string]int{api: 2, dispatcher: 2, worker: 1, reaper: 1}
 
-// CheckConcurrency fails, and says what to set, if streams and the built-in CPU-bound
+// CheckConcurrency fails, and says what to set, if streams, waits and the built-in CPU-bound
 // kinds can use up a region's Lambda concurrency and so starve the API. Its arguments are
 // the ConcurrentExecutions and UnreservedConcurrentExecutions of GetAccountSettings.
 func (p Props) CheckConcurrency(quota, unreserved int) error {
@@ -58,7 +59,8 @@ func (p Props) CheckConcurrency(quota, unreserved int) error {
 		}
 	}
 	if p.ReservedConcurrency[api] == 0 {
-		limits = append(limits, limit{"max_streams: %d", cmp.Or(settings.File.MaxStreams, defaultMaxStreams)})
+		limits = append(limits, limit{"max_streams: %d", cmp.Or(settings.File.MaxStreams, defaultMaxStreams)},
+			limit{"max_waits: %d", cmp.Or(settings.File.MaxWaits, defaultMaxWaits)})
 	}
 	need := fixed
 	for _, l := range limits {

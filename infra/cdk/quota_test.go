@@ -14,8 +14,8 @@ import (
 func TestSmallAccountIsToldWhatToSetAndThatPasses(t *testing.T) {
 	props := Props{Profile: Durable, FFmpeg: struct{ awslambda.ILayerVersion }{}}
 	err := props.CheckConcurrency(10, 10)
-	const want = "queues:\n  image: {concurrency: 1}\n  video: {concurrency: 1}\nmax_streams: 2"
-	if err == nil || !strings.Contains(err.Error(), "could start 122") || !strings.HasSuffix(err.Error(), want) {
+	const want = "queues:\n  image: {concurrency: 1}\n  video: {concurrency: 1}\nmax_streams: 1\nmax_waits: 1"
+	if err == nil || !strings.Contains(err.Error(), "could start 222") || !strings.HasSuffix(err.Error(), want) {
 		t.Fatalf("got %v", err)
 	}
 	props.ConfigFile = kit.TempFile(t, "sluice.yaml", want)
@@ -32,7 +32,7 @@ func TestConcurrencyCheckCountsReservations(t *testing.T) {
 		want              string
 	}{
 		{nil, 1000, 1000, ""},
-		{nil, 1000, 100, "max_streams: 86"},
+		{nil, 1000, 100, "max_streams: 43\nmax_waits: 43"},
 		{nil, 5, 5, "To deploy, ask AWS"},
 		{map[string]int{"Api": 50}, 1000, 100, ""},
 		{map[string]int{"Worker": 2}, 10, 10, "keeps 100 of this region's quota of 10 unreserved"},
@@ -46,9 +46,10 @@ func TestConcurrencyCheckCountsReservations(t *testing.T) {
 }
 
 func TestConcurrencyCheckHasSluicesDefaults(t *testing.T) {
-	for file, constant := range map[string]string{
-		"shared/internal/submit/catalog.go":  fmt.Sprint(`defaultCPUConcurrency += `, defaultCPUConcurrency),
-		"shared/internal/api/web/streams.go": fmt.Sprint(`defaultMaxStreams += `, defaultMaxStreams),
+	for constant, file := range map[string]string{
+		fmt.Sprint(`defaultCPUConcurrency += `, defaultCPUConcurrency): "shared/internal/submit/catalog.go",
+		fmt.Sprint(`defaultMaxStreams += `, defaultMaxStreams):         "shared/internal/api/web/slots.go",
+		fmt.Sprint(`defaultMaxWaits += `, defaultMaxWaits):             "shared/internal/api/web/slots.go",
 	} {
 		if !regexp.MustCompile(constant + `\n`).MatchString(kit.Read(file)) {
 			t.Errorf("%s does not say %s", file, constant)

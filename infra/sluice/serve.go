@@ -22,6 +22,7 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the API, the dashboard and the workers in one process",
 		Long: `Run the API, the dashboard and the workers in one process, until Ctrl-C.
+SIGTERM first gives running jobs SLUICE_DRAIN (25s) to end.
 Jobs, keys and schedules are kept in a folder, and are there at the next start.
 
 It needs no settings. These are the usual ones, and docs/configuration.md has all:
@@ -36,7 +37,7 @@ It needs no settings. These are the usual ones, and docs/configuration.md has al
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			context.AfterFunc(ctx, func() {
 				stop() // A second Ctrl-C ends the process at once.
-				fmt.Println("Handing running jobs back…")
+				fmt.Println("Stopping…")
 			})
 			return serve(ctx)
 		},

@@ -82,7 +82,7 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 		a.submit.WakeDispatcher = func(ctx context.Context) error { return wakeDispatcher(ctx, settings.DispatcherFunction) }
 	}
 	a.sender.Jobs, a.sender.Access = submit.Reader{Queue: a.queue, Blobs: a.blobs}, a.access
-	a.worker = &work.Worker{Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded}
+	a.worker = &work.Worker{Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded, Links: submit.Links{Secret: a.access.LinkSecret, PublicURL: settings.PublicURL}}
 	return a, nil
 }
 
@@ -102,6 +102,10 @@ func (a *App) openStores(catalog submit.Catalog) error {
 		return err
 	}
 	options := queue.Options{Lease: settings.Lease, Queues: queues, Digest: configDigest(settings.File, catalog)}
+	options.Quotas = queue.Quotas{Everyone: settings.File.TenantDailyTokens, Exceptions: map[string]int{}}
+	for name, tenant := range settings.File.Tenants {
+		options.Quotas.Exceptions[name] = tenant.DailyTokens
+	}
 	if alerts := settings.File.Alerts; alerts.URL != "" || alerts.SecretURL != (config.Secret{}) {
 		options.AlertsEvery = cmp.Or(time.Duration(alerts.Every), defaultAlertsEvery)
 	}
@@ -159,7 +163,8 @@ func (a *App) api() http.Handler {
 	return api.New(api.Options{
 		Options: web.Options{
 			Access: a.access, AdminKey: a.adminKey, CheckStores: a.checkStores, Deployed: a.onLambda, StandIn: hasStandIn(file),
-			PublicURL: a.settings.PublicURL, CORSOrigins: file.CORSOrigins, MaxStreams: file.MaxStreams, Lease: a.settings.Lease,
+			PublicURL: a.settings.PublicURL, CORSOrigins: file.CORSOrigins, Lease: a.settings.Lease,
+			MaxStreams: file.MaxStreams, TenantStreams: file.TenantStreams, MaxWaits: file.MaxWaits, TenantWaits: file.TenantWaits,
 		},
 		Queue: a.queue, Blobs: a.blobs, Submit: a.submit,
 		Models: names(file.Models), Endpoints: names(file.Endpoints),
@@ -174,6 +179,6 @@ func (a *App) reaper() reap.Reaper {
 }
 
 func (a *App) dispatcher(invoke func(context.Context, queue.Launch) error) *dispatch.Dispatcher {
-	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots, Bytes: a.settings.WorkerInputMB << 20}
+	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots, Bytes: a.settings.WorkerInputMB << 20, OneProcess: !a.onLambda}
 	return &dispatch.Dispatcher{Queue: a.queue, Reaper: a.reaper(), Capacity: capacity, Invoke: invoke}
 }

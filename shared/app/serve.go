@@ -9,7 +9,11 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"os/signal"
+	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -25,7 +29,8 @@ const (
 )
 
 // Serve runs the API on listener, with a dispatcher, a reaper and workers, until
-// ctx ends. It then hands running jobs back. Any number of processes may serve
+// ctx ends. It then hands running jobs back: at once, or after the settings' Drain if
+// signal.NotifyContext ended ctx for a SIGTERM. Any number of processes may serve
 // one Redis. It refuses stores that could lose jobs and, without an admin key, any
 // address that is not loopback.
 func (a *App) Serve(ctx context.Context, listener net.Listener) error {
@@ -37,7 +42,8 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	if !a.hasAdminKey() {
 		server.ConnContext = web.NoteStranger
 	}
-	a.sender.PublicURL = cmp.Or(a.settings.PublicURL, "http://"+listener.Addr().String())
+	a.worker.Links.LocalURL = "http://" + listener.Addr().String()
+	a.sender.PublicURL = cmp.Or(a.settings.PublicURL, a.worker.Links.LocalURL)
 	if err := a.checkStores(ctx); errors.Is(err, store.ErrUnfit) {
 		return err
 	} else if err == nil {
@@ -48,19 +54,26 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	working, stopWork := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWork()
 	var functions sync.WaitGroup
 	defer functions.Wait()
 	functions.Go(func() {
+		defer stopWork()
 		if err := await(ctx, a.prepareStores); err != nil {
 			stop(err)
 			return
 		}
 		_ = a.imposeLimits(ctx) // The reaper tries again.
 		functions.Go(func() { a.reapOnSchedule(ctx) })
-		a.dispatchHere(ctx)
+		a.dispatchHere(ctx, working)
 	})
 	functions.Go(func() {
 		<-ctx.Done()
+		if isTerminated(ctx) {
+			a.drain(working, server)
+		}
+		stopWork()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestGrace)
 		defer cancel()
 		if server.Shutdown(grace) != nil {
@@ -78,6 +91,22 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	return err
 }
 
+// isTerminated goes by the cause's text, which is all that signal.NotifyContext tells of its signal.
+func isTerminated(ctx context.Context) bool {
+	return strings.HasPrefix(context.Cause(ctx).Error(), syscall.SIGTERM.String()+" signal")
+}
+
+// drain takes no new request, and waits until working ends with the last job, the time is up, or Ctrl-C comes.
+func (a *App) drain(working context.Context, server *http.Server) {
+	ctx, stop := signal.NotifyContext(working, os.Interrupt)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, a.settings.Drain)
+	defer cancel()
+	slog.Info("draining: running jobs may end, and no other starts", "for", a.settings.Drain.String())
+	_ = server.Shutdown(ctx) // What is still open gets the usual grace.
+	<-ctx.Done()
+}
+
 func (a *App) checkExposure(listening net.Addr) error {
 	const remedy = "set SLUICE_ADMIN_KEY, or anyone who reaches it is an admin"
 	host, _, _ := net.SplitHostPort(listening.String())
@@ -93,14 +122,14 @@ func (a *App) checkExposure(listening net.Addr) error {
 	return nil
 }
 
-// dispatchHere invokes workers as goroutines. It never yields to another
+// dispatchHere invokes workers as goroutines, which finish their jobs for as long as working lasts. It never yields to another
 // process's dispatcher, since no schedule would start it again.
-func (a *App) dispatchHere(ctx context.Context) {
+func (a *App) dispatchHere(ctx, working context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	a.dispatcher(func(_ context.Context, launch queue.Launch) error {
 		workers.Go(func() {
-			if _, err := a.worker.Run(ctx, launch.Worker, ""); err != nil && !errors.Is(err, work.ErrAbandoned) {
+			if _, err := a.worker.RunUntil(working, ctx, launch.Worker, ""); err != nil && !errors.Is(err, work.ErrAbandoned) {
 				slog.Error("a worker could not start", "worker", launch.Worker, "error", err)
 			}
 		})

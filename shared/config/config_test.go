@@ -221,7 +221,7 @@ func TestEmptyVariableCountsAsUnset(t *testing.T) {
 	}
 	want := Settings{
 		Addr: "127.0.0.1:8000", Namespace: "sluice", DataDir: ".sluice",
-		ResultTTLSec: 86400, Lease: 15 * time.Second, IOSlots: 200, CPUSlots: 1, WorkerInputMB: 48,
+		ResultTTLSec: 86400, Lease: 15 * time.Second, Drain: 25 * time.Second, IOSlots: 200, CPUSlots: 1, WorkerInputMB: 48,
 	}
 	if got, err := Load(); !reflect.DeepEqual(got, want) || err != nil {
 		t.Errorf("got %+v, %v", got, err)

@@ -7,8 +7,13 @@ type File struct {
 	CORSOrigins []string `yaml:"cors_origins"`
 	// MaxStreams caps the event streams open at once, across all processes.
 	// Zero means 100.
-	MaxStreams int               `yaml:"max_streams"`
-	Queues     map[string]Limits `yaml:"queues"`
+	MaxStreams int `yaml:"max_streams"`
+	// TenantStreams is one tenant's share of those. Zero means half.
+	TenantStreams int `yaml:"tenant_streams"`
+	// MaxWaits and TenantWaits are the same for requests with ?wait=. Outside Lambda, zero for both means no cap.
+	MaxWaits    int               `yaml:"max_waits"`
+	TenantWaits int               `yaml:"tenant_waits"`
+	Queues      map[string]Limits `yaml:"queues"`
 	// Providers are OpenAI-compatible servers. Each is also a queue of its name.
 	Providers map[string]Provider `yaml:"providers"`
 	// Models gives, for a model name in a request, the providers to try in order.

@@ -115,6 +115,7 @@ func (s *Settings) check() error {
 	require(s.ResultTTLSec >= 1 && s.ResultTTLSec <= maxResultTTLSec, "RESULT_TTL_SEC",
 		fmt.Sprintf("must be from 1 to %d", maxResultTTLSec))
 	require(s.Lease >= minLease, "SLUICE_LEASE", "must be at least "+minLease.String())
+	require(s.Drain >= 0, "SLUICE_DRAIN", "must not be negative")
 	require(s.IOSlots >= 1, "SLUICE_IO_SLOTS", "must be at least 1")
 	require(s.CPUSlots >= 1, "SLUICE_CPU_SLOTS", "must be at least 1")
 	require(s.WorkerInputMB >= 1 && s.WorkerInputMB <= 1<<20, "SLUICE_WORKER_INPUT_MB", "must be from 1 to 1048576")

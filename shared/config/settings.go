@@ -47,6 +47,8 @@ type Settings struct {
 	ResultTTLSec int `env:"RESULT_TTL_SEC" envDefault:"86400"`
 	// Lease is how long a silent worker keeps its jobs. It renews three times as often.
 	Lease time.Duration `env:"SLUICE_LEASE" envDefault:"15s"`
+	// Drain is how long running jobs get to end after a SIGTERM.
+	Drain time.Duration `env:"SLUICE_DRAIN" envDefault:"25s"`
 	// IOSlots and CPUSlots are how many jobs one worker invocation runs at a time.
 	IOSlots  int `env:"SLUICE_IO_SLOTS" envDefault:"200"`
 	CPUSlots int `env:"SLUICE_CPU_SLOTS" envDefault:"1"`

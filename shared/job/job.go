@@ -66,18 +66,19 @@ type Request struct {
 type Job struct {
 	ID string `json:"id"`
 	Request
-	State      State           `json:"state" enum:"queued,running,done,failed,cancelled"`
-	CreatedAt  time.Time       `json:"created_at"`
-	StartedAt  time.Time       `json:"started_at,omitzero" doc:"When the latest attempt began"`
-	FinishedAt time.Time       `json:"finished_at,omitzero"`
-	Waiting    *Waiting        `json:"waiting,omitempty"`
-	Attempts   []Attempt       `json:"attempts"`
-	Progress   float64         `json:"progress,omitempty" doc:"From 0 to 1"`
-	Result     json.RawMessage `json:"result,omitempty"`
-	Error      *Error          `json:"error,omitempty"`
-	Batch      string          `json:"batch,omitempty" doc:"The batch that this job is a line of"`
-	CustomID   string          `json:"custom_id,omitempty" doc:"The line's own name in its batch"`
-	EventsURL  string          `json:"events_url,omitempty" doc:"A signed, expiring link to the job's events that needs no key"`
+	State       State           `json:"state" enum:"queued,running,done,failed,cancelled"`
+	CreatedAt   time.Time       `json:"created_at"`
+	StartedAt   time.Time       `json:"started_at,omitzero" doc:"When the latest attempt began"`
+	FinishedAt  time.Time       `json:"finished_at,omitzero"`
+	Waiting     *Waiting        `json:"waiting,omitempty"`
+	Attempts    []Attempt       `json:"attempts"`
+	FreeRetries *FreeRetries    `json:"free_retries,omitempty"`
+	Progress    float64         `json:"progress,omitempty" doc:"From 0 to 1"`
+	Result      json.RawMessage `json:"result,omitempty"`
+	Error       *Error          `json:"error,omitempty"`
+	Batch       string          `json:"batch,omitempty" doc:"The batch that this job is a line of"`
+	CustomID    string          `json:"custom_id,omitempty" doc:"The line's own name in its batch"`
+	EventsURL   string          `json:"events_url,omitempty" doc:"A signed, expiring link to the job's events that needs no key"`
 }
 
 // Attempt is one run of a job's handler.
@@ -87,6 +88,13 @@ type Attempt struct {
 	Queue      string    `json:"queue" doc:"Differs between attempts after a fallback"`
 	RequestID  string    `json:"request_id,omitempty" doc:"The worker's Lambda request id"`
 	Error      *Error    `json:"error,omitempty"`
+}
+
+// FreeRetries tells of the runs that ended without spending an attempt.
+type FreeRetries struct {
+	Count   int    `json:"count"`
+	Code    string `json:"code" doc:"Why the last one ended"`
+	Message string `json:"message"`
 }
 
 // Waiting says why a queued job is not running.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
@@ -104,7 +105,7 @@ func (k Kind[In, Out]) Untyped() Kind[json.RawMessage, json.RawMessage] {
 func (k Kind[In, Out]) accept(input json.RawMessage) (In, error) {
 	var in In
 	if fault := strictjson.Decode(input, &in); fault != nil {
-		return in, &FieldError{Field: fault.Field, Message: fault.Message}
+		return in, &handler.Misshapen{Err: &FieldError{Field: fault.Field, Message: fault.Message}, UnknownField: fault.IsUnknownField()}
 	}
 	if k.Validate == nil {
 		return in, nil

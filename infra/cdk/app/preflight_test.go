@@ -41,7 +41,7 @@ func TestMakeDeployPrintsTheCostAndStopsOnASmallAccountBeforeItBuilds(t *testing
 	output, err := deploy.CombinedOutput()
 	_, total, _ := cdk.Props{Profile: cdk.Durable}.MonthlyCost()
 	_, afterCost, priced := strings.Cut(string(output), fmt.Sprintf("costs about $%d a month", total))
-	if err == nil || !priced || !strings.Contains(afterCost, "max_streams: 2") || strings.Contains(string(output), "Building") {
+	if err == nil || !priced || !strings.Contains(afterCost, "max_streams: 1") || strings.Contains(string(output), "Building") {
 		t.Errorf("%v\n%s", err, output)
 	}
 }

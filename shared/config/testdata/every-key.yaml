@@ -1,5 +1,8 @@
 cors_origins: [https://app.example.com]
 max_streams: 5
+tenant_streams: 2
+max_waits: 6
+tenant_waits: 3
 tenant_daily_tokens: 1000
 tenants:
   all: {daily_tokens: 2000}

@@ -25,8 +25,6 @@ const (
 	eventsKeepAlive = 10 * time.Second
 	// Lambda is not told when a reader leaves, and bills until the stream ends.
 	deployedStreamLasts = 5 * time.Minute
-	// stalledReaderLasts is how long a reader that takes nothing keeps its slot.
-	stalledReaderLasts = 30 * time.Second
 )
 
 // stateEvent leaves out the request: a link to the events may go to an end user.
@@ -72,7 +70,11 @@ func (s *server) followJob(c *web.Call) error {
 	}
 	// A finished job is replayed at once, and needs no slot.
 	if !record.State.Final() {
-		release, err := c.HoldStream()
+		tenant := c.Caller.Tenant
+		if c.Role == 0 {
+			tenant = sharerOf(c, record) // Or a link would be a way round a key's share.
+		}
+		release, err := c.HoldStream(tenant)
 		if err != nil {
 			return err
 		}
@@ -168,12 +170,8 @@ func (e *eventStream) flush() error {
 		e.W.Header().Set("Content-Type", "text/event-stream")
 		e.W.Header().Set("X-Accel-Buffering", "no")
 	}
-	for e.pending.Len() > 0 {
-		// Behind API Gateway there is no deadline to set, and the invocation's own holds.
-		_ = http.NewResponseController(e.W).SetWriteDeadline(time.Now().Add(stalledReaderLasts))
-		if _, err := e.W.Write(e.pending.Next(64 << 10)); err != nil {
-			return err
-		}
+	if _, err := e.pending.WriteTo(e.W); err != nil {
+		return err
 	}
 	e.W.Flush()
 	e.sentAt = time.Now()

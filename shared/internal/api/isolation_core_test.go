@@ -45,6 +45,9 @@ func cancelledJobID(client kit.Client) string {
 func storedFileID(client kit.Client) string { return storeFile(client, "private").ID }
 
 func init() {
+	isolate("GET /v1/jobs/{id}/file", hiddenFromStranger("GET", "/v1/jobs/ID/file", func(owner kit.Client) string {
+		return owner.Await(owner.Submit(`{"kind": "image.compose", "input": {"width": 8, "height": 8, "layers": []}}`).ID, job.Done).ID
+	}))
 	isolate("GET /healthz", namesNoTenant("/healthz"))
 	isolate("GET /openapi.json", namesNoTenant("/openapi.json"))
 	isolate("GET /v1/jobs/{id}", hiddenFromStranger("GET", "/v1/jobs/ID?wait=1ms", queuedJobID))

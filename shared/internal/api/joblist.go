@@ -17,7 +17,7 @@ import (
 
 type jobPage struct {
 	Jobs       []jobView `json:"jobs"`
-	NextCursor string    `json:"next_cursor,omitempty" doc:"Absent on the last page. A page before that may be short, or empty"`
+	NextCursor string    `json:"next_cursor,omitempty" doc:"Absent on the last page. A page before that may be short"`
 }
 
 func (s *server) listJobs(c *web.Call) error {

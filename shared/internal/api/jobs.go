@@ -10,6 +10,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/internal/submit/conceal"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -58,12 +59,9 @@ func (s *server) getJob(c *web.Call) error {
 	if err != nil {
 		return err
 	}
-	var record queue.Record
-	if wait > 0 {
-		record, err = s.Queue.Wait(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"), min(wait, maxWait))
-		err = cmp.Or(err, c.StillAdmitted())
-	} else {
-		record, err = s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err == nil && wait > 0 && !record.State.Final() {
+		record, err = s.await(c, record, min(wait, maxWait))
 	}
 	if err != nil {
 		return web.Missing("job", err)
@@ -75,13 +73,36 @@ func (s *server) getJob(c *web.Call) error {
 	return c.Reply(http.StatusOK, view)
 }
 
+// await gives the job as it is, if too many are waiting.
+func (s *server) await(c *web.Call, record queue.Record, patience time.Duration) (queue.Record, error) {
+	release, err := c.HoldWait(sharerOf(c, record))
+	if release == nil {
+		c.W.Header().Set("Retry-After", "1")
+		return record, err
+	}
+	defer release()
+	record, err = s.Queue.Wait(c.Ctx, c.Caller.Tenant, record.ID, patience)
+	return record, cmp.Or(err, c.StillAdmitted())
+}
+
+// sharerOf gives the tenant whose share of the slots a reader of a job draws on. Those who name no tenants need no shares.
+func sharerOf(c *web.Call, record queue.Record) string {
+	if record.Tenant == submit.DefaultTenant && !record.Spec.OwnScope {
+		return c.Caller.Tenant
+	}
+	return record.Tenant
+}
+
 func (s *server) viewJob(c *web.Call, record queue.Record) (jobView, error) {
 	whole, err := s.jobs.Whole(c.Ctx, record, c.BaseURL())
 	if err != nil {
 		return jobView{}, err
 	}
 	if !c.InScope(record.Spec.OwnScope) {
-		whole.Request = conceal.Request(whole.Request)
+		whole.CallbackURL = conceal.Address(whole.CallbackURL)
+	}
+	if !c.InScope(record.Spec.OwnScope && !record.Spec.BackendInput) {
+		whole.Input = conceal.Input(whole.Kind, whole.Input)
 	}
 	// The job may have just been accepted, and that must be said even without a link.
 	if key, err := s.signingKey(c); err == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
@@ -63,5 +64,33 @@ func (s *server) checkEventsLink(c *web.Call, id string) error {
 	if c.KeyID = c.Query.Get("for"); c.StillAdmitted() != nil {
 		return web.Refuse(http.StatusForbidden, "the link's key has been revoked: read the job for a new events_url")
 	}
+	return nil
+}
+
+// redirectToFile answers the lasting link that a reference to a job's file becomes.
+func (s *server) redirectToFile(c *web.Call) error {
+	id := c.R.PathValue("id")
+	if c.Role == 0 {
+		key, err := s.signingKey(c)
+		if err != nil {
+			return err
+		}
+		if !web.SameHash(submit.SignFile(key, id), c.Query.Get("signature")) {
+			return web.Refuse(http.StatusForbidden, "the link is not valid for this job")
+		}
+	}
+	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, id)
+	if err == nil && record.Output.FileBlob == "" {
+		err = store.ErrNotFound
+	}
+	if err != nil {
+		return web.Missing("file", err)
+	}
+	link, err := s.jobs.FileURL(c.Ctx, record, c.BaseURL())
+	if err != nil {
+		return err
+	}
+	c.W.Header().Set("Location", link)
+	c.W.WriteHeader(http.StatusFound)
 	return nil
 }

@@ -25,7 +25,7 @@ type queueView struct {
 	queue.Limits
 	Configured          queue.Limits   `json:"configured" doc:"The limits without overrides. Zero means none"`
 	SlotsUsed           int            `json:"slots_used" doc:"Jobs that count against concurrency"`
-	OldestQueuedSeconds float64        `json:"oldest_queued_seconds" doc:"Leaves out jobs that are not due, or wait for other jobs"`
+	OldestQueuedSeconds float64        `json:"oldest_queued_seconds" doc:"Leaves out jobs that are not due, have snoozed, or wait for other jobs"`
 	Waiting             *job.Waiting   `json:"waiting,omitempty" doc:"What would hold back a job that is due"`
 	Circuit             queueCircuit   `json:"circuit"`
 	FailedByCode        map[string]int `json:"failed_by_code,omitempty" doc:"Absent where one tenant is counted"`
@@ -33,13 +33,14 @@ type queueView struct {
 
 type queueCircuit struct {
 	State    string    `json:"state" enum:"closed,open,probing"`
+	Tenants  []string  `json:"tenants,omitempty" doc:"The only tenants that it holds. Absent if it holds all"`
 	Failures int       `json:"failures" doc:"How many have come in a row"`
 	Cause    string    `json:"cause,omitempty" doc:"The error code that opened it"`
 	ProbeAt  time.Time `json:"probe_at,omitzero"`
 }
 
 func viewQueue(status queue.Status) queueView {
-	circuit := queueCircuit{State: "closed", Failures: status.Circuit.Failures}
+	circuit := queueCircuit{State: "closed", Failures: status.Circuit.Failures, Tenants: status.Circuit.Tenants}
 	if status.Circuit.Open {
 		circuit.State, circuit.Cause, circuit.ProbeAt = "open", status.Circuit.Cause, status.Circuit.ProbeAt
 	}

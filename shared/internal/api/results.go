@@ -42,7 +42,7 @@ func (s *server) streamResults(c *web.Call) error {
 	}
 	lines := max(0, min(limit, batch.Loaded-offset))
 	if lines > briefResults {
-		release, err := c.HoldStream()
+		release, err := c.HoldStream(c.Caller.Tenant)
 		if err != nil {
 			return err
 		}

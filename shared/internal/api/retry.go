@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -12,13 +13,22 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
+type jobRetry struct {
+	Input json.RawMessage `json:"input,omitempty" doc:"Replaces the job's input, and is validated as at a submit"`
+}
+
 func (s *server) retryJob(c *web.Call) error {
-	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
-	if err == nil {
-		err = s.jobs.MayRetry(c.Ctx, c.Caller, record)
+	var asked jobRetry
+	if err := c.DecodeOptional(&asked); err != nil {
+		return err
 	}
-	if err == nil {
-		record, err = s.Queue.Retry(c.Ctx, c.Caller.Tenant, record.ID)
+	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err == nil && asked.Input != nil {
+		record, err = s.Submit.RetryWith(c.Ctx, c.Caller, record, asked.Input)
+	} else if err == nil {
+		if err = s.jobs.MayRetry(c.Ctx, c.Caller, record); err == nil {
+			record, err = s.Queue.Retry(c.Ctx, c.Caller.Tenant, record.ID)
+		}
 	}
 	if err != nil {
 		return web.Missing("job", err)

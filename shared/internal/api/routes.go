@@ -38,7 +38,7 @@ func (s *server) routes() []web.Route {
 			Query: []web.Parameter{{Name: "wait", Doc: "Answer as soon as the job is final, or after this long: 25s at most"}},
 		},
 		{Pattern: "POST /v1/jobs/{id}/cancel", Summary: "Cancel a job", Allow: web.Submitters, Handle: s.cancelJob, Reply: jobView{}},
-		{Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Reply: jobView{}},
+		{Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Body: jobRetry{}, Reply: jobView{}},
 		{Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent},
 		{
 			Pattern: "GET /v1/jobs", Summary: "List jobs, newest first", Allow: web.Readers, Handle: s.listJobs, Reply: jobPage{},
@@ -62,6 +62,12 @@ func (s *server) routes() []web.Route {
 				{Name: "last_event_id", Doc: "For a client that cannot set Last-Event-ID"},
 			},
 			Headers: []web.Parameter{{Name: "Last-Event-ID", Doc: "Resume after this event"}},
+		},
+		{
+			Pattern: "GET /v1/jobs/{id}/file", Summary: "Be sent on to a job's file", Allow: web.Readers | web.SignedLink, Handle: s.redirectToFile,
+			Query: []web.Parameter{{Name: "signature", Doc: "Part of the link that a reference to the file becomes, which needs no key"}},
+			// Mail services add their own to each link.
+			AnyQuery: true, Status: http.StatusFound,
 		},
 
 		{

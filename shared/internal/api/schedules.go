@@ -99,19 +99,26 @@ func (s *server) listSchedules(c *web.Call) error {
 		return err
 	}
 	limit = min(limit, schedulesPerPage)
-	found, more, err := s.Queue.Schedules(c.Ctx, tenant, offset, limit)
-	if err != nil {
-		return err
-	}
 	page := schedulePage{Schedules: []scheduleView{}}
-	for _, schedule := range found {
-		// What the shared scope runs on a tenant's behalf is not that tenant's to see.
-		if view := viewOfSchedule(c, schedule); c.Caller.Tenant == store.AnyTenant || view.Scope == c.Caller.Tenant {
+	for more := true; more; {
+		var found []queue.Schedule
+		var err error
+		if found, more, err = s.Queue.Schedules(c.Ctx, tenant, offset, schedulesPerPage); err != nil {
+			return err
+		}
+		for i, schedule := range found {
+			view := viewOfSchedule(c, schedule)
+			// What the shared scope runs on a tenant's behalf is not that tenant's to see.
+			if c.Caller.Tenant != store.AnyTenant && view.Scope != c.Caller.Tenant {
+				continue
+			}
+			if len(page.Schedules) == limit {
+				page.NextCursor = strconv.Itoa(offset + i)
+				return c.Reply(http.StatusOK, page)
+			}
 			page.Schedules = append(page.Schedules, view)
 		}
-	}
-	if more {
-		page.NextCursor = strconv.Itoa(offset + limit)
+		offset += schedulesPerPage
 	}
 	return c.Reply(http.StatusOK, page)
 }

@@ -47,7 +47,7 @@ func (s *server) listTenantLoads(c *web.Call) error {
 		if err != nil {
 			return err
 		}
-		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: s.Submit.DailyTokens(tenant)}
+		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: s.Queue.DailyTokens(tenant)}
 		for _, status := range queues {
 			list.Tenants[i].add(status)
 		}

@@ -20,13 +20,14 @@ type usagePage struct {
 }
 
 type usageRow struct {
-	Day              string `json:"day" doc:"In UTC, as 2026-01-31"`
-	Tenant           string `json:"tenant"`
-	Model            string `json:"model" doc:"The name that was sent to the provider"`
-	Requests         int64  `json:"requests"`
-	PromptTokens     int64  `json:"prompt_tokens"`
-	CompletionTokens int64  `json:"completion_tokens"`
-	TotalTokens      int64  `json:"total_tokens"`
+	Day               string `json:"day" doc:"In UTC, as 2026-01-31"`
+	Tenant            string `json:"tenant"`
+	Model             string `json:"model" doc:"The name that was sent to the provider"`
+	Requests          int64  `json:"requests"`
+	EstimatedRequests int64  `json:"estimated_requests" doc:"Those of the requests whose tokens are an estimate"`
+	PromptTokens      int64  `json:"prompt_tokens"`
+	CompletionTokens  int64  `json:"completion_tokens"`
+	TotalTokens       int64  `json:"total_tokens"`
 }
 
 // usageCursor is a day, and how many of its tenants have been given.
@@ -50,7 +51,7 @@ func (s *server) getUsage(c *web.Call) error {
 	}
 	page := usagePage{Usage: []usageRow{}}
 	if tenant != store.AnyTenant {
-		page.DailyTokens = s.Submit.DailyTokens(tenant)
+		page.DailyTokens = s.Queue.DailyTokens(tenant)
 	}
 	for room > 0 && !at.day.Before(from) {
 		tenants := []string{tenant}
@@ -70,7 +71,7 @@ func (s *server) getUsage(c *web.Call) error {
 		}
 		for _, u := range used {
 			page.Usage = append(page.Usage, usageRow{
-				Day: u.Day.Format(time.DateOnly), Tenant: u.Tenant, Model: u.Model, Requests: u.Requests,
+				Day: u.Day.Format(time.DateOnly), Tenant: u.Tenant, Model: u.Model, Requests: u.Requests, EstimatedRequests: u.Estimated,
 				PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens, TotalTokens: u.PromptTokens + u.CompletionTokens,
 			})
 		}

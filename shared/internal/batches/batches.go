@@ -60,16 +60,17 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 		return Prepared{}, err
 	}
 	o := order{Request: request, Caller: caller}
+	var queues []string
 	if request.Source == "" {
 		found, err := o.inspect(ctx, service, strings.NewReader(request.Text))
 		if err != nil {
 			return Prepared{}, err
 		}
-		o.Checked, files = found.lines, found.files
+		o.Checked, files, queues = found.lines, found.files, found.queues
 	}
 	kind := service.Kinds[loaderKind]
 	loader := queue.NewJob{
-		ID: queue.NewID(), Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: tenant, LoadsBatch: true,
+		ID: queue.NewID(), Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: tenant, LoadsBatch: true, LineQueues: queues,
 		Timeout: kind.Timeout, MaxAttempts: kind.MaxAttempts, Deadline: loaderDeadline,
 		Keep: cmp.Or(time.Duration(request.Keep), service.DefaultKeep), OwnKeep: request.Keep != 0, Files: files,
 		CallbackURL: request.CallbackURL, Trace: caller.Trace,

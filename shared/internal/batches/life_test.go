@@ -232,7 +232,7 @@ func TestACancelledOrRejectedBatchEndsItsDependants(t *testing.T) {
 	if e := s.Await(first.ID, job.Cancelled).Error; e.Code != "dependency_cancelled" {
 		t.Errorf("after a cancelled batch: %+v", e)
 	}
-	if e := s.Await(second.ID, job.Failed).Error; e.Code != "dependency_failed" || e.Message != rejected+" failed with invalid_line" {
+	if e := s.Await(second.ID, job.Failed).Error; e.Code != "dependency_failed" || !strings.HasPrefix(e.Message, rejected+" failed with invalid_line: line 1") {
 		t.Errorf("after a rejected batch: %+v", e)
 	}
 }

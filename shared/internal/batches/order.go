@@ -77,8 +77,8 @@ func (c *chunk) flush(send func([]queue.NewJob) error) error {
 }
 
 type findings struct {
-	lines int
-	files []string
+	lines         int
+	files, queues []string
 }
 
 // inspect checks every line, and stores nothing.
@@ -101,13 +101,15 @@ func (o order) inspect(ctx context.Context, service *submit.Service, file io.Rea
 				found.files = append(found.files, id)
 			}
 		}
+		if !slices.Contains(found.queues, j.Queue) {
+			found.queues = append(found.queues, j.Queue)
+		}
 		route := routeOf(j)
 		if len(j.After)+len(j.Files) == 0 && j.Tokens <= mostTokens[route] {
 			continue
 		}
 		mostTokens[route] = max(mostTokens[route], j.Tokens)
-		// A line waits for tomorrow's quota, so today's is no reason to refuse it.
-		if j.Input, j.DailyTokens = nil, 0; doubtful.add(l, j) {
+		if j.Input = nil; doubtful.add(l, j) {
 			if err := doubtful.flush(check); err != nil {
 				return findings{}, err
 			}
@@ -137,7 +139,7 @@ func (o order) submit(ctx context.Context, service *submit.Service, batch queue.
 		}
 		err := stash(ctx, service, some)
 		if err == nil {
-			err = service.Queue.SubmitLines(ctx, batch.ID, batch.Loaded+1, batch.Total, some)
+			err = submitAsRoomComes(ctx, service, batch, some, patience)
 		}
 		service.AfterSubmit(ctx, queue.Submitted{}, err, some...)
 		batch.Loaded += len(some)

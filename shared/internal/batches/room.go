@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
 
@@ -13,6 +14,8 @@ const (
 	roomPatience = 10 * time.Second
 	roomPause    = 5 * time.Second
 	roomPoll     = 100 * time.Millisecond
+	// firstBacklogPoll doubles, up to roomPoll, while a backlog stays full.
+	firstBacklogPoll = 2 * time.Millisecond
 	// lastMinute is the end of an attempt, which is not spent waiting: a timeout would count against the loader.
 	lastMinute = time.Minute
 )
@@ -29,7 +32,7 @@ func checkRoom(ctx context.Context, service *submit.Service, batchID string, pau
 
 // awaitRoom lets a batch that is larger than Redis load only as fast as its lines run.
 func awaitRoom(ctx context.Context, service *submit.Service, batchID string, patience time.Duration) error {
-	if deadline, has := ctx.Deadline(); has && patience > 0 && time.Until(deadline) < lastMinute {
+	if patience > 0 && inLastMinute(ctx) {
 		return errNoRoom
 	}
 	err := checkRoom(ctx, service, batchID, false)
@@ -42,4 +45,34 @@ func awaitRoom(ctx context.Context, service *submit.Service, batchID string, pat
 		}
 	}
 	return err
+}
+
+func inLastMinute(ctx context.Context) bool {
+	deadline, has := ctx.Deadline()
+	return has && time.Until(deadline) < lastMinute
+}
+
+// submitAsRoomComes keeps pace with a queue that is at its backlog cap. It gives up when no line has gone in for patience.
+func submitAsRoomComes(ctx context.Context, service *submit.Service, batch queue.Batch, lines []queue.NewJob, patience time.Duration) error {
+	sent, pause := 0, firstBacklogPoll
+	for movedAt := time.Now(); ; {
+		err := service.Queue.SubmitLines(ctx, batch.ID, batch.Loaded+sent+1, batch.Total, lines[sent:])
+		refusal, refused := errors.AsType[*queue.Refusal](err)
+		if !refused {
+			return err
+		}
+		if pause = min(2*pause, roomPoll); refusal.Index > 0 {
+			movedAt, pause = time.Now(), max(pause/4, firstBacklogPoll)
+		}
+		sent += refusal.Index
+		refusal.Index = sent
+		if refusal.RetryAfter() == 0 || time.Since(movedAt) >= patience || inLastMinute(ctx) {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }

@@ -79,6 +79,11 @@ func (d *Dispatcher) claim(ctx context.Context, item string) (claimed int, launc
 		if err == nil {
 			return claimed, launches
 		}
+		if errors.Is(err, store.ErrScript) {
+			slog.ErrorContext(ctx, "could not claim jobs", "error", err)
+			pause(ctx)
+			break
+		}
 	}
 	return 0, nil
 }

@@ -44,6 +44,7 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 	archive, restore := start("archive finished jobs", r.Queue.Archive), start("restore archived jobs", r.Queue.RestoreDue)
 
 	interval := min(longestPause, r.Queue.Lease()/10)
+	var lastFault queue.Fault
 	for {
 		swept, sweepErr := r.Queue.Sweep(ctx, dispatcher)
 		if ctx.Err() != nil {
@@ -58,6 +59,12 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 		err, reclaimed = sweepErr, reclaimed+len(swept.Reclaimed)
 		for _, id := range swept.Reclaimed {
 			slog.WarnContext(ctx, "reclaimed a job whose lease had expired", "job", id)
+		}
+		for _, fault := range swept.Faults {
+			if fault != lastFault { // One that is no job's comes again at each sweep.
+				slog.ErrorContext(ctx, "a script failed in Redis, and went on with its other work", "job", fault.Job, "error", fault.Text)
+			}
+			lastFault = fault
 		}
 		emptyTrash(swept.TrashDue)
 		fireSchedules(swept.ScheduleDue)

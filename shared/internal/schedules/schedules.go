@@ -2,12 +2,14 @@
 package schedules
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
@@ -63,6 +65,9 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 		return queue.Schedule{}, job.Invalid("name", "must be up to 128 letters, digits, dots, dashes and underscores, and begin with a letter or digit")
 	}
 	caller.Trace, definition.Timezone = "", cmp.Or(definition.Timezone, "UTC")
+	if !definition.mayRefer() {
+		caller.BaseURL = "" // Putting it again through another address must change nothing.
+	}
 	stored := Stored{Name: name, Definition: definition, Caller: caller, KeyID: cmp.Or(keyID, FirstAdmin)}
 	text, err := strictjson.Encode(stored)
 	if err != nil {
@@ -95,6 +100,12 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 		return queue.Schedule{}, err
 	}
 	return service.Queue.Schedule(ctx, schedule.Key)
+}
+
+// mayRefer reports whether its jobs could have parents, whose files then need links.
+func (d Definition) mayRefer() bool {
+	hasAfter := func(line json.RawMessage) bool { return bytes.Contains(line, []byte(`"after"`)) }
+	return d.Job != nil && len(d.Job.After) > 0 || d.Batch != nil && (d.Batch.Source != "" || slices.ContainsFunc(d.Batch.Lines, hasAfter))
 }
 
 // Concealed is the definition as it is shown outside its scope.

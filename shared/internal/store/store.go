@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluiceq/sluice/shared/internal/store/script"
 )
 
 // AnyTenant is the tenant of a caller who may see every tenant.
@@ -23,6 +25,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrUnavailable means that Redis did not answer. The call may have taken effect.
 	ErrUnavailable = errors.New("the queue's Redis is unavailable")
+	// ErrScript means that a script failed, and would again. It may have done part of its work.
+	ErrScript = errors.New("a script failed in Redis")
 	// ErrFull means that Redis has no memory to spare for new work.
 	ErrFull = errors.New("the queue's Redis is full")
 	// ErrNewerFormat means that a later release has written to this namespace, or a move has closed it.
@@ -94,6 +98,8 @@ func (r *Redis) Translate(err error) error {
 		return formatError(refusedFormat.FindStringSubmatch(text)[1])
 	case strings.HasPrefix(text, "READONLY "), strings.HasPrefix(text, "UNBLOCKED "):
 		r.conns.generation.Add(1)
+	case script.IsFault(err):
+		return fmt.Errorf("%w: %w", ErrScript, err)
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }

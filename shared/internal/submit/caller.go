@@ -3,18 +3,14 @@ package submit
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/access"
-	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -33,6 +29,8 @@ type Caller struct {
 	Endpoints []string `json:"endpoints,omitzero"`
 	// StandIn says that the echo provider was all there was when it asked. Only then may that answer its jobs.
 	StandIn bool `json:"stand_in,omitempty"`
+	// BaseURL is the API's address as it used it, if it came through the API.
+	BaseURL string `json:"base_url,omitempty"`
 	// Trace is its traceparent header, if valid.
 	Trace string `json:"trace,omitempty"`
 }
@@ -90,22 +88,4 @@ func (c Caller) mayCall(kind string, input json.RawMessage) error {
 		return forbid("input.endpoint", "is not among this key's endpoints")
 	}
 	return nil
-}
-
-// MayRetry keeps a caller from running, by a retry, what it could not submit.
-func (r Reader) MayRetry(ctx context.Context, caller Caller, record queue.Record) error {
-	if err := caller.MayRun(record.Kind); err != nil || !caller.limitsEndpointsOf(record.Kind) {
-		return err
-	}
-	input, err := r.Input(ctx, record)
-	if errors.Is(err, blob.ErrNotFound) {
-		return nil // Without its input, it will call nothing.
-	}
-	if err == nil {
-		input, _, err = withStandIns(input, record.After, record.Spec)
-	}
-	if err != nil {
-		return err
-	}
-	return caller.mayCall(record.Kind, input)
 }

@@ -24,6 +24,7 @@ const (
 	defaultProviderConcurrency = 32
 	defaultCircuitFailures     = 5
 	defaultCircuitWait         = 5 * time.Second
+	loadersOfATenant           = 20
 )
 
 // Kind is a registered kind.
@@ -122,5 +123,24 @@ func (c Catalog) Queues(file config.File) ([]queue.Config, error) {
 	for name, byDefault := range concurrency {
 		add(name, file.Queues[name], byDefault, config.Provider{})
 	}
+	limitLoaders(queues)
 	return queues, nil
+}
+
+// limitLoaders keeps one tenant's batches, whose loaders can wait long for room, from taking all
+// the loaders' slots, and from being a way round the backlog caps.
+func limitLoaders(queues []queue.Config) {
+	i := slices.IndexFunc(queues, func(q queue.Config) bool { return q.Name == queue.LoadersQueue })
+	if i < 0 {
+		return
+	}
+	var caps []int
+	for _, q := range queues {
+		caps = append(caps, q.MaxBacklog, q.TenantBacklog)
+	}
+	loaders := &queues[i].Limits
+	loaders.TenantConcurrency = cmp.Or(loaders.TenantConcurrency, loadersOfATenant)
+	if caps = slices.DeleteFunc(caps, func(limit int) bool { return limit == 0 }); len(caps) > 0 {
+		loaders.TenantBacklog = cmp.Or(loaders.TenantBacklog, max(slices.Min(caps), loadersOfATenant))
+	}
 }

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -32,17 +32,19 @@ func setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) 
 	}
 	j.Input = compact
 
-	checked, referring, err := withStandIns(compact, j.After, j.Spec)
+	checked, j.Refers, err = withStandIns(compact, j.After, j.Spec, strictjson.String(standIn))
 	if err != nil {
 		return nil, underInput(err)
 	}
-	j.Refers = len(referring) > 0
+	if j.Refers {
+		j.Spec.BaseURL = caller.BaseURL
+	}
 	if err := caller.mayCall(kind.Name, checked); err != nil {
 		return nil, err
 	}
 	if kind.Plan == nil { // Planning validates too.
-		if err = kind.Validate(checked); concernsAny(err, referring) {
-			err = nil // The worker validates again, with the real value.
+		if err = kind.Validate(checked); j.Refers && err != nil {
+			err = beyondReferences(j, kind, err)
 		}
 	}
 	if err == nil {
@@ -51,40 +53,43 @@ func setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) 
 	return checked, underInput(err)
 }
 
-// withStandIns replaces an input's references, and gives the fields that they stood in.
-func withStandIns(input json.RawMessage, after []string, spec queue.Spec) (replaced json.RawMessage, fields []string, err error) {
-	if len(after) == 0 {
-		return input, nil, nil
+// beyondReferences gives nil for a fault that a stand-in may have caused: the worker validates again, with the
+// real values. That fault can hide one of the input's shape, which shows with null, since null fits any field.
+func beyondReferences(j *queue.NewJob, kind Kind, err error) error {
+	excused := func(err error) bool {
+		shape, misshapen := errors.AsType[*handler.Misshapen](err)
+		fault, named := errors.AsType[*job.FieldError](err)
+		return named && !(misshapen && shape.UnknownField) && refs.Touches(j.Input, fault.Field)
 	}
-	replaced, err = refs.Resolve(input, func(field string, ref refs.Reference) (json.RawMessage, error) {
+	if !excused(err) {
+		return err
+	}
+	withNulls, _, _ := withStandIns(j.Input, j.After, j.Spec, json.RawMessage("null")) // It has been resolved once.
+	if shape, misshapen := errors.AsType[*handler.Misshapen](kind.Validate(withNulls)); misshapen && !excused(shape) {
+		return shape
+	}
+	return nil
+}
+
+// withStandIns replaces each of an input's references with value, and says whether it had any.
+func withStandIns(input json.RawMessage, after []string, spec queue.Spec, value json.RawMessage) (replaced json.RawMessage, refers bool, err error) {
+	if len(after) == 0 {
+		return input, false, nil
+	}
+	replaced, err = refs.Resolve(input, func(ref refs.Reference) (json.RawMessage, error) {
 		if _, found := ParentID(after, spec, ref.Parent); !found {
-			return nil, job.Invalid(field, "refers to %.80q, which is not in after", ref.Parent)
+			return nil, job.Invalid("", "refers to %.80q, which is not in after", ref.Parent)
 		}
-		fields = append(fields, field)
-		return strictjson.String(standIn), nil
+		refers = true
+		return value, nil
 	})
-	return replaced, fields, err
+	return replaced, refers, err
 }
 
 // ParentID gives the id of a job's parent from its id or its name in a graph.
 func ParentID(after []string, spec queue.Spec, idOrName string) (id string, found bool) {
 	id = cmp.Or(spec.Names[idOrName], idOrName)
 	return id, slices.Contains(after, id)
-}
-
-var arrayIndex = regexp.MustCompile(`\[\d+\]`)
-
-// concernsAny reports whether err is about one of fields, or about what holds or is held by one.
-func concernsAny(err error, fields []string) bool {
-	fault, ok := errors.AsType[*job.FieldError](err)
-	if !ok {
-		return false
-	}
-	// encoding/json leaves array indexes out of its paths.
-	plain := func(path string) string { return strings.TrimPrefix(arrayIndex.ReplaceAllString(path, "")+".", ".") }
-	return slices.ContainsFunc(fields, func(field string) bool {
-		return strings.HasPrefix(plain(fault.Field), plain(field)) || fault.Field != "" && strings.HasPrefix(plain(field), plain(fault.Field))
-	})
 }
 
 func setFiles(j *queue.NewJob, sources []job.Source) error {

@@ -134,11 +134,11 @@ func TestRouteTakesEachProvidersDefaultsUnlessTheRequestHasItsOwn(t *testing.T) 
 		{Queue: "near", Model: "a", Timeout: time.Minute, MaxAttempts: 6, MaxWait: time.Second},
 		{Queue: "far", Model: "b", Timeout: 10 * time.Minute, MaxAttempts: 2},
 	}
-	if j.Queue != "near" || !slices.Equal(j.Route, want) || j.Tokens == 0 || j.DailyTokens != 1000 {
+	if j.Queue != "near" || !slices.Equal(j.Route, want) || j.Tokens <= j.PromptTokens || j.PromptTokens == 0 {
 		t.Errorf("got %+v", j)
 	}
-	j = mustPrepare(t, `{`+chat+`,"timeout":"5s","max_attempts":1,"tenant":"free"}`)
-	if last := j.Route[1]; last.Timeout != 5*time.Second || last.MaxAttempts != 1 || j.DailyTokens != 0 {
+	j = mustPrepare(t, `{`+chat+`,"timeout":"5s","max_attempts":1}`)
+	if last := j.Route[1]; last.Timeout != 5*time.Second || last.MaxAttempts != 1 {
 		t.Errorf("got %+v", j)
 	}
 }

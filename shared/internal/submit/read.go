@@ -61,23 +61,30 @@ func (r Reader) SignedResult(ctx context.Context, record queue.Record, baseURL s
 	if err != nil || record.Output.FileBlob == "" {
 		return result, err
 	}
+	link, err := r.FileURL(ctx, record, baseURL)
+	return withURL(result, link), err
+}
+
+// FileURL gives a fresh link to the file that a job saved.
+func (r Reader) FileURL(ctx context.Context, record queue.Record, baseURL string) (string, error) {
 	link, err := r.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
-	if err != nil {
-		return nil, store.BlobFailure(err)
-	}
 	if strings.HasPrefix(link, "/") {
 		link = baseURL + link
 	}
+	return link, store.BlobFailure(err)
+}
+
+func withURL(result json.RawMessage, link string) json.RawMessage {
 	members, isObject := strictjson.Members(result)
 	if !isObject {
-		return result, nil
+		return result
 	}
 	for i := range members {
 		if members[i].Name == "url" {
 			members[i].Value = strictjson.String(link)
 		}
 	}
-	return strictjson.Object(members), nil
+	return strictjson.Object(members)
 }
 
 // Whole gives a job as a caller sees it, with its input and its signed result.

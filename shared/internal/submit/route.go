@@ -46,6 +46,6 @@ func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request jo
 	if len(route) > 1 || route[0].Model != "" {
 		j.Route = route
 	}
-	j.Tokens, j.DailyTokens, j.Spec.ForStandIn = plan.Tokens, s.DailyTokens(j.Tenant), plan.StandIn
+	j.Tokens, j.PromptTokens, j.Model, j.Spec.ForStandIn = plan.Tokens, plan.PromptTokens, plan.Model, plan.StandIn
 	return nil
 }

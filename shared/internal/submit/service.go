@@ -29,22 +29,14 @@ type Service struct {
 	Providers []string
 	// DefaultKeep is how long a done job is kept unless it says otherwise.
 	DefaultKeep time.Duration
-	// DailyTokens gives a tenant's quota, or zero if it has none.
-	DailyTokens func(tenant string) int
 	// WakeDispatcher starts a dispatcher. It may be nil.
 	WakeDispatcher func(ctx context.Context) error
 }
 
-// New takes the providers and the quotas from file.
+// New takes the providers from file.
 func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, defaultKeep time.Duration) *Service {
 	return &Service{
 		Queue: jobs, Blobs: blobs, Kinds: kinds, Providers: slices.Collect(maps.Keys(file.Providers)), DefaultKeep: defaultKeep,
-		DailyTokens: func(tenant string) int {
-			if exception, has := file.Tenants[tenant]; has {
-				return exception.DailyTokens
-			}
-			return file.TenantDailyTokens
-		},
 	}
 }
 

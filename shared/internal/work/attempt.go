@@ -38,6 +38,8 @@ type attempt struct {
 	cancel context.CancelFunc
 	// refusedInput says that the kind did not accept the input, so its handler never ran.
 	refusedInput bool
+	// linked gives the source behind each link to a parent's file that was put into the input.
+	linked map[string]string
 
 	mu sync.Mutex
 	// outcome gathers what the handler leaves behind on its way.
@@ -88,14 +90,14 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		// During a deploy, a newer function may have accepted it.
 		return nil, &queue.Failure{Error: job.Error{Code: "unknown_kind", Message: "this worker has no kind " + a.record.Kind}, Wait: 30 * time.Second}
 	}
-	input, err := a.inv.reader().RunnableInput(a.ctx, *a.record)
+	input, linked, err := a.inv.reader().RunnableInput(a.ctx, *a.record, a.inv.Links)
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return nil, a.failureOf(err)
 	}
 	if err != nil || errors.Is(a.ctx.Err(), context.Canceled) {
-		// The handler has not run, so there is nothing to pay for or to fear.
-		return nil, &queue.Failure{Error: job.Error{Code: "not_started"}, Free: true, Wait: time.Second}
+		return nil, a.notStarted(err)
 	}
+	a.linked = linked
 	ctx := a.ctx
 	if a.record.Trace != "" {
 		ctx = outbound.WithTrace(ctx, a.record.Trace)

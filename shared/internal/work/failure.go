@@ -3,6 +3,7 @@ package work
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"regexp"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -48,6 +50,26 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 	}
 	if failure.Wait <= 0 {
 		failure.Wait = a.kind.Backoff(a.Attempt())
+	}
+	return failure
+}
+
+// notStarted describes an attempt that could not get its input. The handler has not run, so there is
+// nothing to fear. A store's outage costs nothing, but an input that takes too long would do so each time.
+func (a *attempt) notStarted(err error) *queue.Failure {
+	if errors.Is(a.ctx.Err(), context.DeadlineExceeded) {
+		message := "reading the input and its references took longer than " + a.record.Timeout.String()
+		return &queue.Failure{Error: job.Error{Code: "timeout", Message: message}, Wait: a.kind.Backoff(a.Attempt())}
+	}
+	failure := &queue.Failure{Error: job.Error{Code: "not_started", Message: "the worker was shut down"}, Free: true, Wait: time.Second}
+	if a.ctx.Err() == nil {
+		// The cause names a bucket or an address, which is not the caller's business.
+		slog.Error("could not read a job's input", "job", a.record.ID, "error", err)
+		failure.Message = "the input could not be read: the server's log has the cause"
+		failure.Free = errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrBlobStore)
+		if free := a.record.FreeRetries; free != nil {
+			failure.Wait = min(time.Duration(free.Count+1)*time.Second, time.Minute)
+		}
 	}
 	return failure
 }

@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -19,7 +20,6 @@ const (
 	maxDeltaBytes = 8 << 20
 	// deltaOverhead is about what Redis needs for a delta beside its text.
 	deltaOverhead = 16
-	maxModelBytes = 200
 )
 
 // An attempt is the job.Run that its handler gets.
@@ -52,8 +52,8 @@ func (a *attempt) Chunk(text string, chunk json.RawMessage) {
 func (a *attempt) Used(usage provider.Usage) {
 	a.update(func() {
 		a.outcome.Usage = &queue.Usage{
-			Model:        usage.Model[:min(len(usage.Model), maxModelBytes)],
-			PromptTokens: tokenCount(usage.PromptTokens), CompletionTokens: tokenCount(usage.CompletionTokens),
+			Model:        provider.ModelInUsage(usage.Model),
+			PromptTokens: tokenCount(usage.PromptTokens), CompletionTokens: tokenCount(usage.CompletionTokens), Estimated: usage.Estimated,
 		}
 	})
 }
@@ -65,7 +65,7 @@ func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.Read
 	stored := func(ctx context.Context, ref source.Ref) (io.ReadCloser, blob.Info, error) {
 		return a.inv.reader().OpenStored(ctx, *a.record, ref)
 	}
-	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, url, maxBytes)
+	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, cmp.Or(a.linked[url], url), maxBytes)
 }
 
 func (a *attempt) Save(ctx context.Context, contentType string, content io.ReadSeeker) (job.File, error) {

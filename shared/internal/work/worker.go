@@ -38,6 +38,8 @@ type Worker struct {
 	Kinds submit.Catalog
 	// HTTP is the guarded client, for sources.
 	HTTP *http.Client
+	// Links makes those that a reference to a parent's file becomes.
+	Links submit.Links
 }
 
 func (w *Worker) reader() submit.Reader { return submit.Reader{Queue: w.Queue, Blobs: w.Blobs} }
@@ -46,9 +48,9 @@ func (w *Worker) reader() submit.Reader { return submit.Reader{Queue: w.Queue, B
 type invocation struct {
 	*Worker
 	worker *queue.Worker
-	// running ends when handlers must stop. storing outlasts it by windDown.
-	running, storing context.Context
-	outbox           outbox
+	// taking ends when it must take no more jobs, and running when handlers must stop. storing outlasts that by windDown.
+	taking, running, storing context.Context
+	outbox                   outbox
 
 	mu sync.Mutex
 	// held are the attempts from their start until their outcome is stored.
@@ -71,9 +73,17 @@ type invocation struct {
 // ctx's deadline is the invocation's end. Cancelling ctx hands running jobs back.
 // Nothing of it runs on after it returns, unless it returns ErrAbandoned.
 func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, err error) {
+	return w.RunUntil(ctx, ctx, id, requestID)
+}
+
+// RunUntil is Run for a worker that takes no more jobs once open ends, and finishes those that it has.
+func (w *Worker) RunUntil(ctx, open context.Context, id, requestID string) (started int, err error) {
 	running, storing, end := lifetimes(ctx)
 	defer end()
-	inv := &invocation{Worker: w, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
+	taking, stopTaking := context.WithCancel(running)
+	defer stopTaking()
+	defer context.AfterFunc(open, stopTaking)()
+	inv := &invocation{Worker: w, taking: taking, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
 	inv.outbox.filled, inv.collecting, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
 	defer close(inv.spare)
 	if err := inv.join(id, requestID); err != nil {
@@ -157,8 +167,8 @@ func pause(ctx context.Context) (goOn bool) {
 func (inv *invocation) receive() (cursor string, left bool) {
 	heardAt := time.Now()
 	for {
-		mail, err := inv.worker.Receive(inv.running, cursor)
-		if inv.running.Err() != nil {
+		mail, err := inv.worker.Receive(inv.taking, cursor)
+		if inv.taking.Err() != nil {
 			return cursor, false
 		}
 		if err == nil {
@@ -173,12 +183,12 @@ func (inv *invocation) receive() (cursor string, left bool) {
 			cursor, heardAt = mail.Cursor, time.Now()
 		}
 		if err == nil && len(mail.Run)+len(mail.Started) == 0 && inv.idle() {
-			if left, err = inv.worker.LeaveIfIdle(inv.running, cursor); left {
+			if left, err = inv.worker.LeaveIfIdle(inv.taking, cursor); left {
 				return cursor, true
 			}
 		}
 		// With nothing in hand, waiting for Redis to return would only cost money.
-		if err != nil && (inv.idle() && time.Since(heardAt) > inv.Queue.Lease() || !pause(inv.running)) {
+		if err != nil && (inv.idle() && time.Since(heardAt) > inv.Queue.Lease() || !pause(inv.taking)) {
 			return cursor, false
 		}
 	}
@@ -261,7 +271,7 @@ func (inv *invocation) awaitEmpty() {
 func (inv *invocation) credit(finishing []queue.Outcome) queue.Credit {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	if inv.abandoned || inv.unfit || inv.running.Err() != nil {
+	if inv.abandoned || inv.unfit || inv.taking.Err() != nil {
 		return queue.Closed
 	}
 	credit := inv.earned

@@ -87,7 +87,7 @@ func (h Handlers) complete(c *web.Call, kind string) error {
 		return err
 	}
 	// Streaming or not, the request holds a Lambda for as long as it waits.
-	release, err := c.HoldStream()
+	release, err := c.HoldStream(c.Caller.Tenant)
 	if err != nil {
 		return request.refused(err)
 	}

@@ -90,8 +90,6 @@ func (c *completion) writeChunks(chunks [][]byte) (err error) {
 		c.W.Header().Set("Content-Type", "text/event-stream")
 		c.W.Header().Set("X-Accel-Buffering", "no")
 	}
-	// A client that stops reading must not keep its slot among the streams for ever.
-	_ = http.NewResponseController(c.W).SetWriteDeadline(time.Now().Add(time.Minute))
 	if len(chunks) == 0 {
 		// No blank line follows: some SDKs would take that for an event, and fail to parse it.
 		_, err = io.WriteString(c.W, ": keep-alive\n")

@@ -92,7 +92,7 @@ func (c *Call) admit() error {
 	if err := c.identify(adminKey); err != nil {
 		return err
 	}
-	c.Caller.Trace, c.Caller.StandIn = traceparent(c.R.Header.Get("Traceparent")), c.StandIn
+	c.Caller.Trace, c.Caller.StandIn, c.Caller.BaseURL = traceparent(c.R.Header.Get("Traceparent")), c.StandIn, c.BaseURL()
 	if c.Role&allow == 0 {
 		return Refuse(http.StatusForbidden, "this needs a key whose role is %s", strings.Join(allow.Names(), " or "))
 	}

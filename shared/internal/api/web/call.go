@@ -37,29 +37,6 @@ type Call struct {
 	Caller submit.Caller
 }
 
-// replyWriter knows whether it is too late to send an error.
-type replyWriter struct {
-	http.ResponseWriter
-	Begun bool
-}
-
-func (w *replyWriter) WriteHeader(status int) {
-	w.Begun = true
-	w.ResponseWriter.WriteHeader(status)
-}
-
-func (w *replyWriter) Write(p []byte) (int, error) {
-	w.Begun = true
-	return w.ResponseWriter.Write(p)
-}
-
-func (w *replyWriter) Flush() {
-	w.Begun = true
-	_ = http.NewResponseController(w.ResponseWriter).Flush() // The next write reports a client that has left.
-}
-
-func (w *replyWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
-
 // Reply sends value as JSON.
 func (c *Call) Reply(status int, value any) error { return c.send(status, "application/json", value) }
 

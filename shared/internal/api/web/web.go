@@ -28,9 +28,9 @@ type Options struct {
 	// PublicURL is the API's address in links. Empty means the request's own.
 	PublicURL   string
 	CORSOrigins []string
-	// MaxStreams are open at once. A slot lapses after Lease, unless it is renewed.
-	MaxStreams int
-	Lease      time.Duration
+	// These four are as config.File has them. A slot lapses after Lease, unless it is renewed.
+	MaxStreams, TenantStreams, MaxWaits, TenantWaits int
+	Lease                                            time.Duration
 }
 
 type server struct {

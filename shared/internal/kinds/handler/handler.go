@@ -59,6 +59,16 @@ func CertainUnlessUnknown(err error) error {
 	return Certain{err}
 }
 
+// Misshapen is an input's fault that showed in decoding it, before the kind's own Validate.
+type Misshapen struct {
+	Err error
+	// UnknownField says that the fault is a field which the kind lacks.
+	UnknownField bool
+}
+
+func (m *Misshapen) Error() string { return m.Err.Error() }
+func (m *Misshapen) Unwrap() error { return m.Err }
+
 // Linear waits min(limit, step·n) after attempt n.
 func Linear(step, limit time.Duration) func(attempt int) time.Duration {
 	return func(attempt int) time.Duration { return min(limit, step*time.Duration(attempt)) }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
@@ -29,11 +30,15 @@ type call struct {
 	request request
 	model   string
 	key     string
+	// mayBeBilled says that it was sent, and has not been refused.
+	mayBeBilled bool
+	reported    bool
 }
 
 func (c *call) do(ctx context.Context) (json.RawMessage, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
+	defer c.reportEstimate(nil)
 	resp, err := c.send(ctx)
 	if err != nil {
 		return nil, err
@@ -41,6 +46,7 @@ func (c *call) do(ctx context.Context) (json.RawMessage, error) {
 	defer resp.Body.Close()
 
 	refused := resp.StatusCode/100 != 2
+	c.mayBeBilled = !refused
 	if !refused && !c.request.stream {
 		return c.readWhole(resp, resp.Body)
 	}
@@ -79,6 +85,8 @@ func (c *call) send(ctx context.Context) (*http.Response, error) {
 	req.Header.Set("Idempotency-Key", c.run.ID())
 	resp, err := outbound.Do(c.server.client, req)
 	if err != nil {
+		verdict, judged := errors.AsType[*handler.Verdict](err)
+		c.mayBeBilled = judged && verdict.Unknown
 		return nil, failure(provider.Down, err)
 	}
 	return resp, nil
@@ -115,8 +123,10 @@ func (c *call) readWhole(resp *http.Response, body io.Reader) (json.RawMessage, 
 			reply[name] = decode(value)
 		}
 	}
-	counted := c.reportCounted(reply["usage"])
+	c.reportCounted(reply["usage"])
+	defer c.reportEstimate(reply)
 	if errorIn(reply) != nil {
+		c.mayBeBilled = len(asArray(reply["choices"])) > 0
 		return nil, c.refused(resp, text)
 	}
 	if answer := c.request.op.answerField(); absent(members[answer]) {
@@ -127,9 +137,6 @@ func (c *call) readWhole(resp *http.Response, body io.Reader) (json.RawMessage, 
 		if brokeOff(asObject(choice)["finish_reason"]) {
 			return nil, c.lost("reply_cut", "gave up in mid-answer")
 		}
-	}
-	if !counted {
-		c.report(c.request.estimatedUsage(reply))
 	}
 	if c.request.stream {
 		content, chunk, err := asChunk(reply)
@@ -151,16 +158,21 @@ func (op operation) answerField() string {
 // validUTF8 is for local servers, which can cut an answer within a character.
 func validUTF8(text []byte) []byte { return bytes.ToValidUTF8(text, []byte("\uFFFD")) }
 
-func (c *call) reportCounted(value any) bool {
-	usage, counted := countedUsage(value)
-	if counted {
+func (c *call) reportCounted(value any) {
+	if usage, counted := countedUsage(value); counted {
 		c.report(usage)
 	}
-	return counted
+}
+
+// reportEstimate is for a call that the provider has not counted. reply is as much of it as came.
+func (c *call) reportEstimate(reply object) {
+	if c.mayBeBilled && !c.reported {
+		c.report(c.request.estimatedUsage(reply))
+	}
 }
 
 func (c *call) report(usage provider.Usage) {
-	usage.Model = c.model
+	usage.Model, c.reported = c.model, true
 	c.run.Used(usage)
 }
 

@@ -92,7 +92,9 @@ func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 			for _, input := range []string{hello, helloStream} {
 				_, run, err := attempt(t, chat, settings, input)
 				wantOutcome(t, err, test.want)
-				if run.Usage != (provider.Usage{}) || run.Texts != nil {
+				// Only a call that got no error may have been billed.
+				billed := test.status == http.StatusOK && !strings.Contains(test.body, `"error"`)
+				if run.Usage.Estimated != billed || (run.Usage != provider.Usage{}) != billed || run.Texts != nil {
 					t.Errorf("a refusal reported %+v and %q", run.Usage, run.Texts)
 				}
 			}

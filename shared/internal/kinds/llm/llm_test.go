@@ -200,7 +200,7 @@ func TestServerThatRefusesStreamOptionsStreamsOnceTheyAreOmitted(t *testing.T) {
 	settings.OmitStreamOptions = true
 	for _, input := range []string{helloStream, `{"stream_options":{"include_usage":true},` + helloStream[1:]} {
 		_, run, err := attempt(t, chat, settings, input)
-		if err != nil || strings.Join(run.Texts, "") != "Hello" || run.Usage != (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5}) {
+		if err != nil || strings.Join(run.Texts, "") != "Hello" || run.Usage != (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5, Estimated: true}) {
 			t.Errorf("%s gave %q and the usage %+v, %v", input, run.Texts, run.Usage, err)
 		}
 	}
@@ -240,7 +240,7 @@ func TestReplyWithoutUsageIsEstimated(t *testing.T) {
 	t.Parallel()
 	const reply = `{"choices":[{"message":{"content":"안녕하세요"},"finish_reason":"stop"}],"usage":{"total_tokens":0},"error":null}`
 	_, run, err := attempt(t, chat, serve(t, answering(200, reply)), hello)
-	if want := (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5}); err != nil || run.Usage != want {
+	if want := (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5, Estimated: true}); err != nil || run.Usage != want {
 		t.Errorf("got %+v, %v; want %+v", run.Usage, err, want)
 	}
 }

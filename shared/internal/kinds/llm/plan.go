@@ -39,7 +39,11 @@ func plan(file config.File, op operation, input json.RawMessage, queue string) (
 			MaxAttempts: settings.MaxAttempts,
 		}
 	}
-	return provider.Plan{Steps: steps, Tokens: req.estimate(), StandIn: file.Providers[route[0].Provider].StandIn}, nil
+	prompt := req.promptTokens()
+	return provider.Plan{
+		Steps: steps, Tokens: min(prompt+req.answerTokens(), maxCount), PromptTokens: min(prompt, maxCount), Model: provider.ModelInUsage(req.model),
+		StandIn: file.Providers[route[0].Provider].StandIn,
+	}, nil
 }
 
 func routeOf(file config.File, model, queue string) ([]config.ModelStep, error) {

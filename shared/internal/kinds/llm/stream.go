@@ -2,6 +2,7 @@ package llm
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -19,15 +20,15 @@ const maxStreamBytes = 128 << 20
 func (c *call) readStream(resp *http.Response, body io.Reader) (json.RawMessage, error) {
 	answer := newAssembly()
 	err := c.relay(resp, body, answer)
-	counted := c.reportCounted(answer.fields["usage"])
-	if err != nil {
+	c.reportCounted(answer.fields["usage"])
+	output, unwritable := answer.completion()
+	if !c.reported {
+		c.reportEstimate(asObject(decode(output)))
+	}
+	if err = cmp.Or(err, unwritable); err != nil {
 		return nil, err
 	}
-	output, err := answer.completion()
-	if err == nil && !counted {
-		c.report(c.request.estimatedUsage(asObject(decode(output))))
-	}
-	return output, err
+	return output, nil
 }
 
 // relay passes each chunk on as it arrives. It returns nil once the answer is whole.
@@ -48,6 +49,7 @@ func (c *call) relay(resp *http.Response, body io.Reader, answer *assembly) erro
 		switch {
 		case event.name == "error" || errorIn(chunk) != nil:
 			c.reportCounted(chunk["usage"])
+			c.mayBeBilled = len(answer.choices) > 0
 			return afterOutput(answer, c.refused(resp, data))
 		case event.name != "" && event.name != "message" && chunk["choices"] == nil:
 			continue // a ping, or a gateway's own news

@@ -17,13 +17,12 @@ const (
 	messageTokens = 3
 )
 
-// estimate is what admission reserves until the provider has counted.
-func (r request) estimate() int {
+// answerTokens is what admission reserves for the answer, until the provider has counted.
+func (r request) answerTokens() int {
 	if r.op == embed {
-		return r.promptTokens()
+		return 0
 	}
-	answer := cmp.Or(r.count("max_completion_tokens"), r.count("max_tokens"), defaultAnswerTokens)
-	return min(r.promptTokens()+answer*r.choices(), maxCount)
+	return cmp.Or(r.count("max_completion_tokens"), r.count("max_tokens"), defaultAnswerTokens) * r.choices()
 }
 
 func (r request) promptTokens() int {
@@ -115,9 +114,9 @@ func countedUsage(value any) (usage provider.Usage, counted bool) {
 	return usage, usage.PromptTokens+usage.CompletionTokens > 0
 }
 
-// estimatedUsage stands in for the count that a good reply did not give.
+// estimatedUsage stands in for the count that a reply did not give. reply is as much of it as came.
 func (r request) estimatedUsage(reply object) provider.Usage {
-	usage := provider.Usage{PromptTokens: r.promptTokens()}
+	usage := provider.Usage{PromptTokens: r.promptTokens(), Estimated: true}
 	for _, choice := range asArray(reply["choices"]) {
 		usage.CompletionTokens += messageBodyTokens(asObject(asObject(choice)["message"]))
 	}

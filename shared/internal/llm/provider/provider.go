@@ -4,6 +4,7 @@ package provider
 
 import (
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/job"
@@ -22,8 +23,10 @@ type Kind struct {
 type Plan struct {
 	// Steps are tried in order. There is at least one.
 	Steps []Step
-	// Tokens is the estimate that admission reserves.
-	Tokens int
+	// Tokens is the estimate that admission reserves, of which PromptTokens is the prompt's.
+	Tokens, PromptTokens int
+	// Model is the one that the input names.
+	Model string
 	// StandIn says that the provider is no model.
 	StandIn bool
 }
@@ -50,7 +53,7 @@ type Run interface {
 	// Chunk is Delta with the provider's whole stream chunk. Pass a nil chunk
 	// when text says it all, so that a long stream stays small in Redis.
 	Chunk(text string, chunk json.RawMessage)
-	// Used reports the tokens that the provider counted, whatever the outcome.
+	// Used reports what a call consumed, whatever its outcome. A call that may have been billed must report.
 	Used(usage Usage)
 }
 
@@ -59,7 +62,12 @@ type Usage struct {
 	Model            string
 	PromptTokens     int
 	CompletionTokens int
+	// Estimated says that the provider gave no count.
+	Estimated bool
 }
+
+// ModelInUsage shortens a model's name, which is the caller's text, to what usage is recorded under.
+func ModelInUsage(model string) string { return strings.ToValidUTF8(model[:min(len(model), 200)], "") }
 
 // Trouble is a failure that concerns the provider, not the one request.
 type Trouble string

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 )
@@ -40,6 +42,14 @@ type streamWriter struct {
 	pipe    *io.PipeWriter
 	started chan struct{} // closed when the head is final
 	flushed bool
+	// deadline, if set, ends a write that the runtime does not take.
+	deadline time.Time
+}
+
+// SetWriteDeadline is what http.ResponseController calls.
+func (w *streamWriter) SetWriteDeadline(deadline time.Time) error {
+	w.deadline = deadline
+	return nil
 }
 
 func (w *streamWriter) Write(p []byte) (int, error) {
@@ -61,6 +71,9 @@ func (w *streamWriter) FlushError() error {
 		w.WriteHeader(http.StatusOK)
 		w.flushed = true
 		close(w.started)
+	}
+	if !w.deadline.IsZero() {
+		defer time.AfterFunc(time.Until(w.deadline), func() { w.pipe.CloseWithError(os.ErrDeadlineExceeded) }).Stop()
 	}
 	_, err := w.pending.WriteTo(w.pipe)
 	return err

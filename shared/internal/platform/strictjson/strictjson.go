@@ -23,6 +23,9 @@ type Fault struct {
 	Message string
 }
 
+// IsUnknownField reports whether the fault is a field that the type lacks.
+func (f *Fault) IsUnknownField() bool { return f.Message == unknownField }
+
 // Decode fills into from text and refuses fields that into lacks. It is
 // encoding/json's decoding, which users' own types are written for.
 func Decode(text []byte, into any) *Fault {

@@ -1,5 +1,5 @@
 // Package access stores what decides who gets in: API keys, signing secrets,
-// and the slots for open streams.
+// and the slots for open streams and waits.
 package access
 
 import (
@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"encoding/base64"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -17,10 +16,10 @@ import (
 var (
 	//go:embed lua/secret.lua
 	secretSource string
-	//go:embed lua/stream_slot.lua
-	streamSlotSource string
+	//go:embed lua/slot.lua
+	slotSource string
 
-	secretScript, streamSlotScript = redis.NewScript(secretSource), redis.NewScript(streamSlotSource)
+	secretScript, slotScript = redis.NewScript(secretSource), redis.NewScript(slotSource)
 )
 
 // Store is safe for concurrent use.
@@ -58,20 +57,4 @@ func (s *Store) secret(ctx context.Context, name string) ([]byte, error) {
 		return nil, err
 	}
 	return base64.StdEncoding.DecodeString(stored)
-}
-
-// HoldStream takes one of slots for an open stream, or keeps the one that
-// stream has. It must be called again within the lease.
-func (s *Store) HoldStream(ctx context.Context, stream string, slots int, lease time.Duration) (held bool, err error) {
-	return store.Command(ctx, s.redis, func(ctx context.Context) (bool, error) {
-		return streamSlotScript.Run(ctx, s.redis.Client, []string{s.redis.Prefix + "streams"}, stream, slots, lease.Milliseconds()).Bool()
-	})
-}
-
-// ReleaseStream frees a stream's slot.
-func (s *Store) ReleaseStream(ctx context.Context, stream string) error {
-	_, err := store.Command(ctx, s.redis, func(ctx context.Context) (int64, error) {
-		return s.redis.Client.ZRem(ctx, s.redis.Prefix+"streams", stream).Result()
-	})
-	return err
 }

@@ -159,19 +159,6 @@ func TestBacklogCapsRefuseAndStoreNothing(t *testing.T) {
 	}, limited(Limits{MaxBacklog: 3, TenantBacklog: 2}))
 }
 
-func TestSpentQuotaRefusesNewJobsAndHoldsWaitingOnesUntilTomorrow(t *testing.T) {
-	onEachServer(t, func(r *rig) {
-		metered := NewJob{Tokens: 10, DailyTokens: 100}
-		ids := r.submitMany(2, metered)
-		r.takeOnly(ids[0]).end(Outcome{Result: []byte("1"), Usage: &Usage{Model: "m", PromptTokens: 100}})
-		_, err := r.try(metered)
-		r.refused(err, Quota)
-		r.equal(r.is(ids[1], "queued tenant_limit").Waiting.Until, r.now.Add(12*time.Hour))
-		r.pass(12 * time.Hour)
-		r.takeOnly(ids[1])
-	}, limited(Limits{Concurrency: 1}))
-}
-
 func TestBusyQueueDoesNotKeepAnotherFromTheReadyList(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		r.submitMany(1100, NewJob{})

@@ -27,6 +27,9 @@ const (
 
 const batchPrefix = "batch_"
 
+// LoadersQueue runs the jobs that load batches.
+const LoadersQueue = "batch"
+
 // BatchID is the id of the batch that a job with LoadsBatch creates.
 func BatchID(loaderID string) string { return batchPrefix + loaderID }
 

@@ -1,8 +1,11 @@
 package queue
 
 import (
+	"fmt"
 	"testing"
 	"time"
+
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 var (
@@ -32,43 +35,175 @@ func TestThrottleCoolsTheWholeQueueAndSpendsNoAttempt(t *testing.T) {
 	})
 }
 
-func TestOpenCircuitProbesAtGrowingIntervalsAndClosesByItself(t *testing.T) {
-	onEachServer(t, func(r *rig) {
-		ids := append(r.submitMany(10, NewJob{Tenant: "a", MaxAttempts: 2}), r.submitMany(10, NewJob{Tenant: "b", MaxAttempts: 2})...)
-		for range 2 {
-			for _, a := range r.take() {
-				a.fail(down)
+func forEach(t *testing.T, counts []int, test func(t *testing.T, count int)) {
+	t.Parallel()
+	for _, count := range counts {
+		t.Run(fmt.Sprint(count), func(t *testing.T) { test(t, count) })
+	}
+}
+
+// failAll fails whatever starts, until nothing does, and gives how many calls that was.
+func (r *rig) failAll() (calls int) {
+	for started := r.take(); len(started) > 0; started = r.take() {
+		for _, a := range started {
+			a.fail(down)
+		}
+		calls += len(started)
+	}
+	return calls
+}
+
+// answerFor plays a provider that fails the jobs which are bad, for a time, and gives the others' ids as they ran.
+func (r *rig) answerFor(length time.Duration, isBad func(attempt) bool) (good []string) {
+	for end := r.now.Add(length); ; r.pass(time.Second) {
+		for started := r.take(); len(started) > 0; started = r.take() {
+			for _, a := range started {
+				if a.Queue == "q" && isBad(a) {
+					a.fail(down)
+				} else if a.succeed(); !isBad(a) {
+					good = append(good, a.ID)
+				}
 			}
 		}
-		r.equal(r.status("q").Circuit.Open, true)
-		r.is(ids[9], "queued circuit_open")
-		r.pass(10 * time.Second) // The second tenant's job was the first probe.
-		for _, wait := range []time.Duration{20 * time.Second, 40 * time.Second, time.Minute, time.Minute} {
-			probes := r.take()
-			r.equal(len(probes), 1)
-			probes[0].fail(down)
-			r.pass(wait - time.Millisecond)
-			r.takeNone()
-			r.pass(time.Millisecond)
+		if !r.now.Before(end) {
+			return good
 		}
-		r.drain()
-		r.pass(5 * time.Second)
-		r.drain()
-		status := r.status("q")
-		r.equal([]any{status.Counts, status.Circuit}, []any{Counts{Done: 20}, Circuit{}})
+	}
+}
+
+var poison = NewJob{Kind: "bad", MaxAttempts: 6}
+
+func isPoison(a attempt) bool { return a.Kind == poison.Kind }
+
+func TestOutageCostsNoJobItsAttemptsAndIsProbedAtGrowingIntervals(t *testing.T) {
+	forEach(t, []int{1, 10}, func(t *testing.T, tenants int) {
+		onEachServer(t, func(r *rig) {
+			r.pause(true)
+			for i := range tenants {
+				r.submitMany(40/tenants, NewJob{Tenant: fmt.Sprint(i), MaxAttempts: 2})
+			}
+			r.pause(false)
+			r.equal(r.failAll(), 5+1)
+			circuit := r.status("q").Circuit
+			r.equal([]any{circuit.Open, circuit.Tenants == nil}, []any{true, tenants > 1})
+			for _, seconds := range []time.Duration{5, 10, 20, 40, 60, 60, 60} {
+				r.pass(seconds*time.Second - time.Millisecond)
+				r.takeNone()
+				r.pass(time.Millisecond)
+				r.equal(r.failAll(), 1)
+			}
+			r.pass(time.Minute)
+			r.drain()
+			status := r.status("q")
+			r.equal([]any{status.Counts, status.Circuit}, []any{Counts{Done: 40}, Circuit{}})
+		}, providers...)
+	})
+}
+
+func TestJobThatHasNotFailedIsTheNextProbe(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		bad := r.submitMany(2, poison)
+		r.answerFor(time.Minute, isPoison)
+		r.is(bad[0], "queued circuit_open")
+		r.submitMany(20, NewJob{})
+		r.equal(len(r.answerFor(0, isPoison)), 20)
 	}, providers...)
 }
 
-func TestOneTenantsFailuresDoNotHoldAnotherBack(t *testing.T) {
+func TestNoNumberOfBadJobsKeepsTheGoodOnesWaiting(t *testing.T) {
+	for name, lane := range map[string][3]int{"behind them": {200, 20, 0}, "among them": {60, 20, 60}, "before them": {6, 20, 200}} {
+		t.Run(name, func(t *testing.T) {
+			onEachServer(t, func(r *rig) {
+				r.pause(true)
+				r.submitMany(lane[0], NewJob{Kind: poison.Kind, MaxAttempts: 1})
+				r.submitMany(lane[1], NewJob{})
+				r.submitMany(lane[2], NewJob{Kind: poison.Kind, MaxAttempts: 1})
+				r.pause(false)
+				good := 0
+				for minutes := 0; good < lane[1]; minutes++ {
+					good += len(r.answerFor(time.Minute, isPoison))
+					r.between(minutes, 0, 4)
+				}
+			}, providers...)
+		})
+	}
+}
+
+func TestNewBadJobsDoNotKeepOutAGoodOneThatMetAnOutage(t *testing.T) {
 	onEachServer(t, func(r *rig) {
-		for _, failure := range []Failure{{Permanent: true}, down} {
-			r.submitMany(5, NewJob{Tenant: "bad", MaxAttempts: 1})
-			for _, a := range r.take() {
-				a.fail(failure)
-			}
-			r.takeOnly(r.submit(NewJob{Tenant: "good"})).succeed()
-			r.equal(r.status("q").Circuit.Open, false)
+		id := r.submit(NewJob{MaxAttempts: 6})
+		r.answerFor(10*time.Second, func(attempt) bool { return true })
+		r.is(id, "queued circuit_open")
+		for round := 0; !r.get(id).State.Final(); round++ {
+			r.submitMany(2, poison)
+			r.answerFor(20*time.Second, isPoison)
+			r.between(round, 0, 12)
 		}
+		r.is(id, "done")
+	}, providers...)
+}
+
+func TestOneTenantsFailuresNeitherHoldNorMoveAnothersJobs(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		hostile := poison
+		hostile.Tenant = "hostile"
+		r.submitMany(50, hostile)
+		r.answerFor(20*time.Second, isPoison)
+		r.pass(15 * time.Second)
+		r.equal(len(r.take()), 1) // Its probe hangs.
+		r.equal(r.status("q").Circuit.Tenants, []string{"hostile"})
+		own, err := r.Queue(background, "default", "q")
+		r.equal([]any{own.Circuit.Open, own.HeldBy == nil, err}, []any{false, true, nil})
+
+		r.submitMany(100, routed(0))
+		started := r.take()
+		r.equal(len(started), 4)
+		started[0].fail(down)
+		for _, a := range started[1:] {
+			a.succeed()
+		}
+		r.equal(len(r.answerFor(2*time.Second, isPoison)), 100-3)
+		r.equal(r.status("spare").Counts, Counts{})
+	}, providers...)
+}
+
+func TestBadJobsDoNotSendTheirOwnTenantsBacklogToTheFallback(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.pause(true)
+		r.submitMany(8, poison)
+		r.submitMany(100, routed(0))
+		r.pause(false)
+		r.equal(len(r.answerFor(0, isPoison)), 100)
+		r.equal(r.status("spare").Counts, Counts{})
+	}, providers...)
+}
+
+func TestCallThatMayHaveBeenBilledSpendsAnAttemptProbeOrNot(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.submitMany(12, NewJob{MaxAttempts: 1, Tokens: 1})
+		calls := 0
+		for range 20 {
+			for _, a := range r.take() {
+				cut := Failure{Error: job.Error{Code: "reply_cut"}, Trouble: "down", Unknown: true}
+				a.end(Outcome{Failure: &cut, Usage: used(1)})
+				calls++
+			}
+			r.pass(time.Minute)
+		}
+		r.equal([]any{calls, r.status("q").Counts, r.usageOf("default")[0]}, []any{12, Counts{Failed: 12}, int64(12)})
+	}, providers...)
+}
+
+func TestProbeThatHangsDoesNotKeepAnotherTenantsOut(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.takeOnly(r.submit(NewJob{Tenant: "slow"})).fail(Failure{Trouble: "misconfigured"})
+		r.pass(5 * time.Second)
+		r.equal(len(r.take()), 1)
+		other := r.submit(NewJob{Tenant: "other"})
+		r.takeNone()
+		r.pass(5 * time.Second)
+		r.takeOnly(other).succeed()
+		r.equal(r.status("q").Circuit, Circuit{})
 	}, providers...)
 }
 
@@ -122,15 +257,13 @@ func TestRouteFallsBack(t *testing.T) {
 	}
 }
 
-func TestOpenCircuitSendsAllWaitingJobsToTheirFallback(t *testing.T) {
-	onEachServer(t, func(r *rig) {
-		r.submitMany(30, routed(0))
-		for _, a := range r.take() {
-			a.fail(down)
-		}
-		r.pass(time.Second)
-		r.drain()
-		r.equal(r.status("spare").Counts.Done+r.status("q").Counts.Done, 30)
-		r.between(r.status("q").Counts.Done, 0, 1)
-	}, providers...)
+func TestOutageSendsAllWaitingJobsToTheirFallback(t *testing.T) {
+	forEach(t, []int{5, 300}, func(t *testing.T, jobs int) {
+		onEachServer(t, func(r *rig) {
+			r.submitMany(jobs, routed(0))
+			r.answerFor(time.Second, func(attempt) bool { return true })
+			r.equal(r.status("spare").Counts, Counts{Done: jobs})
+			r.checkMemoryReturns()
+		}, providers...)
+	})
 }

@@ -2,7 +2,9 @@ package queue
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
@@ -21,13 +23,37 @@ type Config struct {
 	CircuitWait     time.Duration `json:"-"`
 }
 
+// Quotas are tenants' tokens a day. Zero means none.
+type Quotas struct {
+	Everyone int
+	// Exceptions holds those of the tenants that have their own.
+	Exceptions map[string]int
+}
+
+// DailyTokens gives a tenant's quota as this process's configuration has it.
+func (s *Store) DailyTokens(tenant string) int {
+	if own, has := s.options.Quotas.Exceptions[tenant]; has {
+		return own
+	}
+	return s.options.Quotas.Everyone
+}
+
+func (q Quotas) arguments() []any {
+	pairs := []string{}
+	for _, tenant := range slices.Sorted(maps.Keys(q.Exceptions)) {
+		pairs = append(pairs, store.Escape(tenant), strconv.Itoa(q.Exceptions[tenant]))
+	}
+	everyone, exceptions := strconv.Itoa(q.Everyone), writeLine(pairs)
+	return []any{Digest(everyone, exceptions), everyone, exceptions}
+}
+
 // addQueues stores the queues that Redis lacks, and changes no other's limits.
 func (s *Store) addQueues(ctx context.Context) error {
 	_, err := s.configure(ctx, "add", time.Time{})
 	return err
 }
 
-// Impose makes this process's limits everyone's, unless a configuration that was made
+// Impose makes this process's limits and quotas everyone's, unless a configuration that was made
 // later is in force. No time means now. It gives the time to pass when calling it again.
 func (s *Store) Impose(ctx context.Context, made time.Time) (time.Time, error) {
 	return store.Command(ctx, s.redis, func(ctx context.Context) (time.Time, error) { return s.configure(ctx, "impose", made) })
@@ -35,6 +61,7 @@ func (s *Store) Impose(ctx context.Context, made time.Time) (time.Time, error) {
 
 func (s *Store) configure(ctx context.Context, action string, made time.Time) (time.Time, error) {
 	args := []any{action, max(made.UnixMilli(), 0), s.options.Digest, InForce.Milliseconds(), ceilMillis(s.options.AlertsEvery)}
+	args = append(args, s.options.Quotas.arguments()...)
 	for _, config := range s.options.Queues {
 		args = append(args, writeLine(struct {
 			Config

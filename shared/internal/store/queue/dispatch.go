@@ -37,6 +37,8 @@ type Capacity struct {
 	IOSlots, CPUSlots int
 	// Bytes is how much input from the blob store it holds before it takes no further job.
 	Bytes int
+	// OneProcess says that all workers die together, so that suspects are not worth keeping apart.
+	OneProcess bool
 }
 
 // Pop blocks in BLMOVE until a job is ready, and gives "" if none came for a
@@ -54,9 +56,9 @@ func (s *Store) Pop(ctx context.Context) (item string, err error) {
 // Claim leases item, if any, and whatever else is ready, and hands them to workers.
 // Sent again under the same callID, it names the workers that it launched before.
 func (s *Store) Claim(ctx context.Context, callID, item string, capacity Capacity) (claimed int, launches []Launch, err error) {
-	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots, capacity.Bytes)
+	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots, capacity.Bytes, capacity.OneProcess)
 	for i := 1; i < len(answer); i += 2 {
-		launches = append(launches, Launch{Worker: answer.text(i), Class: Class(strings.TrimPrefix(answer.text(i+1), "solo"))})
+		launches = append(launches, Launch{Worker: answer.text(i), Class: Class(strings.TrimRight(answer.text(i+1), "0123456789"))})
 	}
 	return answer.number(0), launches, err
 }
@@ -93,6 +95,23 @@ type Swept struct {
 	Superseded bool
 	// There is work for EmptyTrash, for a schedule, for PackStreams, and for RestoreDue.
 	TrashDue, ScheduleDue, StreamDue, BundleDue bool
+	// Faults are the errors that scripts have got past since the last sweep.
+	Faults []Fault
+}
+
+// Fault is a script's error. Job is empty unless it came of the work on one job.
+type Fault struct{ Job, Text string }
+
+func parseFaults(stored []string) (faults []Fault) {
+	for _, entry := range stored {
+		name, rest, _ := strings.Cut(entry, " ")
+		id, text, _ := strings.Cut(rest, " ")
+		if lua := scripts[name]; lua != nil {
+			text = strings.TrimSpace(lua.Locate(" " + text))
+		}
+		faults = append(faults, Fault{id, name + ": " + text})
+	}
+	return faults
 }
 
 // NewDispatcherID makes an id that sorts after those of earlier dispatchers,
@@ -116,5 +135,6 @@ func (s *Store) Sweep(ctx context.Context, dispatcher string) (Swept, error) {
 	return Swept{
 		Reclaimed: answer.list(0).texts(), NextIn: answer.duration(1), GraceLeft: answer.duration(2),
 		Superseded: answer.flag(3), TrashDue: answer.flag(4), ScheduleDue: answer.flag(5), StreamDue: answer.flag(6), BundleDue: answer.flag(7),
+		Faults: parseFaults(answer.list(8).texts()),
 	}, err
 }

@@ -15,6 +15,8 @@ const (
 	// pollEvery covers for a notice that pub/sub dropped, and for changes that send none.
 	pollEvery     = time.Second
 	deltasPerRead = 500
+	// waitPollEvery is for those who wait for the end alone, of which a notice is always sent.
+	waitPollEvery = 10 * time.Second
 )
 
 // Update is a job and its new deltas, read at one moment.
@@ -54,6 +56,10 @@ func (s *Store) follow(ctx context.Context, tenant, id, cursor string, deltas in
 			cursor = ""
 		}
 		var changed <-chan struct{}
+		poll, channels := waitPollEvery, []string{s.key("job:" + id)}
+		if deltas > 0 {
+			poll, channels = pollEvery, append(channels, s.key("events:"+id))
+		}
 		for {
 			update, err := s.readUpdate(ctx, tenant, id, cursor, deltas)
 			if err != nil && ended(ctx) || !yield(update, err) || err != nil || update.Record.State.Final() && !update.More {
@@ -70,12 +76,12 @@ func (s *Store) follow(ctx context.Context, tenant, id, cursor string, deltas in
 			}
 			if changed == nil {
 				var unwatch func()
-				changed, unwatch = s.watches.add(s.redis.Client, s.key("job:"+id))
+				changed, unwatch = s.watches.add(s.redis.Client, channels)
 				defer unwatch()
 			}
 			select {
 			case <-changed:
-			case <-time.After(pollEvery):
+			case <-time.After(poll):
 			case <-ctx.Done():
 				return
 			}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -107,7 +108,7 @@ func (r *rig) checkInvariants() {
 		holds(!slices.Contains(d.keys, "events:"+id) || stage == "running" || d.has("unpacked", id), "has a stream that would never be packed")
 		switch {
 		case stage == "in_lane":
-			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, number), tenant) || d.has("parked:"+queue, tenant), "is in a lane that never gets a turn")
+			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, number), tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
 		case stage == "held" && extra.HoldUntil > 0:
 			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
 		case stage == "held":
@@ -120,6 +121,7 @@ func (r *rig) checkInvariants() {
 			holds(d.has("timers", id) || d.sets["pins:"+id] != nil || extra.Batch != "" || extra.Loads, "would never expire")
 		}
 	}
+	r.checkNoCycleOfWaits(d)
 	for name, members := range d.sets {
 		if strings.HasPrefix(name, "jobs:") && len(members) != indexed[name] {
 			r.t.Fatalf("%s has %d entries for %d records", name, len(members), indexed[name])
@@ -143,7 +145,41 @@ func (r *rig) checkInvariants() {
 	}
 }
 
-var lastingKey = regexp.MustCompile(`^(meta|queues|(queue|stats|samples|usage):.*)$`)
+// checkNoCycleOfWaits follows each held job to its parents, their lines, and the job before it under its order key.
+func (r *rig) checkNoCycleOfWaits(d dump) {
+	r.t.Helper()
+	waitsFor := map[string][]string{}
+	for _, name := range d.keys {
+		switch sort, id, _ := strings.Cut(name, ":"); sort {
+		case "waits":
+			waitsFor[id] = append(waitsFor[id], r.redis.Client.SMembers(background, r.key(name)).Val()...)
+		case "lines":
+			waitsFor[id] = slices.Collect(maps.Keys(d.sets[name]))
+		case "order":
+			line := r.redis.Client.ZRange(background, r.key(name), 0, -1).Val()
+			for i := 1; i < len(line); i++ {
+				waitsFor[line[i]] = append(waitsFor[line[i]], line[i-1])
+			}
+		}
+	}
+	cleared := map[string]bool{}
+	var follow func(path []string)
+	follow = func(path []string) {
+		id := path[len(path)-1]
+		if slices.Index(path, id) < len(path)-1 {
+			r.t.Fatalf("these wait for each other: %v", path)
+		}
+		for i := 0; i < len(waitsFor[id]) && !cleared[id]; i++ {
+			follow(append(path, waitsFor[id][i]))
+		}
+		cleared[id] = true
+	}
+	for id := range waitsFor {
+		follow([]string{id})
+	}
+}
+
+var lastingKey = regexp.MustCompile(`^(meta|queues|quotas|(queue|stats|samples|usage):.*)$`)
 
 // rigBlobs is a folder that notes its deletions, and can fail.
 type rigBlobs struct {

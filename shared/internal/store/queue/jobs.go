@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 // Get reads one job.
@@ -89,9 +91,50 @@ func (s *Store) Cancel(ctx context.Context, tenant, id string) (Record, error) {
 	return s.actOnOne(ctx, "cancel", tenant, id)
 }
 
-// Retry queues a failed or cancelled job again, with its attempts and deadline afresh.
+// Retry queues a failed or cancelled job again, with max_attempts and its deadline afresh.
 func (s *Store) Retry(ctx context.Context, tenant, id string) (Record, error) {
 	return s.actOnOne(ctx, "retry", tenant, id)
+}
+
+// RetryAs is Retry with the input of j, and all that follows from it. j has the job's ID and tenant.
+func (s *Store) RetryAs(ctx context.Context, j NewJob) (Record, error) {
+	args := append([]any{store.Escape(j.Tenant), NewID()}, j.arguments(false)...)
+	return restoring(ctx, s, func() (Record, error) {
+		answer, err := s.run(ctx, correctScript, args...)
+		return parseView(answer.list(2)), cmp.Or(err, statusError(answer, 0))
+	})
+}
+
+// Revived yields the jobs that a retry of this one may bring back, since they ended with it.
+func (s *Store) Revived(ctx context.Context, retried Record) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		seen := map[string]bool{}
+		for parents := []Record{retried}; len(parents) > 0; parents = parents[1:] {
+			ids, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
+				return s.redis.Client.ZRange(ctx, s.key("pins:"+parents[0].ID), 0, -1).Result()
+			})
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
+			for some := range slices.Chunk(ids, MaxPerCall) {
+				dependants, err := s.GetMany(ctx, retried.Tenant, some)
+				if err != nil {
+					yield(Record{}, err)
+					return
+				}
+				for _, dependant := range dependants {
+					if dependant == nil || !dependant.blocked || seen[dependant.ID] {
+						continue
+					}
+					if seen[dependant.ID] = true; !yield(*dependant, nil) {
+						return
+					}
+					parents = append(parents, Record{Job: job.Job{ID: dependant.ID}})
+				}
+			}
+		}
+	}
 }
 
 // Delete cancels a job and erases it with its callbacks. Its blobs go to the trash.

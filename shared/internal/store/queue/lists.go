@@ -7,6 +7,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
@@ -32,13 +33,36 @@ func (f Filter) selects(record *Record) bool {
 // Cursor is a position in a list of jobs. Zero is its start, and as a next cursor its end.
 type Cursor int64
 
-// List gives up to size jobs, at most MaxPerCall, newest first. A page that is
-// filtered by kind, or by both tenant and code, may be short without being the last.
+// searchLasts bounds the search for a page's jobs among those that no index tells apart.
+const searchLasts = 5 * time.Second
+
+// List gives up to size jobs, at most MaxPerCall, newest first. A page that is filtered by
+// kind, or by both tenant and code, is short without being the last if its search ran out of time.
 func (s *Store) List(ctx context.Context, filter Filter, cursor Cursor, size int) ([]Record, Cursor, error) {
 	indexes, err := s.indexesOf(ctx, filter)
 	if err != nil {
 		return nil, 0, err
 	}
+	listed, next, err := s.listAmong(ctx, filter, indexes, cursor, size)
+	for began := time.Now(); err == nil && next != 0 && len(listed) < size && time.Since(began) < searchLasts; {
+		var more []Record
+		more, next, err = s.listAmong(ctx, filter, indexes, next, MaxPerCall)
+		if listed = append(listed, more...); len(listed) > size {
+			listed, next = listed[:size], Cursor(listed[size-1].position(filter.Batch != ""))
+		}
+	}
+	return listed, next, err
+}
+
+func (r Record) position(byLine bool) int64 {
+	if byLine {
+		return r.line
+	}
+	return r.seq
+}
+
+// listAmong gives those of the indexes' next size jobs that filter selects.
+func (s *Store) listAmong(ctx context.Context, filter Filter, indexes []any, cursor Cursor, size int) ([]Record, Cursor, error) {
 	below := int64(cursor)
 	if cursor <= 0 {
 		below = math.MaxInt64
@@ -194,11 +218,7 @@ func (s *Store) page(ctx context.Context, sp span, indexes []any) (page, error) 
 
 // add puts an archived job in its place, if that is on the page.
 func (p *page) add(sp span, j stored) {
-	state := stored{state: j.state}.parse()
-	position := state.seq
-	if sp.byLine {
-		position = state.line
-	}
+	position := stored{state: j.state}.parse().position(sp.byLine)
 	at, _ := slices.BinarySearchFunc(p.entries, position, func(e entry, position int64) int { return sp.compare(e.position, position) })
 	if position > sp.above && position < sp.below && at < sp.size {
 		p.entries = slices.Insert(p.entries, at, entry{j.id, position, new(j.show())})

@@ -29,6 +29,11 @@ type model struct {
 	// final is the state and result of each job that has been seen to end.
 	final   map[string]string
 	deleted map[string]bool
+	batches []*modelBatch
+	// ticks holds the times for which the schedule has made a job.
+	ticks map[time.Time]bool
+	// billed counts each job's failed calls that may have been billed, since it was last retried.
+	billed map[string]int
 }
 
 func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
@@ -58,6 +63,9 @@ func (m *model) submitAny() {
 	}
 	if len(m.ids) > 0 && m.oneIn(3) {
 		j.After = slices.Compact([]string{recent(m, m.ids), recent(m, m.ids)})
+	} else if len(m.batches) > 0 && m.oneIn(4) {
+		batch := recent(m, m.batches)
+		j.After, j.Tenant, j.Spec.OrderKey = []string{batch.id}, batch.tenant, "k"
 	}
 	if submitted, err := m.try(j); m.allowed(err) && !submitted.Repeated {
 		m.ids = append(m.ids, submitted.ID)
@@ -107,10 +115,19 @@ func (m *model) endAny() {
 		failure := pick(m, Failure{}, Failure{Permanent: true}, Failure{Unknown: true}, Failure{Free: true}, down, down,
 			Failure{Trouble: "throttled", Wait: time.Second}, Failure{Trouble: "unusable"}, Failure{Trouble: "misconfigured"})
 		failure.Code = "boom"
-		outcome.Failure = &failure
+		if outcome.Failure = &failure; failure.Free || m.oneIn(2) {
+			outcome.Usage = nil
+		}
 	}
-	if a.end(outcome) && m.latest[a.ID] != a.ticket {
+	counted := a.end(outcome)
+	if counted && m.latest[a.ID] != a.ticket {
 		m.t.Fatalf("the stale attempt %s counted", a.ticket)
+	}
+	// A dependant or a line may be retried unseen, and a route has attempts for each step.
+	if counted && outcome.Failure != nil && outcome.Usage != nil && len(a.After)+len(a.Route) == 0 && a.Batch == "" && m.get(a.ID).State != job.Done {
+		if m.billed[a.ID]++; m.billed[a.ID] > a.MaxAttempts {
+			m.t.Fatalf("%s was billed %d times", a.ID, m.billed[a.ID])
+		}
 	}
 }
 
@@ -128,13 +145,14 @@ func (m *model) actOnAny() {
 	default:
 		if _, err := m.Retry(background, store.AnyTenant, id); m.allowed(err) {
 			delete(m.final, id)
+			delete(m.billed, id)
 		}
 	}
 }
 
 func (m *model) step() {
 	m.resend, m.collects = m.oneIn(4), !m.oneIn(4)
-	switch m.random.IntN(21) {
+	switch m.random.IntN(26) {
 	case 0, 1, 2, 3:
 		m.submitAny()
 	case 4: // A dispatcher dies between its pop and its claim.
@@ -160,6 +178,12 @@ func (m *model) step() {
 		} else {
 			m.pause(m.oneIn(4))
 		}
+	case 21, 22, 23:
+		m.loadAny()
+	case 24:
+		m.actOnAnyBatch()
+	case 25:
+		m.tickAny()
 	case 18:
 		m.archiveAll()
 	case 17: // Nobody sweeps for a while.
@@ -194,19 +218,20 @@ func (m *model) audit() (unfinished int) {
 		// A dependant that ended with its parent comes back when that is retried.
 		if earlier, ended := m.final[id]; ended {
 			m.equal(outcome, earlier)
-		} else if record.State == job.Done || record.State.Final() && len(record.After) == 0 {
+		} else if record.State == job.Done || record.State.Final() && len(record.After) == 0 && record.Batch == "" {
 			m.final[id] = outcome
 		} else if !record.State.Final() {
 			unfinished++
 		}
 	}
-	return unfinished
+	return unfinished + m.auditBatches(listed)
 }
 
 // heal runs everything, well within the long deadlines, so that none can hide a stuck job.
 func (m *model) heal() {
 	m.resend = false
 	m.pause(false)
+	m.finishLoading()
 	for round := 0; m.audit() > 0; round++ {
 		if round == 150 {
 			m.t.Fatalf("%d jobs are stuck", m.audit())
@@ -231,16 +256,19 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 				limits.TenantConcurrency, limits.RequestsPerMinute, limits.TokensPerMinute = 2, 120, 30000
 			}
 			m := &model{
-				rig: newRig(t, options, limited(limits), named("spare", Limits{Concurrency: 2})), random: rand.New(rand.NewPCG(seed, 0)),
+				rig:    newRig(t, options, limited(limits), named("spare", Limits{Concurrency: 2}), named(LoadersQueue, Limits{})),
+				random: rand.New(rand.NewPCG(seed, 0)),
 				latest: map[string]Ticket{}, final: map[string]string{}, deleted: map[string]bool{},
+				ticks: map[time.Time]bool{}, billed: map[string]int{},
 			}
 			m.redis.Client.FlushAll(background)
-			for i := range 400 {
+			for i := range 500 {
 				if m.step(); i%8 == 0 {
 					m.audit()
 				}
 			}
 			m.heal()
+			m.allowed(m.DeleteSchedule(background, modelSchedule))
 			m.checkMemoryReturns()
 		})
 	}

@@ -43,14 +43,17 @@ type NewJob struct {
 
 	// Route is empty unless the job may fall back, or runs under another model's name.
 	Route []Step
-	// Tokens is an LLM job's estimate. DailyTokens is its tenant's quota, or zero.
-	Tokens, DailyTokens int
+	// Tokens is an LLM job's estimate, of which PromptTokens is the prompt's. Model is the one that its input names.
+	Tokens, PromptTokens int
+	Model                string
 
 	// Folder holds the job's blobs, and is set if it has any yet. Reserved is the
 	// folder within it that was given to ReserveFolder.
 	Folder, Reserved string
 	// LoadsBatch makes the job a batch's loader, and creates that batch.
 	LoadsBatch bool
+	// LineQueues must have room in their backlogs for a batch to be accepted.
+	LineQueues []string
 
 	batch string
 	line  int
@@ -113,7 +116,8 @@ func (j NewJob) shortcut() submitOptions {
 	rest := j.optional()
 	options := submitOptions{Plain: true, Key: rest.Dedupe}
 	rest.Dedupe, rest.Fingerprint = "", ""
-	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace, rest.Tokens = false, false, false, "", "", 0
+	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace = false, false, false, "", ""
+	rest.Tokens, rest.Prompt, rest.Model = 0, 0, ""
 	if j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
 		return submitOptions{}
 	}
@@ -126,8 +130,8 @@ func (j NewJob) optional() optional {
 	extra := optional{
 		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
 		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && j.CallbackURL != "", Trace: j.Trace,
-		Tokens: j.Tokens, Quota: j.DailyTokens, Folder: j.Folder, Reserved: j.Reserved,
-		Loads: j.LoadsBatch, Batch: j.batch, Line: j.line,
+		Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
+		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
 	}
 	if j.Spec.OrderKey != "" {
 		extra.Order = Digest(j.Tenant, j.Spec.OrderKey)

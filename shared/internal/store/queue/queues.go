@@ -3,6 +3,7 @@ package queue
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,7 +73,7 @@ type Status struct {
 	Limits, Configured Limits
 	Counts             Counts
 	SlotsUsed          int
-	// OldestWait leaves out jobs that are not due or wait for other jobs.
+	// OldestWait leaves out jobs that are not due, have snoozed or wait for other jobs.
 	OldestWait time.Duration
 	// HeldBy is what would hold back a job that is due, or nil.
 	HeldBy  *job.Waiting
@@ -82,15 +83,44 @@ type Status struct {
 	Causes map[string]int
 }
 
-// Circuit is the state of a queue's circuit breaker.
+// Circuit is the state of a queue's circuit breaker, as far as it concerns the tenant that was asked about.
 type Circuit struct {
 	Open bool
-	// Probing says that the one job which may close it is under way.
+	// Tenants are the only ones that it holds. None means all.
+	Tenants []string
+	// Probing says that a job which may close it is under way.
 	Probing bool
 	ProbeAt time.Time
 	// Failures is how many have come in a row. Cause is the code of the one that opened it.
 	Failures int
 	Cause    string
+}
+
+// storedCircuit is as lua/lib/circuit.lua declares it.
+type storedCircuit struct {
+	Cause   string
+	ProbeAt int64 `json:"probe_at"`
+	// Probes is an object, or else false.
+	Probes any
+}
+
+func circuitFor(tenant string, failures int, open map[string]storedCircuit) Circuit {
+	circuit := Circuit{Failures: failures}
+	for _, holder := range slices.Sorted(maps.Keys(open)) {
+		if holder != "*" && tenant != store.AnyTenant && holder != store.Escape(tenant) {
+			continue
+		}
+		if holder != "*" {
+			circuit.Tenants = append(circuit.Tenants, store.Unescape(holder))
+		}
+		stored := open[holder]
+		if at := timeAt(stored.ProbeAt); !circuit.Open || at.Before(circuit.ProbeAt) {
+			circuit.Cause, circuit.ProbeAt = stored.Cause, at
+		}
+		_, probing := stored.Probes.(map[string]any)
+		circuit.Open, circuit.Probing = true, circuit.Probing || probing
+	}
+	return circuit
 }
 
 // Queues describes, by name, the queues that are configured or have jobs.
@@ -114,7 +144,7 @@ func (s *Store) statuses(ctx context.Context, tenant string, names ...string) ([
 	answers, err := s.run(ctx, statusScript, withAll([]any{store.Escape(tenant)}, names)...)
 	var statuses []Status
 	for i := range answers {
-		if status := parseStatus(answers.list(i)); s.HasQueue(status.Name) || status.Counts != (Counts{}) {
+		if status := parseStatus(tenant, answers.list(i)); s.HasQueue(status.Name) || status.Counts != (Counts{}) {
 			statuses = append(statuses, status)
 		}
 	}
@@ -122,24 +152,20 @@ func (s *Store) statuses(ctx context.Context, tenant string, names ...string) ([
 	return statuses, err
 }
 
-func parseStatus(answer reply) Status {
+func parseStatus(tenant string, answer reply) Status {
 	var stored struct {
 		Config
-		Overrides json.RawMessage `json:"overrides"`
-		Paused    bool            `json:"paused"`
-		ProbeAt   int64           `json:"probe_at"`
-		Probe     string          `json:"probe"`
-		Failures  int             `json:"failures"`
-		Cause     string          `json:"cause"`
+		Overrides json.RawMessage          `json:"overrides"`
+		Paused    bool                     `json:"paused"`
+		Failures  int                      `json:"failures"`
+		Circuits  map[string]storedCircuit `json:"circuits"`
 	}
 	_ = json.Unmarshal([]byte(answer.text(0)), &stored) // The script has just encoded it.
 	status := Status{
 		Name: stored.Name, Paused: stored.Paused, Limits: stored.Limits, Configured: stored.Limits,
 		Counts: parseCounts(answer.list(1)), SlotsUsed: answer.number(2), OldestWait: answer.duration(3),
-		Circuit: Circuit{
-			Open: stored.ProbeAt != 0, Probing: stored.Probe != "", ProbeAt: timeAt(stored.ProbeAt), Failures: stored.Failures, Cause: stored.Cause,
-		},
-		Totals: parseTotals(answer.list(6).texts()), Causes: map[string]int{},
+		Circuit: circuitFor(tenant, stored.Failures, stored.Circuits),
+		Totals:  parseTotals(answer.list(6).texts()), Causes: map[string]int{},
 	}
 	_ = json.Unmarshal(stored.Overrides, &status.Limits) // Most queues have none.
 	if reason := answer.text(4); reason != "" {

@@ -47,6 +47,10 @@ type Spec struct {
 	OwnTimeout bool `json:"own_timeout,omitempty"`
 	// OwnScope says that a tenant's key submitted it. The tenant's secret then signs its callback.
 	OwnScope bool `json:"own_scope,omitempty"`
+	// BackendInput says that a backend has since replaced the input of such a job.
+	BackendInput bool `json:"backend_input,omitempty"`
+	// BaseURL is the API's address as the submitter used it, if the input has references that may become links.
+	BaseURL string `json:"base_url,omitempty"`
 	// ForStandIn says that it was accepted for the built-in echo provider.
 	ForStandIn bool `json:"for_stand_in,omitempty"`
 	// InputBlob is the key of an input that is not in the record.
@@ -88,11 +92,13 @@ type optional struct {
 	Trace       string       `json:"trace,omitempty"`
 	Route       []storedStep `json:"route,omitempty"`
 	Tokens      int          `json:"tokens,omitempty"`
-	Quota       int          `json:"quota,omitempty"`
+	Prompt      int          `json:"prompt,omitempty"`
+	Model       string       `json:"model,omitempty"`
 	Bytes       int          `json:"bytes,omitempty"`
 	Folder      string       `json:"folder,omitempty"`
 	Reserved    string       `json:"reserved,omitempty"`
 	Loads       bool         `json:"loads,omitempty"`
+	LineQueues  []string     `json:"line_queues,omitempty"`
 	Batch       string       `json:"batch,omitempty"`
 	Line        int          `json:"line,omitempty"`
 
@@ -101,6 +107,9 @@ type optional struct {
 	Attempts []storedAttempt `json:"attempts,omitempty"`
 	Code     string          `json:"code,omitempty"`
 	Message  string          `json:"message,omitempty"`
+
+	FreeRetries *job.FreeRetries `json:"free_retries,omitempty"`
+	Blocked     bool             `json:"blocked,omitempty"`
 }
 
 type storedStep struct {
@@ -129,6 +138,8 @@ type Record struct {
 	Spent int
 	// Model is the model of its route's present step, or empty.
 	Model string
+	// Route is as NewJob has it.
+	Route []Step
 	// Files are the ids of the uploads that it reads.
 	Files []string
 	// Trace is the submitter's traceparent.
@@ -140,6 +151,7 @@ type Record struct {
 	seq, line int64
 	ticket    Ticket
 	ownKeep   bool
+	blocked   bool
 	dedupe    string
 }
 
@@ -192,6 +204,7 @@ func (s stored) parse() Record {
 		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID,
 	}
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
+	r.FreeRetries, r.blocked = extra.FreeRetries, extra.Blocked
 	r.Spent, r.Files, r.Trace = extra.Spent, extra.Files, extra.Trace
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
 	r.Attempts = attemptsOf(r.Job, moving[5], extra.Attempts)
@@ -200,6 +213,9 @@ func (s stored) parse() Record {
 	}
 	if extra.Code != "" {
 		r.Error = &job.Error{Code: extra.Code, Message: extra.Message}
+	}
+	for _, step := range extra.Route {
+		r.Route = append(r.Route, Step{step.Queue, step.Model, millis(step.Timeout), step.MaxAttempts, millis(step.MaxWait)})
 	}
 	if extra.Step > 0 && extra.Step <= len(extra.Route) {
 		r.Model = extra.Route[extra.Step-1].Model

@@ -49,6 +49,9 @@ func (r *Refusal) Error() string {
 	case Backlog:
 		return fmt.Sprintf("queue %q is at its max_backlog", r.Detail)
 	case TenantBacklog:
+		if r.Detail == LoadersQueue {
+			return "the tenant has as many batches waiting to be loaded as it may: see tenant_backlog of queue \"batch\""
+		}
 		return fmt.Sprintf("the tenant is at its tenant_backlog in queue %q", r.Detail)
 	case BatchClosed:
 		return "the batch takes no more lines"

@@ -15,7 +15,12 @@ import (
 //go:embed lua
 var luaFiles embed.FS
 
-func load(name string) *script.Script { return script.New(luaFiles, "lua/"+name+".lua") }
+var scripts = map[string]*script.Script{}
+
+func load(name string) *script.Script {
+	scripts[name] = script.New(luaFiles, "lua/"+name+".lua")
+	return scripts[name]
+}
 
 // A full Redis refuses a script that makes new work. Those that drain it have the flag
 // allow-oom. None is flagged read-only, so that each fails on a demoted primary.
@@ -27,6 +32,7 @@ var (
 	claimScript        = load("claim")
 	collectScript      = load("collect")
 	configureScript    = load("configure")
+	correctScript      = load("correct")
 	fileCreateScript   = load("file_create")
 	fileDeleteScript   = load("file_delete")
 	finishScript       = load("finish")

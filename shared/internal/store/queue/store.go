@@ -15,6 +15,7 @@ import (
 type Options struct {
 	Lease  time.Duration
 	Queues []Config
+	Quotas Quotas
 	// Digest is the same in processes that can run the same jobs.
 	Digest string
 	// AlertsEvery is the least time between dead-letter alerts. Zero sends none.

@@ -35,7 +35,7 @@ func (s *Store) EraseTenant(ctx context.Context, tenant string) error {
 		return store.ErrNotFound
 	}
 	for _, erase := range []func(context.Context, string) error{
-		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseTraces,
+		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseBills, s.eraseTraces,
 	} {
 		if err := erase(ctx, tenant); err != nil {
 			return err
@@ -125,6 +125,25 @@ func (s *Store) unindex(ctx context.Context, indexes []any, ids []string) error 
 	return s.pipeline(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
 		for index := range slices.Chunk(indexes, 3) {
 			pipe.ZRem(ctx, s.key(index[0].(string)), withAll(nil, ids)...)
+		}
+	})
+}
+
+// eraseBills keeps the calls that have just been cancelled from bringing the tenant's usage back.
+func (s *Store) eraseBills(ctx context.Context, tenant string) error {
+	bills, err := store.Command(ctx, s.redis, func(ctx context.Context) (map[string]string, error) {
+		return s.redis.Client.HGetAll(ctx, s.key("bills")).Result()
+	})
+	if err != nil {
+		return err
+	}
+	return s.pipeline(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		for ticket, text := range bills {
+			var bill struct{ Tenant string }
+			if readLine(text, &bill); bill.Tenant == store.Escape(tenant) {
+				pipe.HDel(ctx, s.key("bills"), ticket)
+				pipe.ZRem(ctx, s.key("bills_due"), ticket)
+			}
 		}
 	})
 }

@@ -22,6 +22,8 @@ type DayUsage struct {
 	Day                                      time.Time
 	Tenant, Model                            string
 	Requests, PromptTokens, CompletionTokens int64
+	// Estimated is how many of the requests the provider gave no count for.
+	Estimated int64
 }
 
 func (s *Store) usageKey(on time.Time) string {
@@ -40,13 +42,14 @@ func (s *Store) Usage(ctx context.Context, on time.Time, tenants []string) ([]Da
 	})
 	var usage []DayUsage
 	for i, answer := range answers {
-		// A field is a model's name behind r for requests, p for prompt or c for completion tokens.
+		// A field is a model's name behind r for requests, e for estimated ones, p for prompt or c for completion tokens.
 		fields, first := answer.(*redis.MapStringStringCmd).Val(), len(usage)
 		for name, requests := range fields {
 			if model := name[1:]; name[0] == 'r' {
 				usage = append(usage, DayUsage{
 					Day: on.UTC().Truncate(day), Tenant: tenants[i], Model: model,
 					Requests: integer(requests), PromptTokens: integer(fields["p"+model]), CompletionTokens: integer(fields["c"+model]),
+					Estimated: integer(fields["e"+model]),
 				})
 			}
 		}

@@ -25,8 +25,8 @@ func signal(channel chan struct{}) {
 	}
 }
 
-// add signals when channel has a notice, and once when listening has begun.
-func (w *watchSet) add(client redis.UniversalClient, channel string) (notices <-chan struct{}, remove func()) {
+// add signals when one of the channels has a notice, and when listening to each has begun.
+func (w *watchSet) add(client redis.UniversalClient, channels []string) (notices <-chan struct{}, remove func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.watchers == nil {
@@ -35,20 +35,26 @@ func (w *watchSet) add(client redis.UniversalClient, channel string) (notices <-
 		ctx, w.stop = context.WithCancel(context.Background())
 		go w.subscribe(ctx, client)
 	}
-	if w.watchers[channel] == nil {
-		w.watchers[channel] = map[chan struct{}]bool{}
-	}
 	watcher := make(chan struct{}, 1)
-	w.watchers[channel][watcher], w.changed[channel] = true, true
+	for _, channel := range channels {
+		if w.watchers[channel] == nil {
+			w.watchers[channel], w.changed[channel] = map[chan struct{}]bool{}, true
+		} else {
+			signal(watcher) // Subscribing again would wake all the others too.
+		}
+		w.watchers[channel][watcher] = true
+	}
 	signal(w.nudge)
 
 	return watcher, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if delete(w.watchers[channel], watcher); len(w.watchers[channel]) == 0 {
-			delete(w.watchers, channel)
-			w.changed[channel] = true
-			signal(w.nudge)
+		for _, channel := range channels {
+			if delete(w.watchers[channel], watcher); len(w.watchers[channel]) == 0 {
+				delete(w.watchers, channel)
+				w.changed[channel] = true
+				signal(w.nudge)
+			}
 		}
 	}
 }

@@ -47,8 +47,6 @@ type Worker struct {
 	owner string
 	// Credit is what it begins with.
 	Credit Credit
-	// Solo says that it was launched for one job that must run alone.
-	Solo bool
 	// Collects lets Finish start further jobs for it, which come as Mail.Started.
 	Collects bool
 }
@@ -64,7 +62,7 @@ func (s *Store) Join(ctx context.Context, id, nonce, requestID string, life time
 		return nil, store.ErrNotFound
 	}
 	owner := strings.TrimSpace(id + " " + strings.NewReplacer("|", "", "\n", "").Replace(requestID))
-	return &Worker{store: s, id: id, owner: owner, Credit: Credit{max(answer.number(1), 1), answer.number(2)}, Solo: strings.HasPrefix(answer.text(0), "solo")}, nil
+	return &Worker{store: s, id: id, owner: owner, Credit: Credit{max(answer.number(1), 1), answer.number(2)}}, nil
 }
 
 // Mail is a piece of a worker's inbox.
@@ -234,11 +232,12 @@ type Failure struct {
 	Wait      time.Duration `json:"-"`
 }
 
-// Usage is what one call to a provider consumed.
+// Usage is what one call to a provider consumed. A failed attempt has one if its call may have been billed.
 type Usage struct {
 	Model            string `json:"model"`
 	PromptTokens     int    `json:"prompt"`
 	CompletionTokens int    `json:"completion"`
+	Estimated        bool   `json:"estimated,omitempty"`
 }
 
 func (o Outcome) arguments() []any {

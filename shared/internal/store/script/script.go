@@ -160,12 +160,23 @@ type locatedError struct {
 func (e *locatedError) Error() string { return e.text }
 func (e *locatedError) Unwrap() error { return e.cause }
 
+// IsFault tells a script's own error from Redis's refusal of a command within it, which may pass.
+func IsFault(err error) bool {
+	located, ok := errors.AsType[*locatedError](err)
+	return ok && (strings.HasPrefix(located.text, "ERR ") || strings.HasPrefix(located.text, "WRONGTYPE "))
+}
+
 func (s *Script) located(call *redis.Cmd) *redis.Cmd {
 	err := call.Err()
-	if _, fromRedis := errors.AsType[redis.Error](err); !fromRedis || !scriptLine.MatchString(err.Error()) {
-		return call
+	if _, fromRedis := errors.AsType[redis.Error](err); fromRedis && scriptLine.MatchString(err.Error()) {
+		call.SetErr(&locatedError{s.Locate(err.Error()), err})
 	}
-	text := scriptLine.ReplaceAllStringFunc(err.Error(), func(found string) string {
+	return call
+}
+
+// Locate puts files and lines in the place of the script's lines in an error's text.
+func (s *Script) Locate(text string) string {
+	return scriptLine.ReplaceAllStringFunc(text, func(found string) string {
 		match := scriptLine.FindStringSubmatch(found)
 		line, _ := strconv.Atoi(match[2])
 		for _, p := range slices.Backward(s.build().parts) {
@@ -175,6 +186,4 @@ func (s *Script) located(call *redis.Cmd) *redis.Cmd {
 		}
 		return found
 	})
-	call.SetErr(&locatedError{text, err})
-	return call
 }

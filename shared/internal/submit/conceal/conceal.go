@@ -46,15 +46,20 @@ func Address(address string) string {
 // Request conceals a job's request.
 func Request(request job.Request) job.Request {
 	request.CallbackURL = Address(request.CallbackURL)
-	request.Input = rewrite(request.Input, func(path []string, text string) string { return inInput(request.Kind, path, text) })
+	request.Input = Input(request.Kind, request.Input)
 	return request
+}
+
+// Input conceals a job's input.
+func Input(kind string, input json.RawMessage) json.RawMessage {
+	return rewrite(input, func(path []step, text string) string { return inInput(kind, path, text) })
 }
 
 // Line conceals a line of a batch.
 func Line(line json.RawMessage) json.RawMessage {
 	var request struct{ Kind string }
 	_ = json.Unmarshal(line, &request) // A line in OpenAI's format has no kind.
-	return rewrite(line, func(path []string, text string) string {
+	return rewrite(line, func(path []step, text string) string {
 		if len(path) < 2 {
 			return inInput("", path, text)
 		}
@@ -62,17 +67,30 @@ func Line(line json.RawMessage) json.RawMessage {
 	})
 }
 
-// inInput gives what is shown of the string at a path, whose names are in lower case.
-func inInput(kind string, path []string, text string) string {
-	field := strings.Join(path, "/")
-	first, rest, _ := strings.Cut(field, "/")
+// step is one level of the path to a value.
+type step struct {
+	// name is in lower case, and empty within an array.
+	name string
+	// secret says that this name, or one before it, names a credential.
+	secret bool
+}
+
+// inInput gives what is shown of the string at a path.
+func inInput(kind string, path []step, text string) string {
+	var first, field string
+	if len(path) > 0 {
+		first = path[0].name
+	}
+	if len(path) == 1 {
+		field = first
+	}
 	isHTTP := kind == "http.request"
 	switch {
 	case field == "callback_url", first == "url" && (isHTTP || kind == "webhook.callback"):
 		return Address(text)
-	case slices.ContainsFunc(path, NamesCredential),
-		isHTTP && first == "headers" && !slices.Contains(plainHeaders, rest),
-		isHTTP && first == "path" && rest != "",
+	case len(path) > 0 && path[len(path)-1].secret,
+		isHTTP && first == "headers" && (len(path) != 2 || !slices.Contains(plainHeaders, path[1].name)),
+		isHTTP && first == "path" && len(path) > 1,
 		isHTTP && field == "body" && NamesCredential(text),
 		kind == "batch.load" && field == "text":
 		return hidden
@@ -105,15 +123,26 @@ func withoutQuery(text string) string {
 }
 
 // rewrite passes each string value of valid JSON through show, and changes nothing else.
-func rewrite(text json.RawMessage, show func(path []string, text string) string) json.RawMessage {
+func rewrite(text json.RawMessage, show func(path []step, text string) string) json.RawMessage {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	var shown json.RawMessage
+	var path []step
 	copied := 0
 	for decoder.PeekKind() != 0 {
-		within, members := decoder.StackIndex(decoder.StackDepth())
+		depth := decoder.StackDepth()
+		within, members := decoder.StackIndex(depth)
+		if len(path) < depth {
+			path = append(path, step{secret: depth > 1 && path[depth-2].secret})
+		}
+		path = path[:depth]
 		if isName := within == '{' && members%2 == 0; isName || decoder.PeekKind() != '"' {
-			if _, err := decoder.ReadToken(); err != nil {
+			token, err := decoder.ReadToken()
+			if err != nil {
 				return nil
+			}
+			if token.Kind() == '"' {
+				name := strings.ToLower(token.String())
+				path[depth-1] = step{name, depth > 1 && path[depth-2].secret || NamesCredential(name)}
 			}
 			continue
 		}
@@ -122,7 +151,6 @@ func rewrite(text json.RawMessage, show func(path []string, text string) string)
 			return nil
 		}
 		value, _ := jsontext.AppendUnquote(nil, quoted) // It only reports the bytes that it replaced.
-		path := slices.Collect(jsontext.Pointer(strings.ToLower(string(decoder.StackPointer()))).Tokens())
 		if replaced := show(path, string(value)); replaced != string(value) {
 			end := int(decoder.InputOffset())
 			shown, copied = append(append(shown, text[copied:end-len(quoted)]...), strictjson.String(replaced)...), end

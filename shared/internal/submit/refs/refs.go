@@ -6,11 +6,11 @@
 package refs
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
-	"fmt"
+	"errors"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
@@ -27,136 +27,166 @@ type Reference struct {
 	Path string `json:"path"`
 }
 
-// Lookup gives a reference's value. field is where the reference stands in the input.
-type Lookup func(field string, ref Reference) (json.RawMessage, error)
+// Lookup gives a reference's value. A *job.FieldError is given the reference's field.
+type Lookup func(ref Reference) (json.RawMessage, error)
 
 // Resolve replaces every reference in input, which is valid JSON, and changes nothing else.
 // A malformed reference is a *job.FieldError.
 func Resolve(input json.RawMessage, lookup Lookup) (json.RawMessage, error) {
-	return (&resolver{lookup: lookup}).resolve("", input)
+	tree := treeOf(input)
+	if tree == nil {
+		return input, nil
+	}
+	return (&resolver{input: input, lookup: lookup}).fill(make([]byte, 0, len(input)), tree)
+}
+
+var arrayIndex = regexp.MustCompile(`\[\d+\]`)
+
+// Touches reports whether a field of input is a reference, holds one or is within one. The root is only
+// if it is one. Arrays' items count as one, since encoding/json leaves their indexes out of its paths.
+func Touches(input json.RawMessage, field string) bool {
+	tree := treeOf(input)
+	if tree == nil || field == "" {
+		return tree != nil && (tree.isResult || tree.isJoin)
+	}
+	return tree.touches(strings.TrimPrefix(arrayIndex.ReplaceAllString(field, "")+".", "."))
 }
 
 type resolver struct {
+	input  []byte
 	lookup Lookup
 	added  int
+	// joins is how many are being written, and rewritten the bytes of those that were written inside another's part.
+	joins, rewritten int
 }
 
-func (r *resolver) resolve(field string, value json.RawMessage) (json.RawMessage, error) {
-	if !bytes.Contains(value, []byte(`"$result"`)) && !bytes.Contains(value, []byte(`"$join"`)) {
-		return value, nil
-	}
-	var err error
-	if items, ok := itemsOf(value); ok {
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = r.resolve(fmt.Sprintf("%s[%d]", field, i), items[i])
+// fill appends a node's text, with its references replaced.
+func (r *resolver) fill(text []byte, n *node) (_ []byte, err error) {
+	if n.isResult || n.isJoin {
+		resolve := r.join
+		if n.isResult {
+			resolve = r.result
 		}
-		if err != nil {
+		value, err := resolve(n)
+		return append(text, value...), err
+	}
+	copied := n.start
+	for _, inner := range n.inner {
+		if text, err = r.fill(append(text, r.input[copied:inner.start]...), inner.node); err != nil {
 			return nil, err
 		}
-		return strictjson.Encode(items)
+		copied = inner.end
 	}
-	members, ok := strictjson.Members(value)
-	has := func(name string) bool {
-		return slices.ContainsFunc(members, func(member strictjson.Member) bool { return member.Name == name })
-	}
-	switch {
-	case !ok:
-		return value, nil
-	case has("$result"):
-		return r.result(field, value)
-	case has("$join"):
-		return r.join(field, value)
-	}
-	for i := 0; i < len(members) && err == nil; i++ {
-		members[i].Value, err = r.resolve(strings.TrimPrefix(field+"."+members[i].Name, "."), members[i].Value)
-	}
-	return strictjson.Object(members), err
+	return append(text, r.input[copied:n.end]...), nil
 }
 
-func (r *resolver) result(field string, object json.RawMessage) (json.RawMessage, error) {
+func (r *resolver) result(n *node) (json.RawMessage, error) {
 	var ref Reference
-	if fault := strictjson.Decode(object, &ref); fault != nil {
-		return nil, job.Invalid(field, "is a reference whose %q %s", fault.Field, fault.Message)
+	if fault := strictjson.Decode(r.input[n.start:n.end], &ref); fault != nil {
+		return nil, job.Invalid(n.field(), "is a reference whose %q %s", fault.Field, fault.Message)
 	}
 	if ref.Parent == "" {
-		return nil, job.Invalid(field, `is a reference whose "$result" must name a parent`)
+		return nil, job.Invalid(n.field(), `is a reference whose "$result" must name a parent`)
 	}
 	if ref.Path != "" && ref.Path[0] != '/' {
-		return nil, job.Invalid(field, `is a reference whose "path" must start with a slash, as in "/output/choices/0"`)
+		return nil, job.Invalid(n.field(), `is a reference whose "path" must start with a slash, as in "/output/choices/0"`)
 	}
-	value, err := r.lookup(field, ref)
-	if err != nil {
-		return nil, err
+	value, err := r.lookup(ref)
+	if fault, ok := errors.AsType[*job.FieldError](err); ok {
+		return nil, job.Invalid(n.field(), "%s", fault.Message)
 	}
-	return value, r.grow(field, len(value))
+	if r.added += len(value); err == nil && r.added > MaxBytes {
+		return nil, tooLarge(n)
+	}
+	return value, err
 }
 
-func (r *resolver) grow(field string, bytes int) error {
-	if r.added += bytes; r.added > MaxBytes {
-		return job.Invalid(field, "takes the references past %d MiB", MaxBytes>>20)
+// ErrTooLarge is for a Lookup that knows beforehand.
+var ErrTooLarge = job.Invalid("", "takes the references past %d MiB", MaxBytes>>20)
+
+func tooLarge(n *node) error { return job.Invalid(n.field(), "%v", ErrTooLarge) }
+
+// join makes one string. A part that is an array gives its items, and any other
+// value that is not a string gives its JSON.
+func (r *resolver) join(n *node) (json.RawMessage, error) {
+	var text strings.Builder
+	addedBefore := r.added
+	r.joins++
+	if err := r.writeJoin(&text, n); err != nil {
+		return nil, err
+	}
+	// Counted afresh from the whole: each level of nested joins can double the escapes.
+	joined := strictjson.String(text.String())
+	if r.joins--; r.joins > 0 {
+		r.rewritten += len(joined)
+	}
+	if r.added = addedBefore + max(0, len(joined)-(n.end-n.start)); max(r.added, r.rewritten) > MaxBytes {
+		return nil, tooLarge(n)
+	}
+	return joined, nil
+}
+
+func (r *resolver) writeJoin(text *strings.Builder, n *node) error {
+	with, err := r.separatorOf(n)
+	if err != nil || n.parts == nil {
+		return err
+	}
+	separator := ""
+	write := func(piece string) error {
+		text.WriteString(separator)
+		text.WriteString(piece)
+		if separator = with; text.Len() > len(r.input)+MaxBytes {
+			return tooLarge(n)
+		}
+		return nil
+	}
+	for _, part := range n.parts.inner {
+		if part.node != nil && part.node.isJoin && !part.node.isResult {
+			err = cmp.Or(write(""), r.writeJoin(text, part.node))
+		} else {
+			err = r.writePart(write, part)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// join makes one string. A part that is an array gives its items, and any other
-// value that is not a string gives its JSON.
-func (r *resolver) join(field string, object json.RawMessage) (json.RawMessage, error) {
+func (r *resolver) writePart(write func(string) error, part item) (err error) {
+	value := r.input[part.start:part.end]
+	if part.node != nil {
+		if value, err = r.fill(nil, part.node); err != nil {
+			return err
+		}
+	}
+	items := []json.RawMessage{value}
+	if value[0] == '[' {
+		items = nil
+		_ = json.Unmarshal(value, &items) // It is a valid array.
+	}
+	for i := 0; i < len(items) && err == nil; i++ {
+		if items[i][0] == '"' {
+			err = write(unquoted(items[i]))
+		} else {
+			err = write(string(items[i]))
+		}
+	}
+	return err
+}
+
+// separatorOf checks a join without reading its parts again.
+func (r *resolver) separatorOf(n *node) (string, error) {
+	text := r.input[n.start:n.end]
+	if n.parts != nil {
+		text = slices.Concat(r.input[n.start:n.parts.start+1], r.input[n.parts.end-1:n.end])
+	}
 	var join struct {
 		Parts []json.RawMessage `json:"$join"`
 		With  string            `json:"with"`
 	}
-	if fault := strictjson.Decode(object, &join); fault != nil {
-		return nil, job.Invalid(field, "is a join whose %q %s", fault.Field, fault.Message)
+	if fault := strictjson.Decode(text, &join); fault != nil {
+		return "", job.Invalid(n.field(), "is a join whose %q %s", fault.Field, fault.Message)
 	}
-	var texts []string
-	addedBefore := r.added
-	for _, part := range join.Parts {
-		value, err := r.resolve(field, part)
-		if err != nil {
-			return nil, err
-		}
-		items, ok := itemsOf(value)
-		if !ok {
-			items = []json.RawMessage{value}
-		}
-		for _, item := range items {
-			text := string(item)
-			if item[0] == '"' {
-				_ = json.Unmarshal(item, &text) // It is a valid JSON string.
-			}
-			texts = append(texts, text)
-		}
-	}
-	if err := r.grow(field, len(texts)*len(join.With)); err != nil {
-		return nil, err
-	}
-	// Counted afresh from the whole: each level of nested joins can double the escapes.
-	joined := strictjson.String(strings.Join(texts, join.With))
-	r.added = addedBefore
-	return joined, r.grow(field, max(0, len(joined)-len(object)))
-}
-
-func itemsOf(value json.RawMessage) (items []json.RawMessage, ok bool) {
-	ok = bytes.HasPrefix(value, []byte("[")) && json.Unmarshal(value, &items) == nil
-	return items, ok
-}
-
-// Pick gives the part of value that a JSON Pointer names.
-func Pick(value json.RawMessage, pointer string) (json.RawMessage, bool) {
-	for _, step := range strings.Split(pointer, "/")[1:] {
-		step = strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
-		var members map[string]json.RawMessage
-		if items, ok := itemsOf(value); ok {
-			index, err := strconv.Atoi(step)
-			if err != nil || index < 0 || index >= len(items) || step != strconv.Itoa(index) {
-				return nil, false
-			}
-			value = items[index]
-		} else if json.Unmarshal(value, &members) == nil && members[step] != nil {
-			value = members[step]
-		} else {
-			return nil, false
-		}
-	}
-	return value, true
+	return join.With, nil
 }

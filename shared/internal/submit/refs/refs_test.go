@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -17,11 +18,13 @@ var results = map[string]string{
 	"crafty": `{"$result":"a"}`,
 }
 
-func lookUp(field string, ref refs.Reference) (json.RawMessage, error) {
-	if part, found := refs.Pick(json.RawMessage(results[ref.Parent]), ref.Path); found && len(part) > 0 {
+func lookUp(ref refs.Reference) (json.RawMessage, error) {
+	var picker refs.Picker
+	picker.Add(ref.Path)
+	if part := picker.Pick(json.RawMessage(results[ref.Parent]))[ref.Path]; len(part) > 0 {
 		return part, nil
 	}
-	return nil, job.Invalid(field, "refers to nothing")
+	return nil, job.Invalid("", "refers to nothing")
 }
 
 var replacements = map[string]struct{ input, want string }{
@@ -65,7 +68,7 @@ func TestAFaultyReferenceNamesItsFieldAndCause(t *testing.T) {
 
 func TestAPointerToNothingFindsNothing(t *testing.T) {
 	for _, pointer := range []string{"/none", "/list/3", "/list/-1", "/list/01", "/list/+1", "/list/-", "/text/0", "/list/2/k/deeper", "/Text"} {
-		if part, found := refs.Pick(json.RawMessage(results["a"]), pointer); found {
+		if part, err := lookUp(refs.Reference{Parent: "a", Path: pointer}); err == nil {
 			t.Errorf("%s gave %s", pointer, part)
 		}
 	}
@@ -78,13 +81,55 @@ func TestASmallInputCannotGrowWithoutBound(t *testing.T) {
 		escapes = `{"$join":[{"k":` + escapes + `}]}`
 	}
 	for name, input := range map[string]string{
-		"many references":  `[` + strings.Repeat(`{"$result":"a"},`, 17) + `0]`,
-		"a long separator": `{"$join":[` + strings.Repeat(`0,`, 10_000) + `0],"with":` + string(megabyte) + `}`,
-		"doubling escapes": escapes,
+		"many references":               `[` + strings.Repeat(`{"$result":"a"},`, 17) + `0]`,
+		"a long separator":              `{"$join":[` + strings.Repeat(`0,`, 10_000) + `0],"with":` + string(megabyte) + `}`,
+		"doubling escapes":              escapes,
+		"joins written again and again": strings.Repeat(`{"$join":[[`, 20) + string(megabyte) + strings.Repeat(`]]}`, 20),
 	} {
-		got, err := refs.Resolve(json.RawMessage(input), func(string, refs.Reference) (json.RawMessage, error) { return megabyte, nil })
+		got, err := refs.Resolve(json.RawMessage(input), func(refs.Reference) (json.RawMessage, error) { return megabyte, nil })
 		if err == nil || !strings.Contains(err.Error(), "past 16 MiB") {
 			t.Errorf("%s: %d bytes, %v", name, len(got), err)
+		}
+	}
+}
+
+func TestPartsWithinOneAnotherArePickedTogether(t *testing.T) {
+	want := map[string]string{"": `{ "a": [ 1, {"b" : "c"} ] }`, "/a": `[ 1, {"b" : "c"} ]`, "/a/1": `{"b" : "c"}`, "/a/1/b": `"c"`}
+	var picker refs.Picker
+	for pointer := range want {
+		picker.Add(pointer)
+	}
+	for pointer, part := range picker.Pick(json.RawMessage(want[""])) {
+		if string(part) == want[pointer] {
+			delete(want, pointer)
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("these were not picked: %v", want)
+	}
+}
+
+func allocatedBy(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestCostFollowsSizeAndNotDepth(t *testing.T) {
+	bulk := `"` + strings.Repeat("x", 1<<20) + `",{"$result":"a"}`
+	for name, level := range map[string][2]string{"arrays": {`[`, `]`}, "objects": {`{"k":[`, `]}`}, "joins": {`{"$join":[`, `]}`}} {
+		cost := func(depth int) uint64 {
+			input := json.RawMessage(strings.Repeat(level[0], depth) + bulk + strings.Repeat(level[1], depth))
+			return allocatedBy(func() {
+				if got, err := refs.Resolve(input, lookUp); err != nil || len(got) < 1<<20 {
+					t.Errorf("%s gave %d bytes, %v", name, len(got), err)
+				}
+			})
+		}
+		if shallow, deep := cost(1), cost(30); deep > 2*shallow {
+			t.Errorf("%s take %d bytes at one level, and %d at thirty", name, shallow, deep)
 		}
 	}
 }

@@ -107,7 +107,7 @@ function charts(history, span) {
 function condition({ waiting, circuit, counts }) {
   const open = circuit.state !== 'closed';
   const probe = circuit.state === 'open' && circuit.probe_at && secondsBetween(circuit.probe_at) < -1 ? `next probe ${relative(circuit.probe_at)}` : 'probing';
-  const broken = open && [badge('Circuit open', 'bad'), note([h('code', {}, circuit.cause), `, ${probe}`])];
+  const broken = open && [badge('Circuit open', 'bad'), note([h('code', {}, circuit.cause), `${circuit.tenants ? ` for ${circuit.tenants.join(', ')} only` : ''}, ${probe}`])];
   // A limit that is reached holds nothing back while nothing waits.
   if (waiting && waiting.reason !== 'circuit_open' && (counts.queued || reasonOf(waiting).tone !== 'info')) {
     const { label, explanation, tone } = reasonOf(waiting);

@@ -27,7 +27,7 @@
 /**
  * @typedef {Limits & {
  *   name: string, paused: boolean, counts: Counts, configured: Limits, slots_used: number, oldest_queued_seconds: number,
- *   waiting?: Waiting, circuit: {state: 'closed' | 'open' | 'probing', cause?: string, probe_at?: string},
+ *   waiting?: Waiting, circuit: {state: 'closed' | 'open' | 'probing', tenants?: string[], cause?: string, probe_at?: string},
  * }} Queue
  * @typedef {{
  *   id: string, kind: string, queue: string, tenant: string, state: keyof Counts, priority?: string, input: any, result?: any,

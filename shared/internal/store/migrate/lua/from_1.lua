@@ -54,6 +54,14 @@ end
 
 local function rewrite_queue(queue)
   Drain.resume(queue)
+  if queue.probe_at then
+    local at = queue.probe_at
+    local circuit =
+      { cause = queue.cause, opened_seq = 0, opened_at = 0, wait = queue.probe_wait, probe_at = at, untried_at = at, any_at = NOW, sent = 0 }
+    circuit.confirmed = not queue.suspect or nil
+    queue.circuits = { [queue.suspect or '*'] = circuit }
+  end
+  queue.probe_at, queue.probe_wait, queue.probe, queue.cause, queue.suspect = nil, nil, nil, nil, nil
   for _, name in ipairs({ 'concurrency', 'tenant_concurrency', 'requests_per_minute', 'tokens_per_minute', 'max_backlog', 'tenant_backlog' }) do
     if queue['override_' .. name] then
       queue.overrides = queue.overrides or {}

@@ -3,11 +3,8 @@
 -- In: the action, tenant, this call's id, then ids.
 -- Out: {status, detail, view} for each id. A status is ok, or a refusal.
 local Archive = require('archive')
-local Batches = require('batches')
 local Commit = require('commit')
-local Dependencies = require('dependencies')
 local Endings = require('endings')
-local Life = require('life')
 local Notify = require('notify')
 local Record = require('record')
 local Retention = require('retention')
@@ -16,8 +13,6 @@ local View = require('view')
 
 local ACTION, TENANT, CALL = ARGV[2], ARGV[3], ARGV[4]
 local actions = {}
-
-local function state_of(job) return (Life.FINAL[job.stage] or job.stage == 'running') and job.stage or 'queued' end
 
 function actions.cancel(job)
   if job.stage == 'done' or job.stage == 'failed' then return 'wrong_state', job.stage end
@@ -28,12 +23,8 @@ end
 
 function actions.retry(job)
   if job.retried_by == CALL then return end
-  if job.stage ~= 'failed' and job.stage ~= 'cancelled' then return 'wrong_state', state_of(job) end
-  if job.kind == '' then return 'not_retryable', 'its record was lost' end
-  if job.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
-  if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
-  local blocker, state = Dependencies.blocker(job)
-  if blocker then return 'not_retryable', 'it comes after ' .. blocker .. ', which is ' .. state .. ': retry that first' end
+  local status, detail = Retry.refusal(job)
+  if status then return status, detail end
   job.retried_by = CALL
   Retry.revive(job)
 end

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Leases the item that BLMOVE popped and whatever else is ready, and puts the
 -- tickets into workers' inboxes. Where no live worker has room, it launches a new one.
--- In: this call's id, the popped item or '', then a new worker's life in ms, I/O slots, CPU slots and bytes.
+-- In: this call's id, the popped item or '', then a new worker's life in ms, I/O slots, CPU slots and bytes,
+--   and 1 if workers share a process, so that keeping suspects apart would protect nobody.
 -- Out: the number of tickets, then id and class of each new worker to invoke.
 local Workers = require('workers')
 
@@ -51,11 +52,11 @@ local function to_live_worker(class, timeout)
   end
 end
 
-local function to_new_worker(class)
+local function to_new_worker(needs)
   local worker = Workers.new({
     id = next_worker_id(),
-    class = class,
-    credit = SLOTS[class] or 1,
+    class = needs.class,
+    credit = needs.slots,
     given = 0,
     byte_credit = BYTES,
     given_bytes = 0,
@@ -72,11 +73,20 @@ local function needs_of(ticket)
   local first = find(ticket, ':', 1, true)
   local text = first and sub(ticket, (find(ticket, ':', first + 1, true) or first) + 1) or ''
   if known_needs[text] then return known_needs[text] end
-  local class, timeout, misses, bytes = string.match(text, '^(%a+):(%d+):(%d+):(%d+)$')
-  if not class then return nil end
+  local class, group_size, timeout, misses, bytes = string.match(text, '^(%a+)(%d*):(%d+):(%d+):(%d+)$')
+  if not SLOTS[class] then return nil end
+  if ARGV[8] == '1' then group_size = '' end
   -- Each lease that ran out unstarted doubles the next, up to past Lambda's event age.
   local expires = NOW + LEASE * math.min(2 ^ misses, 6)
-  known_needs[text] = { class = class, timeout = timeout, bytes = bytes + 0, expires = expires, score = int(expires) }
+  known_needs[text] = {
+    class = class .. group_size,
+    slots = group_size == '' and SLOTS[class] or math.min(SLOTS[class], group_size + 0),
+    alone = group_size == '1',
+    timeout = timeout,
+    bytes = bytes + 0,
+    expires = expires,
+    score = int(expires),
+  }
   return known_needs[text]
 end
 
@@ -87,7 +97,7 @@ for i = 1, #tickets do
   if needs then
     local delivery = needs.delivery
     if not delivery or not Workers.has_room(delivery.worker) then
-      delivery = SLOTS[needs.class] and to_live_worker(needs.class, needs.timeout) or to_new_worker(needs.class)
+      delivery = not needs.alone and to_live_worker(needs.class, needs.timeout) or to_new_worker(needs)
       needs.delivery, delivery.leased_until = delivery, math.max(delivery.leased_until, needs.expires)
     end
     local worker = delivery.worker

@@ -3,19 +3,21 @@
 -- Any process adds what is missing. Only one that imposes its configuration changes what is
 -- there, and not while a later one is in force: that lasts while it is imposed again and again.
 -- In: add or impose; when the configuration was made, or 0 for now; its digest; how long it
---   stays in force; ms between alerts (0 for none); then each queue's configuration as JSON.
+--   stays in force; ms between alerts (0 for none); the three arguments of Quotas.configure; then each queue's configuration as JSON.
 -- Out: when the configuration was made.
 local Commit = require('commit')
 local Queues = require('queues')
+local Quotas = require('quotas')
 
 local made = ARGV[3] == '0' and NOW or tonumber(ARGV[3])
-local current = call('HMGET', KEYS[1], 'config_made', 'config_until')
+local current = call('HMGET', KEYS[1], 'config_made', 'config_until', 'quotas')
 local imposes = ARGV[2] == 'impose' and (made >= (tonumber(current[1]) or 0) or NOW >= tonumber(current[2]))
 
 call('HSET', KEYS[1], 'format', '2')
 call(imposes and 'HSET' or 'HSETNX', KEYS[1], 'alerts_every', ARGV[6])
 if imposes then call('HSET', KEYS[1], 'config_made', int(made), 'config', ARGV[4], 'config_until', int(NOW + ARGV[5])) end
-for i = 7, #ARGV do
+if imposes or not current[3] then Quotas.configure(ARGV[7], ARGV[8], ARGV[9]) end
+for i = 10, #ARGV do
   local configured = cjson.decode(ARGV[i])
   local queue = Queues.load(configured.name)
   -- A queue that was never configured has no circuit_wait.

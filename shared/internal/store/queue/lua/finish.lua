@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Ends attempts. A stale ticket changes nothing, except that its blobs go to the trash.
+-- Ends attempts. A stale ticket changes nothing, except that its blobs go to the trash and it may settle its bill.
 -- In: owner, its credit and byte credit, 1 if it takes jobs that are started for it, then for each attempt: ticket,
 --   details as JSON or '', and the result to store if it succeeded. Details hold a failure (see Retry.fail_attempt), usage,
 --   the folders of its blobs, result_bytes, and whether it streamed.
@@ -8,6 +8,7 @@ local Attempts = require('attempts')
 local Circuit = require('circuit')
 local Commit = require('commit')
 local Endings = require('endings')
+local Faults = require('faults')
 local Handover = require('handover')
 local Queues = require('queues')
 local Record = require('record')
@@ -24,7 +25,7 @@ local function finish(job, details, result)
   -- A failover may have lost the start, but the work was done and must not be done again.
   if job.stage == 'admitted' then Attempts.start(job, OWNER) end
   Stats.observe(job.queue, 'run', NOW - job.started)
-  if details.usage then Usage.add(job, details.usage) end
+  if details.usage or details.code and job.tokens then Usage.settle(job, details.usage) end
   if details.code then return Retry.fail_attempt(job, details) end
   local queue = Queues.load(job.queue)
   if queue.failures then Circuit.hear_success(queue, job) end
@@ -43,8 +44,9 @@ for i = 1, #ids do
   local job = Slots.holder(ids[i], ticket)
   local counted = job and (job.stage == 'admitted' or job.owner == OWNER)
   if counted then
-    finish(job, details, ARGV[at + 2])
+    Faults.guard(ids[i], finish, job, details, ARGV[at + 2])
   else
+    Usage.settle_bill(ticket, details.usage)
     job = Record.load(ids[i])
     counted = job and job.stage == 'done' and job.ticket == ticket and job.owner == OWNER
   end

@@ -22,7 +22,7 @@ for i, job_id in ipairs(Slots.preload(tickets, 1, 1)) do
   if job and (job.stage == 'admitted' or Workers.id_of(job.owner) == id) then
     Retry.requeue(job, 'dispatch', NOW + ARGV[5])
   elseif not job then
-    Slots.end_lease(tickets[i])
+    Slots.drop_unrun(tickets[i])
   end
 end
 Commit.all()

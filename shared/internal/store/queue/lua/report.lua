@@ -13,7 +13,7 @@ while i <= #ARGV do
     for delta = i + 3, last, 3 do
       redis.pcall('XADD', PREFIX .. 'events:' .. id, token .. '-' .. ARGV[delta], 'text', ARGV[delta + 1], 'chunk', ARGV[delta + 2])
     end
-    call('PUBLISH', PREFIX .. 'job:' .. id, '')
+    call('PUBLISH', PREFIX .. 'events:' .. id, '')
   end
   i = last + 1
 end

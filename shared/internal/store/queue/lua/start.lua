@@ -7,6 +7,7 @@ local Batches = require('batches')
 local Circuit = require('circuit')
 local Commit = require('commit')
 local Endings = require('endings')
+local Faults = require('faults')
 local Job = require('job')
 local Life = require('life')
 local Queues = require('queues')
@@ -18,12 +19,12 @@ local OWNER, FIRST = ARGV[2], 4
 
 local function start(id, ticket)
   local job = Slots.holder(id, ticket)
-  if not job then return Slots.end_lease(ticket) end
+  if not job then return Slots.drop_unrun(ticket) end
   if job.stage == 'running' then return job.owner == OWNER and job end
   if Life.deadline(job) <= NOW then return Endings.miss_deadline(job) end
   if job.batch and Batches.stop_if_cancelled(job) then return end
   local queue = Queues.load(job.queue)
-  if queue.paused or (queue.cool_until or queue.probe_at) and Circuit.bars(queue, job) then return Retry.requeue(job) end
+  if queue.paused or (queue.cool_until or queue.circuits) and Circuit.bars(queue, job) then return Retry.requeue(job) end
   Attempts.start(job, OWNER)
   return job
 end
@@ -31,7 +32,7 @@ end
 local ids, started, leases, expires = Slots.preload(ARGV, FIRST, 1), {}, {}, int(NOW + LEASE)
 for i = 1, #ids do
   local ticket = ARGV[FIRST + i - 1]
-  started[i] = start(ids[i], ticket) or false
+  started[i] = Faults.guard(ids[i], start, ids[i], ticket) or false
   if started[i] then append(leases, expires, ticket) end
 end
 call_with('ZADD', PREFIX .. 'leases', leases)

@@ -2,21 +2,23 @@
 -- Describes queues, as a whole or as one tenant sees them.
 -- In: tenant or '', then the queues' names; none means all.
 -- Out: for each queue: its record; counts of queued, running, done, failed and cancelled;
---   slots in use; ms that the oldest job in a lane has waited; what holds the lanes
+--   slots in use; ms that the oldest job in a lane or a backoff has waited; what holds the lanes
 --   back and until when; its counters; and pairs of a failure code and its count.
+local Backoffs = require('backoffs')
 local Counts = require('counts')
 local Fields = require('fields')
 local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
 local Queues = require('queues')
+local Quotas = require('quotas')
 local Record = require('record')
 local Waiting = require('waiting')
 
 local TENANT, replies = ARGV[2], {}
 
-local function oldest_wait(index)
-  local oldest = NOW
+local function oldest_wait(name, index)
+  local oldest = math.min(NOW, tonumber(call('ZRANGE', Backoffs.key(name, TENANT), 0, 0, 'WITHSCORES')[2] or NOW))
   for _, section in ipairs({ 0, 1, 2, Index.SECTIONS.admitted }) do
     local id = Index.first(index, Index.bounds(section), 1)[1]
     local job = id and Record.load(id)
@@ -37,14 +39,19 @@ for _, name in ipairs(#ARGV > 2 and { unpack(ARGV, 3) } or Queues.names()) do
   local queue, index = Queues.load(name), TENANT == '' and Index.of_queue(name) or Index.of_tenant(name, TENANT)
   local reason, ends = Waiting.in_lane(queue, TENANT ~= '' and TENANT)
   -- Where nothing else explains jobs in the lanes, their tenants are at their own limits.
-  if reason == 'dispatch' and TENANT == '' and call('EXISTS', Lanes.parked(name)) == 1 and Index.count(index, Index.LANES) > 0 then
+  if
+    reason == 'dispatch'
+    and TENANT == ''
+    and (call('EXISTS', Lanes.parked(name)) == 1 or Quotas.any_aside())
+    and Index.count(index, Index.LANES) > 0
+  then
     reason = 'tenant_limit'
   end
   append(replies, {
     Fields.encode(queue),
     Counts.of_states(index),
     Index.count(index, Index.SLOTS),
-    oldest_wait(index),
+    oldest_wait(name, index),
     reason ~= 'dispatch' and reason or '',
     ends or 0,
     TENANT == '' and call('HGETALL', PREFIX .. 'stats:' .. name) or {},

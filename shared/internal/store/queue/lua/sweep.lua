@@ -3,25 +3,29 @@
 -- In: the dispatcher's id, or '' for the reaper. Ids sort by when they were made.
 -- Out: ids of reclaimed jobs, ms until there is more to do, ms of grace left, 1 if a newer dispatcher
 --   is live, and 1 each if there is trash to empty, a schedule due, a stream to pack, a bundle to restore.
+--   Then the scripts' errors that are yet to be logged.
 local Admit = require('admit')
 local Batches = require('batches')
 local Chores = require('chores')
+local Circuit = require('circuit')
 local Commit = require('commit')
 local Due = require('due')
 local Endings = require('endings')
 local Fallback = require('fallback')
+local Faults = require('faults')
 local Files = require('files')
 local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
 local Notify = require('notify')
 local Queues = require('queues')
+local Quotas = require('quotas')
+local Reclaim = require('reclaim')
 local Record = require('record')
 local Repair = require('repair')
 local Retention = require('retention')
-local Retry = require('retry')
 local Slots = require('slots')
-local Stats = require('stats')
+local Usage = require('usage')
 local Workers = require('workers')
 
 local DISPATCHER, LIMIT, MINUTES_KEPT, TIMERS = ARGV[2], 100, 1441, PREFIX .. 'timers'
@@ -53,20 +57,12 @@ local function return_unclaimed()
   end
 end
 
-local function reclaim(id, ticket)
+local function reclaim(id, ticket, leases)
   Slots.end_lease(ticket)
   local job = Slots.holder(id, ticket)
   if not job then return end
   append(reclaimed, id)
-  Stats.count(job.queue, 'reclaimed', 1)
-  if job.stage == 'admitted' then
-    job.misses = (job.misses or 0) + 1
-    return Retry.requeue(job)
-  end
-  -- Any job of a shared worker may have killed it. Each runs alone from now on,
-  -- so that the guilty one spends only its own attempts.
-  Retry.fail_attempt(job, { code = 'worker_lost', message = 'the worker stopped renewing its lease', unknown = true, free = not job.solo })
-  job.solo = true
+  Reclaim.job(job, leases)
 end
 
 local function wake(job)
@@ -74,10 +70,14 @@ local function wake(job)
     Endings.miss_deadline(job)
   elseif (job.abandon_at or math.huge) <= NOW then
     Endings.cancel(job, 'its client left')
-  elseif Fallback.moves_on_at(job) <= NOW then
+  elseif Fallback.moves_on_at(job) <= NOW and not Quotas.is_used_up(job.tenant) then
     Fallback.move_on(job)
+  elseif Fallback.moves_on_at(job) <= NOW then
+    job.step_since, job.retime = NOW, true -- The next provider would have it wait just the same.
+    Record.save(job)
   elseif job.stage == 'held' then
-    Life.advance(job)
+    local may_leave = job.route and job.failed_seq and Circuit.over(Queues.load(job.queue), job.tenant)
+    if not (may_leave and Fallback.move_on(job)) then Life.advance(job) end
   else
     job.retime = true
     Record.save(job)
@@ -120,15 +120,20 @@ if NOW >= grace_until then
     Workers.remove(id)
   end
   local tickets = due_now('leases')
+  local leases = #tickets > 0 and call('ZCARD', PREFIX .. 'leases')
   for i, id in ipairs(Slots.preload(tickets, 1, 1)) do
-    reclaim(id, tickets[i])
+    Faults.guard(id, reclaim, id, tickets[i], leases)
+  end
+  for _, ticket in ipairs(due_now('bills_due')) do
+    Usage.estimate_bill(ticket)
   end
 end
 local timers = due_now('timers')
 Record.preload(timers)
 for _, id in ipairs(timers) do
-  fire_timer(id)
+  Faults.guard(id, fire_timer, id)
 end
+Quotas.release(LIMIT)
 Notify.send_alert()
 Chores.resume()
 -- Begin with another queue each time, or a busy one could use up every budget.
@@ -146,4 +151,5 @@ local reply = { reclaimed, math.max(0, wake_at - NOW), grace_left, superseded an
 for _, name in ipairs({ 'trash', 'schedules', 'unpacked', 'bundles_due' }) do
   append(reply, #Due.members(name, 1))
 end
+append(reply, Faults.take())
 return reply

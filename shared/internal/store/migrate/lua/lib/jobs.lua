@@ -21,6 +21,7 @@ local function rewrite_optional(optional, request, result)
   for _, step in ipairs(optional.route or {}) do
     Stored.rename(step, 'tries', 'max_attempts')
   end
+  optional.group_size, optional.solo, optional.quota = optional.solo and 1, nil, nil
   optional.refers = optional.after and true
   optional.bytes = names_blob(request, 'input_blob') and ASSUMED_BYTES
   optional.result_bytes = result and names_blob(result, 'result_blob') and ASSUMED_BYTES
@@ -35,6 +36,24 @@ local function cut(text)
   return sub(text, 1, first - 1), sub(text, first + 1, third and third - 1 or -1), third and sub(text, third + 1)
 end
 
+-- list_waiting enters a job in the sets that format 1 lacked. One that a quota held is looked at afresh.
+local function list_waiting(id, optional, times, policy)
+  local queue, tenant = string.match(policy, '^[^|]*|([^|]*)|([^|]*)')
+  local seq, created, due = string.match(times, '^(%d+)|(%d+)|(%d*)')
+  if optional.route and call('ZSCORE', PREFIX .. 'movable:' .. queue, id) then
+    call('ZADD', PREFIX .. 'movable:' .. queue .. ':' .. tenant, seq, id)
+  end
+  if optional.hold == 'tenant_limit' then
+    optional.hold_until = NOW
+    call('ZADD', PREFIX .. 'timers', int(NOW), id)
+  elseif optional.hold == 'backoff' and not optional.loads then
+    optional.in_backoff = true
+    for _, name in ipairs({ queue, queue .. ':' .. tenant }) do
+      call('ZADD', PREFIX .. 'backoffs:' .. name, due == '' and created or due, id)
+    end
+  end
+end
+
 local function rewrite(id, text)
   local header, request, result = cut(text)
   local place, times, token, attempt, policy, class, timeout, json = string.match(header, HEADER)
@@ -42,10 +61,11 @@ local function rewrite(id, text)
   -- The first sweep fails a job whose record is damaged.
   if not (stage and optional) then return call('ZADD', PREFIX .. 'timers', int(NOW), id) end
   rewrite_optional(optional, request, result)
+  if stage == 'in_lane' or stage == 'held' then list_waiting(id, optional, times, policy) end
 
   local ticket = ''
   if stage == 'admitted' or stage == 'running' then
-    ticket = table.concat({ id, token, (optional.solo and 'solo' or '') .. class, timeout, int(optional.misses or 0), int(optional.bytes or 0) }, ':')
+    ticket = table.concat({ id, token, class .. (optional.group_size or ''), timeout, int(optional.misses or 0), int(optional.bytes or 0) }, ':')
   end
   local state = stage
     .. '|'

@@ -1,15 +1,16 @@
 -- Admission: gives slots to the jobs in the lanes, as the limits allow.
 local Admit = ...
 local Batches = require('batches')
-local Circuit = require('circuit')
 local Endings = require('endings')
+local Fallback = require('fallback')
+local Faults = require('faults')
 local Life = require('life')
+local Probes = require('probes')
 local Queues = require('queues')
+local Quotas = require('quotas')
 local Rates = require('rates')
-local Retry = require('retry')
 local Slots = require('slots')
 local Turns = require('turns')
-local Usage = require('usage')
 
 local touched, is_touched = {}, {}
 -- budget is how many more jobs this script may look at.
@@ -29,22 +30,28 @@ function Admit.is_throttled(queue, metered)
   return ends
 end
 
--- offer gives a slot to a job whose turn it is, or else takes it out of its lane. It says which.
+-- offer gives a slot to a job whose turn it is, or else takes it or its tenant out of the turns. It says which.
 function Admit.offer(queue, job, metered)
   if Life.deadline(job) <= NOW then
     Endings.miss_deadline(job)
-  elseif job.quota and Usage.over_quota(job) then
-    Retry.requeue(job, 'tenant_limit', Usage.quota_resets())
+  elseif namespace.daily_tokens and job.tokens and Quotas.is_used_up(job.tenant) then
+    Quotas.set_aside(queue.name, job.tenant)
   elseif not (job.batch and Batches.stop_if_cancelled(job)) then
     if metered then
       Rates.spend(queue, 'requests_per_minute', 1)
       Rates.spend(queue, 'tokens_per_minute', job.tokens or 0)
     end
-    if queue.probe_at then Circuit.send_probe(queue, job) end
     Slots.give(job)
     return true
   end
   return false
+end
+
+local function admit(queue)
+  local free = Queues.free_slots(queue)
+  if queue.circuits then free = free - Probes.send(queue, math.min(free, Slots.room())) end
+  if free > 0 then Turns.take(queue, free) end
+  if queue.circuits then Admit.budget = Admit.budget - Fallback.evacuate(queue, Admit.budget) end
 end
 
 -- run_next runs the admission of one touched queue. It gives false when none is left.
@@ -53,10 +60,6 @@ function Admit.run_next()
   if not name then return false end
   is_touched[name] = nil
   local queue = Queues.load(name)
-  if not queue.paused and Admit.budget > 0 then
-    local free = Queues.free_slots(queue)
-    if free > 0 then Turns.take(queue, free) end
-    if queue.probe_at then Admit.budget = Admit.budget - Circuit.evacuate(queue, Admit.budget) end
-  end
+  if not queue.paused and Admit.budget > 0 then Faults.guard(nil, admit, queue) end
   return true
 end

@@ -17,6 +17,7 @@ local BATCH = Fields.declare({
   state = false, -- see BatchState in Go
   created = false,
   finished = false, -- when its last line did
+  position = false, -- its sequence number
   loaded = false, -- how many lines are jobs
   total = false, -- how many it has
   chore = false, -- cancel, retry or erase, while that goes through the lines
@@ -33,6 +34,7 @@ local BATCH = Fields.declare({
   has_dependants = false,
 })
 local loaded, touched = {}, {}
+Batches.LOADERS_QUEUE = 'batch'
 
 local function key(id) return PREFIX .. 'batch:' .. id end
 
@@ -60,15 +62,14 @@ function Batches.touch(id) touched[id] = true end
 
 -- create takes over the loader's callback: the caller wants to hear of the batch.
 function Batches.create(loader)
-  local batch = setmetatable({ id = 'batch_' .. loader.id, state = 'loading', created = NOW, loaded = 0 }, BATCH)
+  local batch = setmetatable({ id = 'batch_' .. loader.id, state = 'loading', created = NOW, loaded = 0, position = next_seq() }, BATCH)
   for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace' }) do
     batch[name] = loader[name]
   end
   loader.callback = nil
   Batches.save(batch)
-  local seq = next_seq()
-  call('ZADD', PREFIX .. 'batches', seq, batch.id)
-  call('ZADD', PREFIX .. 'batches:' .. batch.tenant, seq, batch.id)
+  call('ZADD', PREFIX .. 'batches', int(batch.position), batch.id)
+  call('ZADD', PREFIX .. 'batches:' .. batch.tenant, int(batch.position), batch.id)
 end
 
 function Batches.remove(batch)

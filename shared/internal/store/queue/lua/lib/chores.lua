@@ -4,6 +4,7 @@ local Chores = ...
 local Archive = require('archive')
 local Batches = require('batches')
 local Dependencies = require('dependencies')
+local Faults = require('faults')
 local Life = require('life')
 local Pins = require('pins')
 local Record = require('record')
@@ -49,7 +50,7 @@ function kinds.dependants(id, cursor, name)
     local job = Record.load(pins[i])
     local bundle = not job and Archive.find(pins[i])
     if bundle and Dependencies.may_revive(bundle, id) then return wait_for(bundle, name, cursor, true) end
-    budget, cursor = budget - (job and Dependencies.review(job, id) or 1), tonumber(pins[i + 1])
+    budget, cursor = budget - (job and Faults.guard(job.id, Dependencies.review, job, id) or 1), tonumber(pins[i + 1])
     if budget <= 0 then return cursor end
   end
   if #pins == 2 * PINS_PER_READ then return cursor end
@@ -79,7 +80,7 @@ function kinds.batch(id, cursor, name)
     local bundle = not job and Archive.find(Batches.line_id(batch, number))
     local retries = bundle and batch.chore == 'retry' and bundle.stage == 'failed' and retried_by(batch, bundle.code) > 0
     if retries or bundle and batch.chore == 'erase' then return wait_for(bundle, name, number - 1, retries) end
-    if job then on_line(batch, job) end
+    if job then Faults.guard(job.id, on_line, batch, job) end
     budget = budget - (job and Dependencies.work(job) or 1)
     if budget <= 0 then return number end
   end

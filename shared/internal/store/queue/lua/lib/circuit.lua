@@ -1,75 +1,142 @@
--- What a provider's answers do to its queue: cool-downs and the circuit breaker.
+-- What a provider's answers do to its queue: cool-downs, and the circuits.
+-- One tenant's requests can make a sound server fail, so a tenant's failures open a circuit over that
+-- tenant alone. The circuit over all needs the failures of several, or one that no request can cause.
 local Circuit = ...
 local Admit = require('admit')
-local Fallback = require('fallback')
+local Fields = require('fields')
 local Queues = require('queues')
-local Record = require('record')
 
-local LONGEST_WAIT = 12
+local CIRCUIT = Fields.declare({
+  cause = false, -- the code of the failure that opened it
+  opened_seq = false, -- calls with a higher token began after that
+  opened_at = false,
+  wait = false, -- ms from a failed probe to the next
+  probe_at = false, -- when any job may probe
+  untried_at = false, -- when one that has not failed may, which is no later
+  any_at = false, -- when a job was last chosen whether or not it had failed
+  probes = false, -- by tenant, the id of the job that is probing
+  sent = false, -- how many probes there have been
+  sent_at = false, -- when the last one went
+  quick = false, -- how many more jobs that have not failed may fail with no wait after them
+  confirmed = false, -- a job that had not failed has failed as a probe, so the backlog moves on
+})
+-- No tenant is stored under this name.
+local ALL, TENANTS_FOR_ALL = '*', 5
+Circuit.ALL = ALL
+Circuit.LONGEST_WAIT = 12
+-- A circuit that opens soon after one closed is likely the jobs' doing. So it tries this many before it first waits.
+local QUICK_PROBES = 50
 
-local function open(queue, wait, cause)
-  queue.probe_wait, queue.probe_at, queue.cause = wait, NOW + wait, cause
+-- over gives the open circuit that holds a tenant's jobs, or false.
+function Circuit.over(queue, tenant)
+  local circuit = queue.circuits and (queue.circuits[ALL] or queue.circuits[tenant])
+  return circuit and setmetatable(circuit, CIRCUIT) or false
+end
+
+local function is_probe(circuit, job) return circuit.probes and circuit.probes[job.tenant] == job.id end
+
+-- bars says whether an admitted job must go back, since its queue closed meanwhile.
+function Circuit.bars(queue, job)
+  local circuit = Circuit.over(queue, job.tenant)
+  return Queues.cooling_until(queue) or circuit and not is_probe(circuit, job)
+end
+
+-- release is told of each job that gives up its slot.
+function Circuit.release(queue, job)
+  local circuit = Circuit.over(queue, job.tenant)
+  if not (circuit and is_probe(circuit, job)) then return end
+  circuit.probes[job.tenant] = nil
+  circuit.probes = next(circuit.probes) and circuit.probes
+  Queues.save(queue)
+end
+
+function Circuit.hear_success(queue, job)
+  local token, circuits = string.match(job.ticket, ':(%d+)') + 0, queue.circuits or {}
+  for holder, circuit in pairs(circuits) do
+    if token > circuit.opened_seq then
+      circuits[holder], queue.closed_at = nil, NOW
+      if queue.failing then queue.failing[holder] = nil end
+    else
+      -- A call that began before the circuit opened proves nothing about now, but is a reason to look.
+      circuit.probe_at, circuit.untried_at, circuit.confirmed = NOW, NOW, nil
+    end
+  end
+  if not next(circuits) then
+    queue.circuits, queue.failures, queue.failing, queue.recovered_seq = nil, nil, nil, next_seq()
+  end
+  Queues.save(queue)
+end
+
+local function open(queue, holder, cause)
+  local wait = queue.circuit_wait
+  if holder == ALL or not queue.circuits then queue.circuits = {} end
+  queue.circuits[holder] =
+    { cause = cause, opened_seq = namespace.seq, opened_at = NOW, wait = wait, probe_at = NOW + wait, untried_at = NOW, any_at = NOW, sent = 0 }
+  if queue.closed_at and NOW < queue.closed_at + Circuit.LONGEST_WAIT * wait then queue.circuits[holder].quick = QUICK_PROBES end
   Admit.touch(queue.name)
 end
 
--- allows says whether an open circuit admits a job now, and whose it may not be. A
--- circuit that one tenant opened never makes another wait for the probe's time.
-function Circuit.allows(queue)
-  if queue.probe then return false end
-  if queue.probe_at <= NOW then return true end
-  return queue.suspect and true, queue.suspect
+local function confirm(circuit)
+  circuit.untried_at, circuit.confirmed = circuit.probe_at, true
 end
 
-function Circuit.send_probe(queue, job)
-  queue.probe = job.id
-  Queues.save(queue)
+-- A job that had failed may be at fault itself, so it delays no job that has not, and moves none.
+local function hear_failed_probe(queue, circuit, job, failure)
+  if circuit.quick and not job.failed_seq and not failure.usage then
+    circuit.quick = circuit.quick > 1 and circuit.quick - 1
+    return
+  end
+  if job.failed_seq or circuit.untried_at > circuit.opened_at then
+    circuit.wait = math.min(circuit.wait * 2, queue.circuit_wait * Circuit.LONGEST_WAIT)
+  end
+  circuit.probe_at = NOW + circuit.wait
+  if not job.failed_seq then confirm(circuit) end
 end
 
--- bars says whether an admitted job must go back, since its queue closed meanwhile.
-function Circuit.bars(queue, job) return Queues.cooling_until(queue) or queue.probe_at and queue.probe ~= job.id end
-
-function Circuit.hear_success(queue, job)
-  -- A call that began before the circuit opened proves nothing about now.
-  if queue.probe_at and queue.probe ~= job.id then return end
-  queue.failures, queue.suspect, queue.probe_at, queue.probe_wait, queue.cause = nil, nil, nil, nil, nil
-  Queues.save(queue)
+local function count_against_tenant(queue, tenant, cause)
+  local failing, tenants = queue.failing or {}, 0
+  for _ in pairs(failing) do
+    tenants = tenants + 1
+  end
+  if failing[tenant] or tenants < TENANTS_FOR_ALL then
+    tenants, failing[tenant] = tenants + (failing[tenant] and 0 or 1), (failing[tenant] or 0) + 1
+  end
+  queue.failing = failing
+  if tenants >= TENANTS_FOR_ALL and queue.failures >= queue.circuit_failures then
+    open(queue, ALL, cause)
+  elseif (failing[tenant] or 0) >= queue.circuit_failures and not Circuit.over(queue, tenant) then
+    open(queue, tenant, cause)
+  end
 end
 
--- hear_failure also amends the failure: what the queue waits for costs the job nothing.
+-- hear_trouble says whether the failure may be all the provider's, so that the job should not pay for it.
+local function hear_trouble(queue, job, failure)
+  if failure.trouble == 'throttled' then
+    queue.cool_until = math.max(queue.cool_until or 0, NOW + (failure.wait or 0))
+    return true
+  end
+  local circuit, misconfigured = Circuit.over(queue, job.tenant), failure.trouble == 'misconfigured'
+  -- A job that fails again after others have got through says nothing of the provider.
+  local counts = not job.failed_seq or job.failed_seq > (queue.recovered_seq or 0)
+  queue.failures = (queue.failures or 0) + (counts and 1 or 0)
+  if circuit and is_probe(circuit, job) then hear_failed_probe(queue, circuit, job, failure) end
+  if not Circuit.over(queue, ALL) then
+    if misconfigured then
+      open(queue, ALL, failure.code)
+    elseif counts then
+      count_against_tenant(queue, job.tenant, failure.code)
+    end
+  end
+  if misconfigured then confirm(Circuit.over(queue, ALL)) end
+  job.failed_seq = next_seq()
+  return circuit or misconfigured or queue.failures > queue.circuit_failures
+end
+
+-- hear_failure also amends the failure. What the queue waits for costs the job nothing, unless the call may have been billed.
 function Circuit.hear_failure(queue, job, failure)
   if failure.trouble == 'unusable' then return end
   Queues.save(queue)
-  if failure.trouble == 'throttled' then
-    queue.cool_until = math.max(queue.cool_until or 0, NOW + (failure.wait or 0))
-    failure.free, failure.wait = true, 0
-    return
-  end
-
-  local misconfigured = failure.trouble == 'misconfigured'
-  local same_tenant = not queue.failures or queue.suspect == job.tenant
-  queue.suspect = same_tenant and not misconfigured and job.tenant or nil
-  queue.failures = (queue.failures or 0) + 1
-  if queue.probe == job.id then
-    open(queue, math.min(queue.probe_wait * 2, queue.circuit_wait * LONGEST_WAIT), failure.code)
-    -- It sits out the next probe, in case the fault is its own.
-    failure.free, failure.wait = true, queue.probe_wait + math.min(queue.circuit_wait, 1000)
-  elseif queue.probe_at or misconfigured then
-    if not queue.probe_at then open(queue, queue.circuit_wait, failure.code) end
-    failure.free, failure.wait = true, 0
-  elseif queue.failures >= queue.circuit_failures then
-    open(queue, queue.circuit_wait, failure.code)
-  end
-end
-
--- evacuate moves up to limit waiting jobs on to their next provider, and gives how many.
-function Circuit.evacuate(queue, limit)
-  if limit <= 0 then return 0 end
-  local key = Fallback.movable(queue.name)
-  local ids = call('ZRANGE', key, 0, limit - 1)
-  Record.preload(ids)
-  for _, id in ipairs(ids) do
-    local job = Record.load(id)
-    if not (job and Fallback.is_waiting(job) and job.queue == queue.name and Fallback.move_on(job)) then call('ZREM', key, id) end
-  end
-  return #ids
+  if not hear_trouble(queue, job, failure) or failure.usage then return end
+  failure.free = true
+  if Circuit.over(queue, job.tenant) or failure.trouble == 'throttled' then failure.wait = 0 end
 end

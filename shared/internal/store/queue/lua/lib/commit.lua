@@ -8,6 +8,7 @@ local Record = require('record')
 local Retention = require('retention')
 local Slots = require('slots')
 local Stats = require('stats')
+local Usage = require('usage')
 
 -- all follows up what the changes set off, each within its own budget, and writes everything out.
 function Commit.all()
@@ -20,4 +21,5 @@ function Commit.all()
   if in_use.stats then Stats.flush() end
   if namespace.seq ~= namespace.saved_seq then call('HSET', KEYS[1], 'seq', int(namespace.seq)) end
   namespace.saved_seq = namespace.seq
+  if in_use.usage then Usage.flush() end
 end

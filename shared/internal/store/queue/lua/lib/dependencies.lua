@@ -11,6 +11,8 @@ local Retry = require('retry')
 
 -- The most that references may add to an input, as refs.MaxBytes has it in Go.
 local MOST_TAKEN_IN = 16 * 1024 * 1024
+-- How much of a parent's error each dependant repeats.
+local MESSAGE_BYTES = 300
 
 local function waits(job) return PREFIX .. 'waits:' .. job.id end
 
@@ -56,13 +58,30 @@ function Dependencies.blocker(job)
   end
 end
 
+local function clip(text)
+  if #text <= MESSAGE_BYTES then return text end
+  return (string.gsub(string.sub(text, 1, MESSAGE_BYTES), '[\192-\255][\128-\191]*$', '')) .. '…'
+end
+
+-- story_of says how a parent ended and, if it only followed another, how the first one did.
+local function story_of(parent_id, state, failed)
+  local parent, sort = Dependencies.parent(parent_id)
+  local story = parent_id .. (failed and ' failed with ' .. (parent.code or state) or ' was ' .. state)
+  local message = parent and sort ~= 'bundle' and parent.message
+  if not message then return story end
+  if sort == 'job' and parent.blocked then return story .. ', because ' .. (string.match(message, '^%S+ [%l_ ]+, because (.*)$') or message) end
+  return failed and story .. ': ' .. clip(message) or story
+end
+
 local function end_with(job, parent_id, state)
+  local failed = state == 'failed' or state == 'rejected'
   job.blocked = true
-  if state == 'failed' or state == 'rejected' then
-    Endings.finalize(job, 'failed', 'dependency_failed', parent_id .. ' failed with ' .. (Dependencies.parent(parent_id).code or state))
-  else
-    Endings.finalize(job, 'cancelled', 'dependency_cancelled', parent_id .. ' was ' .. state)
-  end
+  Endings.finalize(
+    job,
+    failed and 'failed' or 'cancelled',
+    failed and 'dependency_failed' or 'dependency_cancelled',
+    story_of(parent_id, state, failed)
+  )
 end
 
 -- weigh adds a done parent's result to what a job weighs on its worker. A batch's results have no known size.

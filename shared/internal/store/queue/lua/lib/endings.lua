@@ -11,6 +11,7 @@ local Retention = require('retention')
 local Retry = require('retry')
 local Stats = require('stats')
 local Streams = require('streams')
+local Usage = require('usage')
 local Waiting = require('waiting')
 local Workers = require('workers')
 
@@ -41,6 +42,7 @@ end
 function Endings.stop(job, stage, code, message)
   if job.stage == 'running' then
     Retry.note_attempt(job, code, message)
+    Usage.bill(job, LEASE)
     Workers.interrupt(job.owner, job.ticket)
   end
   Endings.finalize(job, stage, code, message)

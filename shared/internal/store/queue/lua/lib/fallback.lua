@@ -1,33 +1,40 @@
--- A job's way along its route of providers. A queue's movable set holds the waiting jobs that have a next one.
+-- A job's way along its route of providers. The movable sets, of a queue
+-- and of each tenant in it, hold the waiting jobs that have a next one.
 local Fallback = ...
+local Circuit = require('circuit')
 local Job = require('job')
 local Life = require('life')
+local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
 
 local function has_next(job) return job.route and job.route[job.step + 1] end
 
-function Fallback.movable(queue) return PREFIX .. 'movable:' .. queue end
-function Fallback.is_waiting(job) return job.stage == 'in_lane' or job.stage == 'held' end
+local function movable(queue, holder) return PREFIX .. 'movable:' .. queue .. (holder == '*' and '' or ':' .. holder) end
+local function is_waiting(job) return job.stage == 'in_lane' or job.stage == 'held' end
 
 function Fallback.offer(job)
   if not has_next(job) then return end
   job.step_since = job.step_since or NOW
-  call('ZADD', Fallback.movable(job.queue), job.seq, job.id)
+  call('ZADD', movable(job.queue, '*'), job.seq, job.id)
+  call('ZADD', movable(job.queue, job.tenant), job.seq, job.id)
 end
 
-function Fallback.withdraw(job) call('ZREM', Fallback.movable(job.queue), job.id) end
+function Fallback.withdraw(job)
+  call('ZREM', movable(job.queue, '*'), job.id)
+  call('ZREM', movable(job.queue, job.tenant), job.id)
+end
 
 -- moves_on_at gives when a waiting job leaves this step of its route, if ever.
 function Fallback.moves_on_at(job)
-  local max_wait = job.step_since and Fallback.is_waiting(job) and has_next(job) and job.route[job.step].max_wait
+  local max_wait = job.step_since and is_waiting(job) and has_next(job) and job.route[job.step].max_wait
   return max_wait and job.step_since + max_wait or math.huge
 end
 
 function Fallback.take_step(job, number)
   local step = job.route[number]
   if job.queue ~= step.queue then Retention.leave_queue(job) end
-  job.step, job.step_since, job.spent = number, nil, nil
+  job.step, job.step_since, job.spent, job.failed_seq = number, nil, nil, nil
   Job.amend(job, step)
 end
 
@@ -38,4 +45,20 @@ function Fallback.move_on(job)
   Fallback.take_step(job, job.step + 1)
   Life.advance(job)
   return true
+end
+
+-- evacuate moves on up to limit jobs from under the circuits that are confirmed, and gives how many.
+function Fallback.evacuate(queue, limit)
+  local seen = 0
+  for holder in pairs(queue.circuits) do
+    local key = movable(queue.name, holder)
+    local ids = seen < limit and Circuit.over(queue, holder).confirmed and call('ZRANGE', key, 0, limit - seen - 1) or {}
+    Record.preload(ids)
+    for _, id in ipairs(ids) do
+      local job = Record.load(id)
+      if not (job and is_waiting(job) and job.queue == queue.name and Fallback.move_on(job)) then call('ZREM', key, id) end
+    end
+    seen = seen + #ids
+  end
+  return seen
 end

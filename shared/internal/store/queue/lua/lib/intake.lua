@@ -5,16 +5,22 @@ local Batches = require('batches')
 local Index = require('index')
 local Links = require('links')
 local Queues = require('queues')
+local Quotas = require('quotas')
 local Record = require('record')
-local Usage = require('usage')
 
 -- By index: how many wait, with those accepted in this call.
-local backlogs = {}
+local backlogs, NONE = {}, {}
 
 local function is_full(index, limit)
   if not limit then return false end
   backlogs[index] = backlogs[index] or Index.count(index, Index.QUEUED)
   return backlogs[index] >= limit
+end
+
+local function check_backlog(name, tenant)
+  local queue = Queues.load(name)
+  if is_full(Index.of_queue(name), Queues.limit(queue, 'max_backlog')) then return 'backlog', name end
+  if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog')) then return 'tenant_backlog', name end
 end
 
 -- check gives nothing for a job that may be created, and otherwise a status and its detail.
@@ -38,13 +44,18 @@ function Intake.check(job, options, accepted)
     local status, detail = Links.check_needs(job, accepted)
     if status then return status, detail end
   end
+  if options.dry then return end
   -- A batch's lines wait for tomorrow's quota instead: half a batch is of use to nobody.
-  if job.quota and not options.batch and Usage.over_quota(job) then return 'quota', int(Usage.quota_resets() - NOW) end
+  if job.tokens and not options.batch and Quotas.is_used_up(job.tenant) then return 'quota', int(Quotas.RESETS_AT - NOW) end
 
+  for _, name in ipairs(job.line_queues or NONE) do
+    local status, detail = check_backlog(name, job.tenant)
+    if status then return status, detail end
+  end
   local queue = Queues.load(job.queue)
-  if options.dry or queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
+  if queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
+  local status, detail = check_backlog(job.queue, job.tenant)
+  if status then return status, detail end
   local all, own = Index.of_queue(job.queue), Index.of_tenant(job.queue, job.tenant)
-  if is_full(all, Queues.limit(queue, 'max_backlog')) then return 'backlog', job.queue end
-  if is_full(own, Queues.limit(queue, 'tenant_backlog')) then return 'tenant_backlog', job.queue end
   backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1
 end

@@ -4,6 +4,7 @@ local Lanes = ...
 local Admit = require('admit')
 local Index = require('index')
 local Queues = require('queues')
+local Quotas = require('quotas')
 
 function Lanes.ring(queue, priority) return PREFIX .. 'turns:' .. queue .. ':' .. int(priority) end
 function Lanes.parked(queue) return PREFIX .. 'parked:' .. queue end
@@ -14,13 +15,16 @@ function Lanes.enter(job)
   if namespace.dispatcher_live then Admit.touch(job.queue) end
 end
 
-function Lanes.unpark(queue, tenant)
-  if call('ZREM', Lanes.parked(queue), tenant) == 0 then return end
+function Lanes.rejoin_turns(queue, tenant)
   for priority = 0, 2 do
     if Index.count(Index.of_tenant(queue, tenant), Index.bounds(priority)) > 0 then
       call('ZADD', Lanes.ring(queue, priority), 'NX', next_seq(), tenant)
     end
   end
+end
+
+function Lanes.unpark(queue, tenant)
+  if call('ZREM', Lanes.parked(queue), tenant) == 1 then Lanes.rejoin_turns(queue, tenant) end
 end
 
 -- unpark_freed lets back the tenants that were parked under a lower limit than today's.
@@ -32,9 +36,14 @@ function Lanes.unpark_freed(queue)
   end
 end
 
-function Lanes.forget_tenant(queue, tenant)
+function Lanes.leave_turns(queue, tenant)
   for priority = 0, 2 do
     call('ZREM', Lanes.ring(queue, priority), tenant)
   end
+end
+
+function Lanes.forget_tenant(queue, tenant)
+  Lanes.leave_turns(queue, tenant)
   call('ZREM', Lanes.parked(queue), tenant)
+  Quotas.forget(queue, tenant)
 end

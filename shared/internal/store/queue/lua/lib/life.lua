@@ -1,5 +1,6 @@
 -- The state machine. Every change of a job's stage goes through Life.move.
 local Life = ...
+local Backoffs = require('backoffs')
 local Batches = require('batches')
 local Dependencies = require('dependencies')
 local Fallback = require('fallback')
@@ -28,6 +29,7 @@ function Life.move(job, to)
   if not find(MOVES[from], to, 1, true) then error('job ' .. job.id .. ' cannot move from ' .. from .. ' to ' .. to, 2) end
   if from == 'running' or from == 'admitted' and to ~= 'running' then Slots.release(job) end
   if job.route and (from == 'in_lane' or from == 'held' and to ~= 'in_lane') then Fallback.withdraw(job) end
+  if from == 'held' and job.in_backoff then Backoffs.remove(job) end
   job.stage, job.moved = to, true
   Record.save(job)
 end

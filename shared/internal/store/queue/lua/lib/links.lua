@@ -60,7 +60,7 @@ end
 function Links.make(job)
   if job.dedupe then Links.take_key(job) end
   if job.reserved then call('ZREM', PREFIX .. 'trash', job.reserved) end
-  job.dedupe_mode, job.reserved = nil, nil
+  job.dedupe_mode, job.reserved, job.line_queues = nil, nil, nil
   for _, id in ipairs(job.files or {}) do
     Pins.add(id, job.id)
   end

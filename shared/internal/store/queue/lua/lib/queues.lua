@@ -22,11 +22,10 @@ local QUEUE = Fields.declare({
   turn = false, -- which of the ten turns is next
   cool_until = false, -- the provider has asked for no calls before then
   failures = false, -- how many have come in a row
-  suspect = false, -- the tenant behind all of them, if it is just one
-  probe_at = false, -- set while the circuit is open: when the next probe may go
-  probe_wait = false, -- how long this probe was waited for
-  probe = false, -- the id of the job that is probing
-  cause = false, -- the code of the failure that opened the circuit
+  failing = false, -- how many of those were each tenant's, for the first few tenants
+  recovered_seq = false, -- the sequence number at the last success that followed a failure
+  closed_at = false, -- when a circuit last closed
+  circuits = false, -- the open ones, by the tenant that each holds: see circuit.lua
 })
 local loaded, unsaved = {}, {}
 
@@ -43,7 +42,18 @@ function Queues.save(queue) unsaved[queue.name] = queue end
 -- only_limit tells the shortcut the concurrency, or that the queue is paused. It is empty
 -- for a queue with any other limit or state, so that a new field keeps the shortcut out.
 local function only_limit(queue)
-  local harmless = { name = 1, concurrency = 1, paused = 1, turn = 1, failures = 1, suspect = 1, circuit_failures = 1, circuit_wait = 1 }
+  local harmless = {
+    name = 1,
+    concurrency = 1,
+    paused = 1,
+    turn = 1,
+    failures = 1,
+    failing = 1,
+    recovered_seq = 1,
+    closed_at = 1,
+    circuit_failures = 1,
+    circuit_wait = 1,
+  }
   for name, value in pairs(queue) do
     if value and value ~= 0 and not harmless[name] then return '' end
   end

@@ -1,10 +1,13 @@
--- A job whose record is damaged or missing fails, and harms no other.
+-- A job whose record is damaged or missing, or makes a script fail, fails, and harms no other.
 local Repair = ...
+local Backoffs = require('backoffs')
 local Batches = require('batches')
 local Dependencies = require('dependencies')
 local Endings = require('endings')
+local Fallback = require('fallback')
 local Index = require('index')
 local Job = require('job')
+local Life = require('life')
 local Queues = require('queues')
 local Record = require('record')
 local Slots = require('slots')
@@ -12,6 +15,16 @@ local Slots = require('slots')
 function Repair.fail(job)
   job.stage = 'lost'
   Endings.finalize(job, 'failed', 'corrupt_record', "the job's record in Redis was missing or could not be read")
+end
+
+-- fail_after_error takes the usual way if it can, and else only gives the job its final stage.
+function Repair.fail_after_error(job)
+  local message = "Sluice failed while it worked on this job: the server's log has the cause"
+  pcall(Endings.stop, job, 'failed', 'internal_error', message)
+  if Life.FINAL[job.stage] then return end
+  Slots.end_lease(job.ticket)
+  job.stage = 'lost'
+  pcall(Endings.finalize, job, 'failed', 'internal_error', message)
 end
 
 local function find_in(names, index_of, id)
@@ -44,6 +57,8 @@ function Repair.salvage(id, tenant)
   if job.saved_stage == 'admitted' or job.saved_stage == 'running' then Slots.release(job) end
   Batches.recognise(job)
   Dependencies.stop_waiting(job)
+  Backoffs.remove(job)
+  Fallback.withdraw(job)
   Repair.fail(job)
   return job
 end

@@ -1,10 +1,14 @@
 -- How a job goes back to wait: after a failed attempt, or when someone retries it.
 local Retry = ...
+local Backoffs = require('backoffs')
+local Batches = require('batches')
 local Chores = require('chores')
 local Circuit = require('circuit')
+local Dependencies = require('dependencies')
 local Endings = require('endings')
 local Fallback = require('fallback')
 local Life = require('life')
+local Order = require('order')
 local Queues = require('queues')
 local Retention = require('retention')
 local Stats = require('stats')
@@ -19,9 +23,11 @@ function Retry.hold(job, reason, hold_until)
   job.ticket, job.owner, job.hold, job.hold_until = '', '', reason, hold_until
 end
 
-function Retry.requeue(job, reason, hold_until)
+-- requeue counts the wait as one that the job suffers, unless it has asked for it.
+function Retry.requeue(job, reason, hold_until, asked_for)
   Retry.hold(job, reason, hold_until)
   Life.advance(job)
+  if job.stage == 'held' and not asked_for then Backoffs.add(job) end
 end
 
 function Retry.note_attempt(job, code, message)
@@ -35,11 +41,15 @@ end
 function Retry.outcome_unknown(cause) return 'outcome_unknown', 'the work may or may not have been done: ' .. cause end
 
 -- fail_attempt decides what follows a running job's failure. failure has a code
--- and a message, and may have permanent, unknown, free, wait and trouble.
+-- and a message, and may have permanent, unknown, free, wait, trouble and usage.
 function Retry.fail_attempt(job, failure)
   local queue = Queues.load(job.queue)
   if failure.trouble then Circuit.hear_failure(queue, job, failure) end
-  if not failure.free then job.spent = (job.spent or 0) + 1 end
+  if failure.free then
+    job.free_retries = { count = (job.free_retries and job.free_retries.count or 0) + 1, code = failure.code, message = failure.message }
+  else
+    job.spent = (job.spent or 0) + 1
+  end
   if not failure.free or failure.unknown then Retry.note_attempt(job, failure.code, failure.message) end
   local exhausted = failure.trouble == 'unusable' or (job.spent or 0) >= job.max_attempts
 
@@ -47,21 +57,35 @@ function Retry.fail_attempt(job, failure)
     Endings.finalize(job, 'failed', failure.code, failure.message)
   elseif failure.unknown and job.fail_if_lost then
     Endings.finalize(job, 'failed', Retry.outcome_unknown(failure.message))
-  elseif (exhausted or queue.probe_at) and Fallback.move_on(job) then
+  elseif (exhausted or job.failed_seq and Circuit.over(queue, job.tenant)) and Fallback.move_on(job) then
     Stats.count(queue.name, 'retried', 1)
   elseif exhausted then
     Endings.finalize(job, 'failed', failure.code, failure.message)
   else
     Stats.count(queue.name, 'retried', 1)
-    Retry.requeue(job, 'backoff', NOW + (failure.wait or 0))
+    Retry.requeue(job, 'backoff', NOW + (failure.wait or 0), failure.code == 'snoozed')
   end
 end
 
--- revive retries a failed or cancelled job, with its attempts and deadline afresh.
-function Retry.revive(job)
+-- refusal gives a status and its detail for a job that a caller cannot retry.
+function Retry.refusal(job)
+  if job.stage ~= 'failed' and job.stage ~= 'cancelled' then
+    return 'wrong_state', (job.stage == 'done' or job.stage == 'running') and job.stage or 'queued'
+  end
+  if job.kind == '' then return 'not_retryable', 'its record was lost' end
+  if job.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
+  if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
+  local blocker, state = Dependencies.blocker(job)
+  if blocker then return 'not_retryable', 'it comes after ' .. blocker .. ', which is ' .. state .. ': retry that first' end
+end
+
+-- revive retries a failed or cancelled job, with max_attempts and its deadline afresh. change, if given, may alter it first.
+function Retry.revive(job, change)
   Retention.unindex_cause(job)
   Streams.forget(job)
-  job.code, job.message, job.attempts, job.spent, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
+  if change then change() end
+  if job.order then Order.prepare_retry(job) end
+  job.code, job.message, job.spent, job.failed_seq, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
   job.waiters, job.abandon_at = nil, nil
   job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
   if job.has_dependants then Chores.add('dependants', job.id) end

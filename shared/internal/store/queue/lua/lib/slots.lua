@@ -1,10 +1,11 @@
 -- A job holds one of its queue's slots from admission until its attempt ends. Its ticket stands for it
 -- meanwhile, in the ready list, the leases and a worker's inbox. Claiming needs nothing but the ticket:
 --   ID:TOKEN:CLASS:TIMEOUT:MISSES:BYTES
--- The token is new at each admission, so a stale worker's ticket matches no job. CLASS begins with
--- solo for a job that runs alone. BYTES is what it weighs on its worker, or 0 for a small one.
+-- The token is new at each admission, so a stale worker's ticket matches no job. CLASS ends in
+-- a suspect's group size. BYTES is what it weighs on its worker, or 0 for a small one.
 local Slots = ...
 local Admit = require('admit')
+local Circuit = require('circuit')
 local Handover = require('handover')
 local Lanes = require('lanes')
 local Life = require('life')
@@ -12,6 +13,7 @@ local Queues = require('queues')
 local Rates = require('rates')
 local Record = require('record')
 local Repair = require('repair')
+local Usage = require('usage')
 
 local find, sub = string.find, string.sub
 local issued, ended = {}, {}
@@ -21,7 +23,7 @@ function Slots.give(job)
   local needs, bytes = job.class .. ':' .. job.timeout .. ':0:0', 0
   if job.optional then
     bytes = (job.bytes or 0) + (job.parents_bytes or 0)
-    needs = (job.solo and 'solo' or '') .. job.class .. ':' .. job.timeout .. ':' .. int(job.misses or 0) .. ':' .. int(bytes)
+    needs = job.class .. (job.group_size or '') .. ':' .. job.timeout .. ':' .. int(job.misses or 0) .. ':' .. int(bytes)
   end
   job.ticket = job.id .. ':' .. int(next_seq()) .. ':' .. needs
   if not (in_use.handover and Handover.take(job, bytes)) then issued[#issued + 1] = job.ticket end
@@ -32,14 +34,17 @@ function Slots.room() return 1000 - call('LLEN', PREFIX .. 'ready') - #issued en
 
 function Slots.end_lease(ticket) ended[#ended + 1] = ticket end
 
+-- drop_unrun is told of a stale ticket whose worker has not run it, and so has called nobody.
+function Slots.drop_unrun(ticket)
+  Slots.end_lease(ticket)
+  Usage.settle_bill(ticket)
+end
+
 function Slots.release(job)
   local queue = Queues.load(job.queue)
   ended[#ended + 1] = job.ticket
   if job.tokens and job.stage == 'admitted' then Rates.spend(queue, 'tokens_per_minute', -job.tokens) end
-  if queue.probe == job.id then
-    queue.probe = nil
-    Queues.save(queue)
-  end
+  if queue.circuits then Circuit.release(queue, job) end
   if Queues.limit(queue, 'tenant_concurrency') then Lanes.unpark(job.queue, job.tenant) end
   Admit.touch(job.queue)
 end

@@ -25,7 +25,9 @@ end
 
 local function create(job, number, batch)
   if job.optional then Links.make(job) end
-  if batch then batch.loaded = job.line end
+  if batch then
+    batch.loaded, job.position = job.line, job.order and batch.position
+  end
   Record.write(job, 'request', ARGV[FIRST + number * STRIDE - 2])
   Life.begin(job)
 end

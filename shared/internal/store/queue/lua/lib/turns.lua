@@ -2,6 +2,7 @@
 local Turns = ...
 local Admit = require('admit')
 local Circuit = require('circuit')
+local Faults = require('faults')
 local Index = require('index')
 local Lanes = require('lanes')
 local Queues = require('queues')
@@ -35,7 +36,7 @@ local function take_turn(queue, priority, tenant, share, metered)
   for i = 1, #ids do
     local job = Record.load(ids[i]) or Repair.salvage(ids[i], tenant)
     if job and job.stage == 'in_lane' and job.priority == priority and job.queue == name and job.tenant == tenant then
-      if Admit.offer(queue, job, metered) then admitted = admitted + 1 end
+      if Faults.guard(job.id, Admit.offer, queue, job, metered) then admitted = admitted + 1 end
     elseif not job or not job.unsaved then
       call('ZREM', index, ids[i]) -- An entry that no job stands behind would block the lane.
     end
@@ -45,10 +46,10 @@ local function take_turn(queue, priority, tenant, share, metered)
 end
 
 -- choose gives the lane whose turn it is, and how many lanes are known to wait.
-local function choose(queue, heads, avoid)
+local function choose(queue, heads)
   local favoured, chosen_priority, chosen_tenant, lanes = FAVOURED[(queue.turn or 0) + 1], nil, nil, 0
   for priority = 0, 2 do
-    local tenant = heads[priority][heads[priority][1] == avoid and 2 or 1]
+    local tenant = heads[priority][1]
     if tenant and (not chosen_priority or priority == favoured) then
       chosen_priority, chosen_tenant = priority, tenant
     end
@@ -57,29 +58,35 @@ local function choose(queue, heads, avoid)
   return chosen_priority, chosen_tenant, lanes
 end
 
+-- heads_of gives the next tenants of a ring, less the few that a circuit holds.
+local function heads_of(queue, priority)
+  if not queue.circuits then return call('ZRANGE', Lanes.ring(queue.name, priority), '0', '1') end
+  local heads = {}
+  for _, tenant in ipairs(call('ZRANGE', Lanes.ring(queue.name, priority), '0', '6')) do
+    if not Circuit.over(queue, tenant) then append(heads, tenant) end
+  end
+  return heads
+end
+
 -- take fills up to `free` slots.
 function Turns.take(queue, free)
   local heads = {}
   for priority = 0, 2 do
-    heads[priority] = call('ZRANGE', Lanes.ring(queue.name, priority), '0', '1')
+    heads[priority] = heads_of(queue, priority)
   end
   if not choose(queue, heads) then return end
   local room, metered = math.min(free, Slots.room()), Queues.is_metered(queue)
 
   while room > 0 and Admit.budget > 0 and not Admit.is_throttled(queue, metered) do
-    local allowed, avoid = true, nil
-    if queue.probe_at then
-      allowed, avoid = Circuit.allows(queue)
-    end
-    local priority, tenant, lanes = choose(queue, heads, avoid)
-    if not allowed or not priority then return end
-    local alone = lanes == 1 and not metered and not queue.probe_at
+    local priority, tenant, lanes = choose(queue, heads)
+    if not priority then return end
+    local alone = lanes == 1 and not metered
     local admitted = take_turn(queue, priority, tenant, alone and math.min(room, Admit.budget) or 1, metered)
     if lanes > 1 and admitted > 0 then
       queue.turn = ((queue.turn or 0) + 1) % #FAVOURED
       Queues.save(queue)
     end
     room = room - admitted
-    if room > 0 then heads[priority] = call('ZRANGE', Lanes.ring(queue.name, priority), '0', '1') end
+    if room > 0 then heads[priority] = heads_of(queue, priority) end
   end
 end

@@ -1,8 +1,10 @@
 -- Why a queued job waits, as the API tells it.
 local Waiting = ...
+local Circuit = require('circuit')
 local Index = require('index')
 local Life = require('life')
 local Queues = require('queues')
+local Quotas = require('quotas')
 local Rates = require('rates')
 
 local function dispatch() return namespace.dispatcher_live and 'dispatch' or 'no_dispatcher' end
@@ -16,8 +18,11 @@ function Waiting.in_lane(queue, tenant)
     if ends then return reason, ends end
   end
   if tenant and Queues.free_tenant_slots(queue, tenant) <= 0 then return 'tenant_limit' end
+  local quota_ends = tenant and namespace.daily_tokens and Quotas.aside_until(queue.name, tenant)
+  if quota_ends then return 'tenant_limit', quota_ends end
   if Queues.cooling_until(queue) then return 'cool_down', queue.cool_until end
-  if queue.probe_at then return 'circuit_open', queue.probe_at > NOW and queue.probe_at end
+  local circuit = queue.circuits and Circuit.over(queue, tenant or next(queue.circuits))
+  if circuit then return 'circuit_open', circuit.probe_at > NOW and circuit.probe_at end
   return dispatch()
 end
 

@@ -67,7 +67,7 @@ function Workers.join(id, nonce, ends) call('HSET', key(id), 'nonce', nonce, 'en
 function Workers.hear(id, credit, byte_credit)
   local worker = Workers.load(id)
   if not worker then return false end
-  local closed = credit < 0 or worker.credit < 0 or string.sub(worker.class, 1, 4) == 'solo'
+  local closed = credit < 0 or worker.credit < 0 or string.find(worker.class, '%a1$')
   worker.credit, worker.byte_credit = closed and -1 or math.max(worker.credit, credit), math.max(worker.byte_credit, byte_credit)
   worker.open_until = NOW + math.floor(LEASE / 2)
   return worker

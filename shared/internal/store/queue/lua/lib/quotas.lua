@@ -1,0 +1,46 @@
+-- Tenants' tokens a day. A quota is read when it is needed, so a change holds for the jobs that wait.
+-- They stay in their lanes meanwhile, and their tenant is set aside from the turns.
+local Quotas = ...
+local Due = require('due')
+local Lanes = require('lanes')
+local Usage = require('usage')
+
+local EXCEPTIONS, ASIDE = PREFIX .. 'quotas', PREFIX .. 'over_quota'
+Quotas.RESETS_AT = (math.floor(NOW / DAY) + 1) * DAY
+local quotas = {}
+
+function Quotas.is_used_up(tenant)
+  if not namespace.daily_tokens then return false end
+  quotas[tenant] = quotas[tenant] or tonumber(call('HGET', EXCEPTIONS, tenant)) or namespace.daily_tokens
+  return quotas[tenant] > 0 and Usage.today(tenant) >= quotas[tenant]
+end
+
+function Quotas.set_aside(queue, tenant)
+  Lanes.leave_turns(queue, tenant)
+  call('ZADD', ASIDE, int(Quotas.RESETS_AT), queue .. ' ' .. tenant)
+end
+
+-- aside_until gives false for a tenant that is not set aside.
+function Quotas.aside_until(queue, tenant) return tonumber(call('ZSCORE', ASIDE, queue .. ' ' .. tenant)) or false end
+function Quotas.any_aside() return call('EXISTS', ASIDE) == 1 end
+function Quotas.forget(queue, tenant) call('ZREM', ASIDE, queue .. ' ' .. tenant) end
+
+-- release gives some tenants their turns back, once the day or the quotas have changed.
+function Quotas.release(limit)
+  for _, member in ipairs(Due.members('over_quota', limit)) do
+    call('ZREM', ASIDE, member)
+    Lanes.rejoin_turns(string.match(member, '^(%S*) (.*)$'))
+  end
+end
+
+-- configure takes the digest of the quotas, everyone's, and pairs of a tenant and its own as JSON.
+function Quotas.configure(digest, everyones, exceptions)
+  if call('HGET', KEYS[1], 'quotas') == digest then return end
+  exceptions = cjson.decode(exceptions)
+  call('HSET', KEYS[1], 'quotas', digest, 'daily_tokens', (everyones ~= '0' or #exceptions > 0) and everyones or '')
+  call('UNLINK', EXCEPTIONS)
+  call_with('HSET', EXCEPTIONS, exceptions)
+  for _, member in ipairs(call('ZRANGE', ASIDE, 0, -1)) do
+    call('ZADD', ASIDE, 0, member)
+  end
+end

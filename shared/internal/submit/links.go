@@ -1,0 +1,39 @@
+package submit
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+)
+
+// Links makes links to jobs' files that last as long as the file. They lead
+// to the API, since the blob store's own end with the credentials that signed them.
+type Links struct {
+	// Secret gives the key that signs them.
+	Secret func(context.Context) ([]byte, error)
+	// PublicURL is the API's address as configured. LocalURL is where this process listens, if it does.
+	PublicURL, LocalURL string
+}
+
+// SignFile gives the signature of the lasting link to a job's file.
+func SignFile(secret []byte, id string) string {
+	mac := hmac.New(sha256.New, secret)
+	fmt.Fprintf(mac, "file %q", id)
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// toFile takes the API's address as the submitter used it.
+func (l Links) toFile(ctx context.Context, reader Reader, of queue.Record, usedURL string) (string, error) {
+	base := strings.TrimSuffix(cmp.Or(l.PublicURL, usedURL, l.LocalURL), "/")
+	if base == "" {
+		return reader.FileURL(ctx, of, "")
+	}
+	secret, err := l.Secret(ctx)
+	return base + "/v1/jobs/" + of.ID + "/file?signature=" + SignFile(secret, of.ID), err
+}
