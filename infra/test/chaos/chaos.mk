@@ -11,3 +11,4 @@ chaos: ## Run JOBS jobs under the faults of SEED, and account for each
 chaos-checker: ## Show that the chaos checker notices a missing safeguard
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without token-check
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without processing-sweep
+	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without circuit-rules

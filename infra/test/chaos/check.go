@@ -20,6 +20,10 @@ const (
 	wrongResult   breach = "Done with a result that is not a whole answer to it"
 	unexplained   breach = "Run again with no fault to explain it"
 	repeatedOnce  breach = "Run again despite `if_lost: fail`"
+	overpaid      breach = "Worked on more often than `max_attempts`"
+	miscounted    breach = "Tenants whose usage is not what the provider saw"
+	heldOut       breach = "Rounds in which bad jobs held good ones out"
+	dearer        breach = "Sent to the fallback by another's failures"
 	needless      breach = "With a failed attempt or an ending that has no cause"
 	early         breach = "Run before its delay, its parent or its turn"
 	badCallback   breach = "With no callback, or two different ones"
@@ -31,13 +35,13 @@ const (
 )
 
 var breaches = []breach{
-	lost, stuck, twoOutcomes, duplicated, wrongResult, unexplained, repeatedOnce, needless, early, badCallback, unread,
+	lost, stuck, twoOutcomes, duplicated, wrongResult, unexplained, repeatedOnce, overpaid, miscounted, heldOut, dearer, needless, early, badCallback, unread,
 	limitExceeded, keyLeft, blobLeft, mishap,
 }
 
 // verdict is the account of a history.
 type verdict struct {
-	accepted, calls int
+	accepted, calls, billed int
 	// endings counts the jobs by final state and error code, and repeats the runs after a job's first by their cause.
 	endings, repeats map[string]int
 	// onceOnly counts the jobs with if_lost: fail.
@@ -69,6 +73,8 @@ func (h *history) check() verdict {
 			unexplained:  inexplicable,
 			repeatedOnce: e.request.IfLost == job.FailIfLost && e.timesWorkedOn() > 1,
 			needless:     settled && !h.hadCause(e),
+			overpaid:     h.isOverpaid(e),
+			dearer:       e.wasMadeDearer(),
 			early:        e.ranEarly(),
 			badCallback:  settled && e.request.CallbackURL != "" && len(slices.Compact(slices.Clone(e.callbacks))) != 1,
 		} {
@@ -77,7 +83,12 @@ func (h *history) check() verdict {
 			}
 		}
 	}
-	v.limits = h.limits()
+	for _, s := range h.sieges {
+		if s.wasHeldOut() {
+			v.found[heldOut] = append(v.found[heldOut], h.describe(s.good[0]))
+		}
+	}
+	v.found[miscounted], v.limits = h.miscounts(), h.limits()
 	for _, l := range v.limits {
 		if l.peak > l.allowed {
 			v.found[limitExceeded] = append(v.found[limitExceeded], fmt.Sprintf("%s: %d at %s", l.name, l.peak, clock(l.at)))
@@ -89,7 +100,7 @@ func (h *history) check() verdict {
 
 func (v *verdict) count(e *entry) {
 	v.accepted++
-	v.calls += len(e.calls)
+	v.calls, v.billed = v.calls+len(e.calls), v.billed+e.timesWorkedOn()
 	if e.request.IfLost == job.FailIfLost {
 		v.onceOnly++
 	}
@@ -193,7 +204,7 @@ func (h *history) hadCause(e *entry) bool {
 		return true
 	}
 	if e.last.State == job.Cancelled || e.last.Error == nil {
-		return e.last.State == job.Cancelled && e.cancelAfter > 0
+		return e.last.State == job.Cancelled && e.withdrawn
 	}
 	switch e.last.Error.Code {
 	case "deadline_exceeded":
@@ -203,7 +214,7 @@ func (h *history) hadCause(e *entry) bool {
 	case "bad_request":
 		return failures > 0
 	}
-	return failures >= maxAttempts
+	return failures >= e.maxAttempts()
 }
 
 func (e *entry) ranEarly() bool {

@@ -41,6 +41,10 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 		e.request.IfLost, e.request.Deadline, e.outcomes = job.FailIfLost, job.Duration(deadline), []outcome{{state: job.Failed}}
 		e.last.State, e.last.Error, e.last.Attempts[0].Error = job.Failed, unknown, unknown
 	}
+	besiege := func(h *history, good *entry, until float64) {
+		bad := &entry{last: job.Job{FinishedAt: second(until), Error: &job.Error{Code: "deadline_exceeded"}}}
+		h.sieges = []siege{{[]*entry{bad}, []*entry{good}}}
+	}
 	crowd := func(h *history, count int, change func(i int, e *entry)) {
 		h.entries = nil
 		for i := range count {
@@ -60,11 +64,23 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 		"a repeat before the kill":    {func(h *history, e *entry) { runByA(e, ""); killA(h, 20) }, unexplained},
 		"a repeat long after a thaw":  {func(h *history, e *entry) { runByA(e, ""); killA(h, -20) }, unexplained},
 		"a repeat of a once-only job": {func(_ *history, e *entry) { runByA(e, hangs); e.request.IfLost = job.FailIfLost }, repeatedOnce},
-		"a job that is not found":     {func(_ *history, e *entry) { e.vanished = true }, lost},
-		"a job that stays queued":     {func(_ *history, e *entry) { e.last.State = job.Queued }, stuck},
-		"a job that was read late":    {func(_ *history, e *entry) { e.last.State, e.late = job.Queued, true }, unread},
-		"a state that changes":        {func(_ *history, e *entry) { e.outcomes = append(e.outcomes, outcome{state: job.Cancelled}) }, twoOutcomes},
-		"a result that changes":       {func(_ *history, e *entry) { e.outcomes = append(e.outcomes, outcome{job.Done, 3}) }, twoOutcomes},
+		"a call too many":             {func(_ *history, e *entry) { runByA(e, cutsStream); e.request.MaxAttempts = 1 }, overpaid},
+		"refused calls":               {func(_ *history, e *entry) { runByA(e, answers500); e.calls[0].refused, e.request.MaxAttempts = true, 1 }, ""},
+		"the right usage":             {func(h *history, _ *entry) { h.usage = map[string]usage{"": {1, 0, tokensPerAnswer}} }, ""},
+		"tokens counted twice":        {func(h *history, _ *entry) { h.usage = map[string]usage{"": {1, 0, 2 * tokensPerAnswer}} }, miscounted},
+		"a call counted twice":        {func(h *history, _ *entry) { h.usage = map[string]usage{"": {2, 1, tokensPerAnswer + 9}} }, miscounted},
+		"a cut call not counted": {func(h *history, e *entry) {
+			runByA(e, cutsStream)
+			h.usage = map[string]usage{"": {1, 0, tokensPerAnswer}}
+		}, miscounted},
+		"a needless fallback":      {func(_ *history, e *entry) { e.calls[0].model = paidQueue }, dearer},
+		"a call after the siege":   {func(h *history, e *entry) { besiege(h, e, 9) }, heldOut},
+		"a call during the siege":  {func(h *history, e *entry) { besiege(h, e, 12) }, ""},
+		"a job that is not found":  {func(_ *history, e *entry) { e.vanished = true }, lost},
+		"a job that stays queued":  {func(_ *history, e *entry) { e.last.State = job.Queued }, stuck},
+		"a job that was read late": {func(_ *history, e *entry) { e.last.State, e.late = job.Queued, true }, unread},
+		"a state that changes":     {func(_ *history, e *entry) { e.outcomes = append(e.outcomes, outcome{state: job.Cancelled}) }, twoOutcomes},
+		"a result that changes":    {func(_ *history, e *entry) { e.outcomes = append(e.outcomes, outcome{job.Done, 3}) }, twoOutcomes},
 		"a stale worker's result": {func(h *history, e *entry) {
 			lostByA(e)
 			killA(h, 8)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,12 +24,12 @@ const (
 
 // request insists, as a careful client does, until the API gives an answer other
 // than 503. It gives that answer's status, or zero if the run was given up first.
-func (r *run) request(ctx context.Context, method, path string, in any, out *job.Job) (status int) {
+func (r *run) request(ctx context.Context, method, path string, in, out any, headers ...string) (status int) {
 	r.line.Add(1)
 	defer r.line.Add(-1)
 	for ; ctx.Err() == nil; sleep(ctx, 200*time.Millisecond) {
 		r.requests <- struct{}{}
-		err := r.stack.Client.Call(method, path, in, out)
+		err := r.stack.Client.Call(method, path, in, out, headers...)
 		<-r.requests
 		if err == nil {
 			return http.StatusOK
@@ -59,13 +60,24 @@ func (r *run) follow(ctx context.Context, e *entry) {
 	if !r.submit(ctx, e) {
 		return
 	}
-	if e.cancelAfter > 0 {
-		sleep(ctx, e.cancelAfter)
-		var cancelled job.Job
-		if r.request(ctx, http.MethodPost, "/v1/jobs/"+e.id+"/cancel", nil, &cancelled) == http.StatusOK {
-			r.sight(e, job.Cancelled, nil)
-		}
+	if e.hangsUp {
+		await(ctx, lease, func() bool { return len(r.provider.CallsFor(e.request.IdempotencyKey)) > 0 })
 	}
+	if e.cancelAfter > 0 || e.hangsUp {
+		sleep(ctx, cmp.Or(e.cancelAfter, 2*slowWord))
+		r.cancel(ctx, e)
+	}
+	r.awaitEnd(ctx, e)
+}
+
+func (r *run) cancel(ctx context.Context, e *entry) {
+	e.withdrawn = true
+	if r.request(ctx, http.MethodPost, "/v1/jobs/"+e.id+"/cancel", nil, nil) == http.StatusOK {
+		r.sight(e, job.Cancelled, nil)
+	}
+}
+
+func (r *run) awaitEnd(ctx context.Context, e *entry) {
 	for wait, unfinishedAt := time.Second, e.sent; !e.last.State.Final(); wait = min(2*wait, lease) {
 		sleep(ctx, wait)
 		asked := time.Now()
@@ -89,7 +101,11 @@ func (r *run) submit(ctx context.Context, e *entry) (accepted bool) {
 	}
 	e.sent = time.Now()
 	var created job.Job
-	status := r.request(ctx, http.MethodPost, "/v1/jobs", e.request, &created)
+	request := e.request
+	if e.afterBatch != "" {
+		request.After = []string{e.afterBatch}
+	}
+	status := r.request(ctx, http.MethodPost, "/v1/jobs", request, &created)
 	// A failover that loses writes may have taken its parent.
 	if orphan := r.lossy && e.request.After != nil; status != http.StatusOK && status != 0 && !orphan {
 		r.mishap("the submit of job %d got a %d", e.number, status)

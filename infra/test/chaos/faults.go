@@ -29,7 +29,7 @@ type fault struct {
 
 // decks are played side by side, so faults of different decks overlap.
 func decks() [][]fault {
-	return [][]fault{processFaults(), invokeFaults(), redisFaults(), providerFaults()}
+	return [][]fault{processFaults(), invokeFaults(), redisFaults(), providerFaults(), callerFaults()}
 }
 
 // play goes through a deck again and again until ctx ends, each time in a new order.
@@ -153,7 +153,7 @@ func freezePastLease(ctx context.Context, r *run) (hit bool) {
 	var thaw func()
 	frozen := strike{fault: workerFrozen}
 	retried := func(e *entry) bool {
-		return e.request.IfLost != job.FailIfLost && e.request.Deadline == 0 && e.cancelAfter == 0
+		return e.request.IfLost != job.FailIfLost && e.request.Deadline == 0 && e.cancelAfter == 0 && !e.hangsUp
 	}
 	if !r.catch(ctx, retried, func(caller lambdahost.Invocation, id string) {
 		worker, jobID, frozen.from, thaw = caller, id, time.Now(), caller.Process.Freeze()

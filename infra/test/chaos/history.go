@@ -18,6 +18,18 @@ type history struct {
 	// keysLeft and blobsLeft outlived every job.
 	keysLeft, blobsLeft []string
 	took                time.Duration
+	// sieges are the rounds in which good jobs came while bad ones held a circuit open.
+	sieges []siege
+	// usage is what /v1/usage gave at the end, by tenant.
+	usage map[string]usage
+}
+
+type siege struct{ bad, good []*entry }
+
+type usage struct {
+	Requests  int `json:"requests"`
+	Estimated int `json:"estimated_requests"`
+	Tokens    int `json:"total_tokens"`
 }
 
 // entry is one job, as its client, the provider and its callback's receiver saw it.
@@ -27,6 +39,15 @@ type entry struct {
 	// follows is the job that must end first: by order key if there is one, else as its parent.
 	follows     *entry
 	cancelAfter time.Duration
+	model       string
+	stream      bool
+	// doomedTo is how the provider spoils each of its calls, and hangsOnce its first.
+	doomedTo  string
+	hangsOnce bool
+	// hangsUp says that its caller leaves in mid-answer, which cancels it. withdrawn says that it was asked to be cancelled.
+	hangsUp, withdrawn bool
+	// afterBatch is a batch that it waits for.
+	afterBatch string
 	// submitted is closed once id is final.
 	submitted chan struct{}
 
@@ -53,9 +74,9 @@ type outcome struct {
 
 // call is one request to the provider.
 type call struct {
-	number            int
-	jobID, invocation string
-	start, end        time.Time
+	number                   int
+	jobID, invocation, model string
+	start, end               time.Time
 	// fault is how the provider spoiled it, if it did. refused says that it did no work.
 	fault   string
 	refused bool

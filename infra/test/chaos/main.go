@@ -26,7 +26,7 @@ var evenWithLostWrites = []breach{stuck, wrongResult, unread, keyLeft, mishap}
 func main() {
 	jobs := flag.Int("jobs", 100_000, "the least number of jobs to submit")
 	seed := flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
-	without := flag.String("without", "", "build without token-check or processing-sweep, and succeed only if the checker notices")
+	without := flag.String("without", "", "build without token-check, processing-sweep or circuit-rules, and succeed only if the checker notices")
 	stopAfter := flag.Duration("stop-after", 0, "stop submitting after this long, even if -jobs is not reached")
 	binaries := flag.String("binaries", "", "a folder with the four functions, to run in place of a new build")
 	flag.Parse()
@@ -43,7 +43,7 @@ func main() {
 func inFolder(ctx context.Context, s settings, without string) (err error) {
 	guard, known := safeguards[without]
 	if without != "" && !known {
-		return errors.New("-without must be token-check or processing-sweep")
+		return errors.New("-without must be token-check, processing-sweep or circuit-rules")
 	}
 	if known && s.binaries != "" {
 		return errors.New("-without makes its own build, so it cannot go with -binaries")
@@ -99,11 +99,12 @@ func testChecker(ctx context.Context, s settings, guard safeguard) error {
 	if err != nil {
 		return err
 	}
-	noticed := v.failure(guard.prevents)
-	if noticed == nil {
-		return fmt.Errorf("the checker found no job %q", guard.prevents)
+	for _, b := range guard.prevents {
+		if v.failure(b) == nil {
+			return fmt.Errorf("the checker found nothing for %q", b)
+		}
 	}
-	fmt.Printf("\nAs it should be, %v\n\n", noticed)
+	fmt.Printf("\nAs it should be, %v\n\n", v.failure(guard.prevents...))
 	return nil
 }
 

@@ -26,6 +26,13 @@ const (
 // answerFormat makes each answer name its call, so that a result shows which run it came from.
 const answerFormat = "the answer to call %d"
 
+const (
+	// tokensPerAnswer is so far above any estimate that a sum of tokens tells how many counts are in it.
+	tokensPerAnswer = 100_000_000
+	// slowWord is the time between the words of an answer whose caller is to hang up.
+	slowWord = 200 * time.Millisecond
+)
+
 // padding makes a result too large for Redis, so that it goes to the blob store.
 var padding = " " + strings.Repeat("x", 20<<10)
 
@@ -66,20 +73,26 @@ func (r *run) answer(c fakeprovider.Call) fakeprovider.Reply {
 	}
 	random := dice(r.seed, e.number, c.Try)
 	reply := fakeprovider.Reply{
-		Text:  fmt.Sprintf(answerFormat, c.Number),
+		Text: fmt.Sprintf(answerFormat, c.Number), Tokens: tokensPerAnswer,
 		Delay: time.Duration(5+random.IntN(55)) * time.Millisecond, Gap: 2 * time.Millisecond,
 	}
 	fault := ""
 	switch throw, now := random.IntN(1000), r.weather.Load(); {
+	case e.doomedTo == cutsStream:
+		fault, reply.CutAfter = cutsStream, 2
+	case e.doomedTo != "":
+		fault, reply = e.doomedTo, map[string]fakeprovider.Reply{answers400: fakeprovider.BadRequest(), answers500: fakeprovider.ServerError()}[e.doomedTo]
 	case r.spring(e, c):
-	case r.healed.Load():
+	case e.hangsUp:
+		reply.Gap = slowWord
+	case r.healed.Load(), e.request.Queue == quietQueue:
 	case now == throttling:
 		fault, reply = answers429, fakeprovider.RateLimited(time.Second)
 	case now == down || throw < 10:
 		fault, reply = answers500, fakeprovider.ServerError()
 	case throw < 13:
 		fault, reply = answers400, fakeprovider.BadRequest()
-	case throw < 15 || e.number == 100 && c.Try == 1: // Even a short run has one.
+	case throw < 15 || e.hangsOnce && c.Try == 1:
 		fault, reply = hangs, fakeprovider.Hang()
 	case throw < 18:
 		reply.Delay = lease * 3 / 2
@@ -192,7 +205,7 @@ func (r *run) gatherCalls() {
 		if later := sort.Search(len(own), func(i int) bool { return own[i].Start.After(c.Start) }); e != nil {
 			fault := r.spoiled[c.Number]
 			e.calls = append(e.calls, call{
-				number: c.Number, jobID: c.JobID, invocation: own[later-1].ID, start: c.Start, end: c.End,
+				number: c.Number, jobID: c.JobID, invocation: own[later-1].ID, model: c.Model, start: c.Start, end: c.End,
 				fault: fault, refused: fault == answers400 || fault == answers429 || fault == answers500,
 			})
 		}

@@ -18,6 +18,11 @@ func (v verdict) write(w io.Writer, h *history) {
 	writeCounts(w, "Fault | Hits", h.struck)
 	writeCounts(w, "Ending | Jobs", v.endings)
 	writeCounts(w, "Cause of a repeated run | Runs", v.repeats)
+	var all usage
+	for _, u := range h.usage {
+		all.Requests, all.Estimated = all.Requests+u.Requests, all.Estimated+u.Estimated
+	}
+	fmt.Fprintf(w, "\nThe provider worked on %d calls. Usage counts %d, of which %d are estimates.\n", v.billed, all.Requests, all.Estimated)
 	fmt.Fprint(w, "\n| Limit | Peak | Allowed |\n|---|---|---|\n")
 	for _, l := range v.limits {
 		fmt.Fprintf(w, "| %s | %d | %d |\n", l.name, l.peak, l.allowed)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -52,7 +53,10 @@ type run struct {
 	stack    *stack.Stack
 	provider *fakeprovider.Server
 	timeline *slog.Logger
+	// whole ends only when the run is given up.
+	whole    context.Context
 	giveUp   context.CancelCauseFunc
+	rereads  sync.WaitGroup
 	requests chan struct{}
 
 	line         atomic.Int64
@@ -78,6 +82,7 @@ func perform(ctx context.Context, s settings) (*history, error) {
 	}
 	ctx, r.giveUp = context.WithCancelCause(ctx)
 	defer r.giveUp(nil)
+	r.whole = ctx
 	var err error
 	if r.redis, err = startRedis(); err != nil {
 		return nil, err
@@ -104,6 +109,7 @@ func perform(ctx context.Context, s settings) (*history, error) {
 	r.took = time.Since(began)
 	if ctx.Err() == nil {
 		r.awaitExpiry(ctx)
+		r.readUsage(ctx)
 	}
 	if err := context.Cause(ctx); err != nil && !errors.Is(err, errNoProgress) {
 		return nil, err
@@ -162,15 +168,19 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 		if e.follows == nil { // A parent must not expire before its child is submitted.
 			r.yieldToReads(ctx)
 		}
-		r.mu.Lock()
-		r.entries = append(r.entries, e)
-		r.mu.Unlock()
+		r.enlist(e)
 		previous = e
 		clients.Go(func() {
 			r.follow(ctx, e)
 			<-window
 			r.reread(ctx, e)
 		})
+		// A failover that loses writes may take a group's later parts, which would prove nothing more.
+		if name := fmt.Sprint("group-", number); number%200 == 50 && !r.lossy {
+			clients.Go(func() { r.runBatch(ctx, name) })
+		} else if number%200 == 150 && !r.lossy {
+			clients.Go(func() { r.runGraph(ctx, name) })
+		}
 		if number%10_000 == 0 && number > 0 {
 			slog.Info("submitted", "jobs", number)
 		}
@@ -180,6 +190,7 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 	r.healed.Store(true)
 	r.timeline.Info("healed")
 	clients.Wait()
+	r.rereads.Wait()
 }
 
 func (r *run) progressed() { r.progressAt.Store(time.Now().UnixNano()) }

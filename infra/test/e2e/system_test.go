@@ -39,14 +39,14 @@ type setup struct {
 
 // system is what the processes of one test share.
 type system struct {
-	t           *testing.T
-	server      *kit.Redis
-	redis       *redis.Client
-	proxy       *faultproxy.Proxy
-	llm, backup *fakeprovider.Server
-	data        string
-	program     string
-	env         []string
+	t            *testing.T
+	server       *kit.Redis
+	redis        *redis.Client
+	proxy        *faultproxy.Proxy
+	llm, backup  *fakeprovider.Server
+	data, config string
+	program      string
+	env          []string
 }
 
 // newSystem makes t parallel. No process runs yet.
@@ -61,8 +61,8 @@ func newSystem(t *testing.T, with setup) *system {
 		s.proxy = faultproxy.ForTest(t, s.server.Addr())
 		redisURL = s.proxy.URL()
 	}
-	config := filepath.Join(t.TempDir(), "sluice.yaml")
-	kit.Check(t, os.WriteFile(config, fmt.Appendf(nil, `
+	s.config = filepath.Join(t.TempDir(), "sluice.yaml")
+	kit.Check(t, os.WriteFile(s.config, fmt.Appendf(nil, `
 providers:
   llm: {url: %q, %s}
   backup: {url: %q}
@@ -72,7 +72,7 @@ models:
     - {provider: backup, model: second}
 %s
 `, s.llm.URL(), with.llm, s.backup.URL(), with.firstStep, with.config), 0o600))
-	s.env = []string{"REDIS_URL=" + redisURL, "SLUICE_CONFIG=" + config, "SLUICE_DATA=" + s.data}
+	s.env = []string{"REDIS_URL=" + redisURL, "SLUICE_CONFIG=" + s.config, "SLUICE_DATA=" + s.data}
 	if with.lease != 0 {
 		s.env = append(s.env, "SLUICE_LEASE="+with.lease.String())
 	}

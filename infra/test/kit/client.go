@@ -104,8 +104,8 @@ func (r *Refusal) Error() string {
 
 // Call is Try for a request that should succeed. It returns a *Refusal, or
 // decodes the answer into out unless that is nil.
-func (c Client) Call(method, path string, body, out any) error {
-	reply, err := c.Try(method, path, body)
+func (c Client) Call(method, path string, body, out any, headers ...string) error {
+	reply, err := c.Try(method, path, body, headers...)
 	if err != nil {
 		return err
 	}

@@ -102,5 +102,11 @@ func (p *Process) Kill() {
 func (p *Process) Interrupt() {
 	p.t.Helper()
 	p.Signal(syscall.SIGINT)
+	p.AwaitEnd()
+}
+
+// AwaitEnd waits for the process to end.
+func (p *Process) AwaitEnd() {
+	p.t.Helper()
 	Receive(p.t, "the process to end", p.exited)
 }
