@@ -11,7 +11,7 @@ import (
 func callerFaults() []fault {
 	return []fault{
 		{"callers: bad prompts open their own tenant's circuit", func(_ context.Context, r *run) bool {
-			return r.besiege(doomedJobs(2, "careless", answers500, 6), quietJobs(10, "careless", "any"))
+			return r.besiege(doomedJobs(4, "careless", answers500, 6), quietJobs(10, "careless", "any"))
 		}},
 		{"callers: a hostile tenant opens a circuit", func(_ context.Context, r *run) bool {
 			return r.besiege(doomedJobs(8, hostileTenant, answers500, 6), quietJobs(20, "bystander", routed))

@@ -19,16 +19,18 @@ const (
 )
 
 func (r *run) readUsage(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	var page struct {
 		Usage []struct {
 			Tenant string
 			usage
 		}
 	}
+	r.usage = map[string]usage{}
 	if !r.must(ctx, http.MethodGet, "/v1/usage?from="+time.Now().UTC().AddDate(0, 0, -1).Format(time.DateOnly), nil, &page) {
 		return
 	}
-	r.usage = map[string]usage{}
 	for _, row := range page.Usage {
 		sum := r.usage[row.Tenant]
 		r.usage[row.Tenant] = usage{sum.Requests + row.Requests, sum.Estimated + row.Estimated, sum.Tokens + row.Tokens}
@@ -85,7 +87,7 @@ type ledger struct {
 // miscounts compares each tenant's usage with the provider's own records.
 func (h *history) miscounts() (faults []string) {
 	if h.usage == nil {
-		return nil // The run was given up, which other checks tell of.
+		return nil
 	}
 	ledgers := map[string]ledger{}
 	for _, e := range h.entries {

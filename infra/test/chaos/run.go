@@ -109,11 +109,11 @@ func perform(ctx context.Context, s settings) (*history, error) {
 	r.took = time.Since(began)
 	if ctx.Err() == nil {
 		r.awaitExpiry(ctx)
-		r.readUsage(ctx)
 	}
 	if err := context.Cause(ctx); err != nil && !errors.Is(err, errNoProgress) {
 		return nil, err
 	}
+	r.readUsage(context.WithoutCancel(ctx))
 	r.gatherEndings()
 	r.stack.Close()
 	receiver.Close()

@@ -71,8 +71,6 @@ func TestFinishedJobsMakeRoomWhateverTheirKeep(t *testing.T) {
 	const rounds, each = 20, 200
 	s := newSystem(t, setup{load: heavy, redisArgs: redisOf("16mb"), lease: shortLease})
 	a := s.start()
-	// After a kill each running job gets a connection of its own. A hundred would take a quarter of this Redis.
-	a.patch("echo", object{"concurrency": 20})
 	hoarded := func(i int) job.Request {
 		return job.Request{Kind: "echo", Tenant: "hoarder", Input: []byte(fourKB(i)), Keep: seconds(366 * 86400), IdempotencyKey: fmt.Sprint(i)}
 	}

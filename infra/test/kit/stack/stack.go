@@ -116,7 +116,8 @@ func (s *Stack) Close() {
 func (s *Stack) RoundTrip(r *http.Request) (*http.Response, error) {
 	r.Header.Set("Host", r.Host)
 	payload, err := s.Invoke(API, kit.Encode(events.APIGatewayProxyRequest{
-		Resource: "/{proxy+}", HTTPMethod: r.Method, Path: r.URL.Path, MultiValueHeaders: r.Header, Body: string(kit.Must(io.ReadAll(r.Body))),
+		Resource: "/{proxy+}", HTTPMethod: r.Method, Path: r.URL.Path, MultiValueQueryStringParameters: r.URL.Query(),
+		MultiValueHeaders: r.Header, Body: string(kit.Must(io.ReadAll(r.Body))),
 	}))
 	if err != nil {
 		return nil, err

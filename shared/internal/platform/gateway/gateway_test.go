@@ -259,6 +259,19 @@ func TestClosingAStreamStopsItsHandler(t *testing.T) {
 	}
 }
 
+func TestWriteThatTheRuntimeDoesNotTakeEndsAtItsDeadline(t *testing.T) {
+	t.Parallel()
+	failed := make(chan error)
+	invoke[streamed](t, t.Context(), streamEvent, func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Millisecond))
+		_, err := w.Write(make([]byte, 1<<20))
+		failed <- err
+	})
+	if <-failed == nil {
+		t.Error("the write succeeded")
+	}
+}
+
 func TestPanicIsA500OrACutStream(t *testing.T) {
 	t.Parallel()
 	early := func(w http.ResponseWriter, _ *http.Request) {
