@@ -37,7 +37,8 @@ func TestCallerWhoHangsUpIsChargedForWhatItRead(t *testing.T) {
 	awayFromMidnight()
 	a := s.start()
 	request := chatInput("go on", object{"stream": true})
-	reply := kit.Must(http.Post(a.URL+"/openai/v1/chat/completions", "application/json", strings.NewReader(string(request))))
+	reply, err := http.Post(a.URL+"/openai/v1/chat/completions", "application/json", strings.NewReader(string(request)))
+	kit.Check(t, err)
 	for read, piece := "", make([]byte, 64<<10); strings.Count(read, "word ") < words; {
 		n, err := reply.Body.Read(piece)
 		kit.Check(t, err)

@@ -86,8 +86,8 @@ func TestOutageCostsNoJobItsAttemptsAndIsProbedAtGrowingIntervals(t *testing.T) 
 			r.equal(r.failAll(), 5+1)
 			circuit := r.status("q").Circuit
 			r.equal([]any{circuit.Open, circuit.Tenants == nil}, []any{true, tenants > 1})
-			for _, seconds := range []time.Duration{5, 10, 20, 40, 60, 60, 60} {
-				r.pass(seconds*time.Second - time.Millisecond)
+			for _, seconds := range []int{5, 10, 20, 40, 60, 60, 60} {
+				r.pass(time.Duration(seconds)*time.Second - time.Millisecond)
 				r.takeNone()
 				r.pass(time.Millisecond)
 				r.equal(r.failAll(), 1)

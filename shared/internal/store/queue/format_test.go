@@ -112,6 +112,23 @@ func TestMigrationTakesBoundedStepsAndFailsOnlyWhatIsDamaged(t *testing.T) {
 	}, formatQueues...)
 }
 
+func TestFormat1sOpenCircuitAndItsWaitsCarryOver(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.loadDump(format1)
+		written, edit := r.now, func(key, old, new string) {
+			r.must(r.redis.Client.Set(background, r.key(key), strings.Replace(r.redis.Client.Get(background, r.key(key)).Val(), old, new, 1), 0).Err())
+		}
+		edit("queue:q", "{", fmt.Sprintf(`{"failures":5,"suspect":"default","cause":"boom","probe_wait":5000,"probe_at":%d,`, r.now.Add(5*time.Second).UnixMilli()))
+		edit("job:delayed", `"hold":"scheduled"`, `"hold":"tenant_limit","quota":10,"tokens":1`)
+		r.migrateUntil(migrate.Done)
+		r.sweep()
+		r.equal(r.status("q").Circuit, Circuit{Open: true, Tenants: []string{"default"}, Probing: true, ProbeAt: written.Add(5 * time.Second), Failures: 5, Cause: "boom"})
+		r.drain()
+		r.is("delayed", "done")
+		r.equal(r.status("q").Circuit, Circuit{})
+	}, formatQueues...)
+}
+
 func TestWhatFormat1StoredOpensAndRuns(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		r.loadDump(format1)
@@ -119,6 +136,7 @@ func TestWhatFormat1StoredOpensAndRuns(t *testing.T) {
 		r.migrateUntil(migrate.Done)
 		r.now = written
 		r.checkInvariants()
+		r.equal(r.dump().has("backoffs:q:default", "backoff"), true)
 		for id, want := range map[string]string{
 			"failed": "failed boom", "cancelled": "cancelled cancelled", "backoff": "queued backoff", "ordered": "queued order",
 			"delayed": "queued scheduled", "dependant": "queued dependencies", "paused": "queued paused", "admitted": "queued dispatch",

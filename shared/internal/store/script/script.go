@@ -163,7 +163,10 @@ func (e *locatedError) Unwrap() error { return e.cause }
 // IsFault tells a script's own error from Redis's refusal of a command within it, which may pass.
 func IsFault(err error) bool {
 	located, ok := errors.AsType[*locatedError](err)
-	return ok && (strings.HasPrefix(located.text, "ERR ") || strings.HasPrefix(located.text, "WRONGTYPE "))
+	if !ok || strings.Contains(located.text, "cluster") || strings.Contains(located.text, "rehashing") {
+		return false
+	}
+	return strings.HasPrefix(located.text, "ERR ") || strings.HasPrefix(located.text, "WRONGTYPE ")
 }
 
 func (s *Script) located(call *redis.Cmd) *redis.Cmd {

@@ -50,6 +50,13 @@ local function outcome(id)
   return Life.FINAL[parent.stage] and parent.stage or false
 end
 
+function Dependencies.any_unfinished(job)
+  for _, id in ipairs(job.after or {}) do
+    if not outcome(id) then return true end
+  end
+  return false
+end
+
 -- blocker gives the first parent that ended other than done, and how.
 function Dependencies.blocker(job)
   for _, id in ipairs(job.after or {}) do

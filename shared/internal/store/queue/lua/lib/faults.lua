@@ -11,7 +11,10 @@ local KEY, KEPT = PREFIX .. 'faults', 100
 function Faults.guard(id, work, ...)
   local ok, result = pcall(work, ...)
   if ok then return result end
-  call('RPUSH', KEY, SCRIPT .. ' ' .. (id or '') .. ' ' .. tostring(type(result) == 'table' and result.err or result))
+  local text = tostring(type(result) == 'table' and result.err or result)
+  -- A cluster that is down or moving its keys is no job's fault.
+  if string.find(text, 'cluster', 1, true) or string.find(text, 'rehashing', 1, true) then error(result, 0) end
+  call('RPUSH', KEY, SCRIPT .. ' ' .. (id or '') .. ' ' .. text)
   call('LTRIM', KEY, -KEPT, -1)
   local job = id and Record.load(id)
   if job and not Life.FINAL[job.stage] then Repair.fail_after_error(job) end

@@ -2,6 +2,7 @@
 local Intake = ...
 local Archive = require('archive')
 local Batches = require('batches')
+local Dependencies = require('dependencies')
 local Index = require('index')
 local Links = require('links')
 local Queues = require('queues')
@@ -11,16 +12,24 @@ local Record = require('record')
 -- By index: how many wait, with those accepted in this call.
 local backlogs, NONE = {}, {}
 
-local function is_full(index, limit)
-  if not limit then return false end
-  backlogs[index] = backlogs[index] or Index.count(index, Index.QUEUED)
-  return backlogs[index] >= limit
+-- The jobs that wait for a batch may fill the backlog that its lines need. So those that could run get some room regardless.
+local function is_awaited_line(job, limit)
+  local batch = job and job.batch and Batches.load(job.batch)
+  if not (batch and batch.has_dependants) or Dependencies.any_unfinished(job) then return false end
+  Record.flush()
+  return Index.count(Index.of_batch(batch.id), Index.QUEUED) < limit / 2
 end
 
-local function check_backlog(name, tenant)
+local function is_full(index, limit, job)
+  if not limit then return false end
+  backlogs[index] = backlogs[index] or Index.count(index, Index.QUEUED)
+  return backlogs[index] >= limit and not (backlogs[index] < 2 * limit and is_awaited_line(job, limit))
+end
+
+local function check_backlog(name, tenant, job)
   local queue = Queues.load(name)
-  if is_full(Index.of_queue(name), Queues.limit(queue, 'max_backlog')) then return 'backlog', name end
-  if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog')) then return 'tenant_backlog', name end
+  if is_full(Index.of_queue(name), Queues.limit(queue, 'max_backlog'), job) then return 'backlog', name end
+  if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog'), job) then return 'tenant_backlog', name end
 end
 
 -- check gives nothing for a job that may be created, and otherwise a status and its detail.
@@ -54,7 +63,7 @@ function Intake.check(job, options, accepted)
   end
   local queue = Queues.load(job.queue)
   if queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
-  local status, detail = check_backlog(job.queue, job.tenant)
+  local status, detail = check_backlog(job.queue, job.tenant, job)
   if status then return status, detail end
   local all, own = Index.of_queue(job.queue), Index.of_tenant(job.queue, job.tenant)
   backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1

@@ -61,3 +61,18 @@ func TestRetriedLineDoesNotStandBehindAJobThatWaitsForItsBatch(t *testing.T) {
 		r.equal(idsOf(r.drain()), []string{first, last})
 	}, withLoaders...)
 }
+
+func TestJobsThatWaitForABatchCannotTakeAllTheRoomThatItNeeds(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		batch := r.beginBatch()
+		r.submitMany(4, NewJob{After: []string{batch}})
+		for line := 1; line <= 6; line += 2 {
+			r.loadLine(batch, line, 7, NewJob{})
+			r.loadLine(batch, line+1, 7, NewJob{})
+			r.refused(r.SubmitLines(background, batch, line+2, 7, []NewJob{filled(NewJob{ID: LineID(batch, line+2)})}), TenantBacklog)
+			r.equal(len(r.drain()), 2)
+		}
+		r.loadLine(batch, 7, 7, NewJob{})
+		r.equal(len(r.drain()), 1+4)
+	}, limited(Limits{TenantBacklog: 4}), named(LoadersQueue, Limits{}))
+}
