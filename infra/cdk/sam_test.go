@@ -90,7 +90,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 	delete(declared, "AWS_ENDPOINT_URL_S3")
 	read := map[string]bool{}
 	for field := range reflect.TypeFor[config.Settings]().Fields() {
-		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != deployedAt && name != stackID {
+		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != "SLUICE_DRAIN" && name != deployedAt && name != stackID {
 			read[name] = true
 		}
 	}

@@ -22,8 +22,8 @@ type edit struct{ file, text, without string }
 var safeguards = map[string]safeguard{
 	"token-check": {prevents: []breach{twoOutcomes}, edits: []edit{{
 		"finish.lua",
-		"Slots.holder(ids[i], ticket)\n  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)",
-		"Record.load(ids[i])\n  local counted = job and (job.stage == 'admitted' or job.stage == 'running')",
+		"Slots.holder(id, ticket)\n  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)",
+		"Record.load(id)\n  local counted = job and (job.stage == 'admitted' or job.stage == 'running')",
 	}}},
 	"processing-sweep": {prevents: []breach{stuck}, edits: []edit{{"sweep.lua", "\nreturn_unclaimed()\n", "\n"}}},
 	"circuit-rules": {prevents: []breach{overpaid, miscounted, heldOut, dearer}, edits: []edit{

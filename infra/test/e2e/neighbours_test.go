@@ -190,3 +190,44 @@ func TestParentIsReadOnceForAllItsReferences(t *testing.T) {
 	equal(t, "more than one read", reads.Load() > 3, false)
 	equal(t, "the result", string(a.done(child).Result), string(kit.Encode(make([]int, 500))))
 }
+
+func TestInputThatCannotBeReadInTimeSpendsAnAttempt(t *testing.T) {
+	s := newSystem(t, setup{proxied: true})
+	a := s.start()
+	parent := a.done(a.submit(job.Request{Kind: "echo", Input: []byte("1")})).ID
+	isRead := faultproxy.Script("get")
+	restore := s.proxy.OnCommand(func(c faultproxy.Command) (action faultproxy.Action) {
+		if isRead(c) {
+			action = faultproxy.Swallow
+		}
+		return action
+	})
+	child := a.submit(job.Request{Kind: "echo", Input: kit.Encode(object{"$result": parent}), After: []string{parent}, Timeout: seconds(0.2), MaxAttempts: 1})
+	kit.Eventually(t, "it has failed", func() bool { return a.queue("echo").Counts.Failed == 1 })
+	restore()
+	equal(t, "attempts", len(a.fails(child, "timeout").Attempts), 1)
+}
+
+func TestStateThatCannotBeWrittenFailsOnlyItsJob(t *testing.T) {
+	answer := make(chan struct{})
+	failure := fakeprovider.ServerError()
+	s := newSystem(t, setup{behave: func(call fakeprovider.Call) fakeprovider.Reply {
+		reply := badGets(failure)(call)
+		reply.Hold = answer
+		return reply
+	}})
+	a := s.start()
+	spoiled := a.submit(chat("bad"))
+	ids := a.submitMany(20, numberedChat)
+	s.awaitActive(21)
+	// The error then comes as all the jobs are written, outside the work on any one.
+	key := "{sluice}:job:" + spoiled
+	kit.Check(t, s.redis.Set(t.Context(), key, strings.Replace(s.redis.Get(t.Context(), key).Val(), "{", `{"abandon_at":"never",`, 1), 0).Err())
+	close(answer)
+	for _, id := range ids {
+		equal(t, "attempts", len(a.done(id).Attempts), 1)
+	}
+	a.AwaitLog("a script failed in Redis")
+	a.done(a.submit(chat("afterwards")))
+	a.fails(spoiled, "internal_error")
+}

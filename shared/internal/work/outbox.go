@@ -103,17 +103,12 @@ func (inv *invocation) sendReports(ctx context.Context, reports []queue.Report) 
 }
 
 func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcome) (started bool) {
+	defer inv.release(outcomes)
 	var counted []bool
 	err := insist(ctx, func() (err error) {
 		counted, started, err = inv.worker.Finish(ctx, inv.credit(outcomes), outcomes)
 		return err
 	})
-	// Any one of them may be the cause, and the others must not be lost with it.
-	if half := len(outcomes) / 2; half > 0 && errors.Is(err, store.ErrScript) {
-		started = inv.sendOutcomes(ctx, outcomes[:half])
-		return inv.sendOutcomes(ctx, outcomes[half:]) || started
-	}
-	defer inv.release(outcomes)
 	for i, outcome := range outcomes {
 		if err != nil {
 			slog.Error("could not store an attempt's outcome", "job", outcome.Ticket.JobID(), "error", err)

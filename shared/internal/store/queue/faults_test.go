@@ -69,6 +69,24 @@ func TestUsageThatCannotBeWrittenCostsNoResult(t *testing.T) {
 	})
 }
 
+func TestDamagedIndexOrCounterLeavesNoOtherJobBehind(t *testing.T) {
+	for _, key := range []string{"jobs:q:damaged", "stats:q"} {
+		t.Run(key, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, store.Options{URL: kit.StartRedis(t).URL()}, limited(Limits{Concurrency: 2}))
+			r.submit(NewJob{Tenant: "damaged"})
+			r.submitMany(3, NewJob{})
+			started := r.take()
+			r.must(r.redis.Client.Set(background, r.key(key), "text", 0).Err())
+			_, _, err := started[0].worker.Finish(background, Closed, []Outcome{{Ticket: started[0].ticket, Result: []byte("1")}, {Ticket: started[1].ticket, Result: []byte("1")}})
+			r.must(err)
+			r.wantFault("", "wrong kind of value")
+			r.drain()
+			r.equal(kit.Must(r.Queue(background, "default", "q")).Counts, Counts{Done: 3})
+		})
+	}
+}
+
 func TestScriptsErrorDoesNotPassForAnOutage(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		for _, mistake := range []string{"return { 1 + {} }", "redis.call('LLEN', KEYS[1])"} {

@@ -33,29 +33,30 @@ local function finish(job, details, result)
   if details.folder then
     job.folder, job.result_bytes = details.folder, details.result_bytes
   end
+  if details.reserved then call('ZREM', PREFIX .. 'trash', details.reserved) end
   if details.streamed then Streams.close(job) end
   Endings.finalize(job, 'done')
+end
+
+local function take(id, ticket, details, result)
+  details = details ~= '' and cjson.decode(details) or NO_DETAILS
+  local job = Slots.holder(id, ticket)
+  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)
+  if counted then
+    finish(job, details, result)
+  else
+    Faults.guard(nil, Usage.settle_bill, ticket, details.usage)
+    job = Record.load(id)
+    counted = job and job.stage == 'done' and job.ticket == ticket and job.owner == OWNER
+  end
+  if details.reserved and not (counted and job.stage == 'done') then call('ZADD', PREFIX .. 'trash', NOW, details.reserved) end
+  return counted
 end
 
 local ids, replies = Slots.preload(ARGV, FIRST, STRIDE), {}
 for i = 1, #ids do
   local at = FIRST + (i - 1) * STRIDE
-  local ticket, details = ARGV[at], ARGV[at + 1] ~= '' and cjson.decode(ARGV[at + 1]) or NO_DETAILS
-  local job = Slots.holder(ids[i], ticket)
-  local counted = job and (job.stage == 'admitted' or job.owner == OWNER)
-  if counted then
-    Faults.guard(ids[i], finish, job, details, ARGV[at + 2])
-  else
-    Usage.settle_bill(ticket, details.usage)
-    job = Record.load(ids[i])
-    counted = job and job.stage == 'done' and job.ticket == ticket and job.owner == OWNER
-  end
-  if details.reserved and counted and job.stage == 'done' then
-    call('ZREM', PREFIX .. 'trash', details.reserved)
-  elseif details.reserved then
-    call('ZADD', PREFIX .. 'trash', NOW, details.reserved)
-  end
-  replies[i] = counted and 1 or 0
+  replies[i] = Faults.guard(ids[i], take, ids[i], ARGV[at], ARGV[at + 1], ARGV[at + 2]) and 1 or 0
 end
 local worker = Workers.hear(Workers.id_of(OWNER), tonumber(ARGV[3]), tonumber(ARGV[4]))
 if worker and ARGV[5] == '1' then Handover.offer_to(worker, OWNER) end

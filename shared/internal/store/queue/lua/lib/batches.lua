@@ -3,6 +3,7 @@
 local Batches = ...
 local Chores = require('chores')
 local Endings = require('endings')
+local Faults = require('faults')
 local Fields = require('fields')
 local Index = require('index')
 local Life = require('life')
@@ -144,6 +145,6 @@ function Batches.settle_next()
   local id = next(touched)
   if not id then return false end
   touched[id] = nil
-  if Batches.load(id) then settle(Batches.load(id)) end
+  if Batches.load(id) then Faults.guard(nil, settle, Batches.load(id)) end
   return true
 end

@@ -3,6 +3,7 @@ local Commit = ...
 local Admit = require('admit')
 local Batches = require('batches')
 local Chores = require('chores')
+local Faults = require('faults')
 local Queues = require('queues')
 local Record = require('record')
 local Retention = require('retention')
@@ -18,7 +19,7 @@ function Commit.all()
   if in_use.slots then Slots.flush() end
   if in_use.retention then Retention.flush() end
   if in_use.queues then Queues.flush() end
-  if in_use.stats then Stats.flush() end
+  if in_use.stats then Faults.guard(nil, Stats.flush) end
   if namespace.seq ~= namespace.saved_seq then call('HSET', KEYS[1], 'seq', int(namespace.seq)) end
   namespace.saved_seq = namespace.seq
   if in_use.usage then Usage.flush() end

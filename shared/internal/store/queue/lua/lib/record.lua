@@ -1,6 +1,7 @@
 -- Loads and saves jobs. Scripts change them in memory. flush then writes them, their index
 -- entries and their timers with a few calls, however many jobs there are.
 local Record = ...
+local Faults = require('faults')
 local Index = require('index')
 local Job = require('job')
 local Lanes = require('lanes')
@@ -83,8 +84,38 @@ local function retime(job, additions, removals)
   add_to(additions, TIMERS, int(Retention.expiry(job)), job.id)
 end
 
+-- update guards the writes that follow the states. One damaged key must not leave the other jobs' indexes behind.
+local function update(command, key, values) Faults.guard(nil, call_with, command, key, values) end
+
 -- The stages that count towards a tenant's backlog.
 local UNFINISHED = { held = 1, in_lane = 1, admitted = 1, running = 1 }
+
+-- gather adds one job's writes to those of a flush.
+local function gather(job, entries, additions, removals, growth, entered)
+  local id, policy, stage, before = job.id, job.policy, job.stage, job.saved_stage
+  job.unsaved = false
+  if not loaded[id] then
+    erase(job, removals)
+  else
+    local size, text = #writes, Job.text(job)
+    job.text, writes[size + 1], writes[size + 2] = text, JOB .. id, text
+    if job.moved then
+      local base = (stage == 'in_lane' and policy.priority or SECTIONS[stage]) * 1e13
+      if job.saved_policy ~= policy and job.saved_policy.queue ~= policy.queue then unindex(job, removals) end
+      add_to(entries, policy, int(base + job.seq), id)
+      if job.batch then add_to(additions, Index.of_batch(job.batch), int(base + job.line), id) end
+      if stage == 'in_lane' and not entered[policy] then
+        entered[policy] = true
+        Lanes.enter(job)
+      end
+    end
+    if job.retime then retime(job, additions, removals) end
+  end
+  if job.followed and (before == 'running' or stage == 'running' or FINAL[stage]) and job.moved then call('PUBLISH', JOB .. id, '') end
+  local change = (UNFINISHED[stage] or 0) - (UNFINISHED[before] or 0)
+  if change ~= 0 then growth[policy.tenant] = (growth[policy.tenant] or 0) + change end
+  job.saved_stage, job.saved_policy, job.moved, job.retime = stage, policy, false, false
+end
 
 function Record.flush()
   if #unsaved == 0 then return end
@@ -92,28 +123,12 @@ function Record.flush()
   unsaved = {}
   for i = 1, #jobs do
     local job = jobs[i]
-    local id, policy, stage, before = job.id, job.policy, job.stage, job.saved_stage
-    if not loaded[id] then
-      erase(job, removals)
+    -- Parsing has checked all of a job but its optional fields.
+    if job.optional then
+      Faults.guard(job.id, gather, job, entries, additions, removals, growth, entered)
     else
-      local size, text = #writes, Job.text(job)
-      job.text, writes[size + 1], writes[size + 2] = text, JOB .. id, text
-      if job.moved then
-        local base = (stage == 'in_lane' and policy.priority or SECTIONS[stage]) * 1e13
-        if job.saved_policy ~= policy and job.saved_policy.queue ~= policy.queue then unindex(job, removals) end
-        add_to(entries, policy, int(base + job.seq), id)
-        if job.batch then add_to(additions, Index.of_batch(job.batch), int(base + job.line), id) end
-        if stage == 'in_lane' and not entered[policy] then
-          entered[policy] = true
-          Lanes.enter(job)
-        end
-      end
-      if job.retime then retime(job, additions, removals) end
+      gather(job, entries, additions, removals, growth, entered)
     end
-    if job.followed and (before == 'running' or stage == 'running' or FINAL[stage]) and job.moved then call('PUBLISH', JOB .. id, '') end
-    local change = (UNFINISHED[stage] or 0) - (UNFINISHED[before] or 0)
-    if change ~= 0 then growth[policy.tenant] = (growth[policy.tenant] or 0) + change end
-    job.saved_stage, job.saved_policy, job.unsaved, job.moved, job.retime = stage, policy, false, false, false
   end
   for first = 1, #writes, 1000 do
     call('MSET', unpack(writes, first, math.min(first + 999, #writes)))
@@ -123,18 +138,19 @@ function Record.flush()
     if key == 'UNLINK' then
       call_with('UNLINK', members[1], members)
     else
-      call_with('ZREM', key, members)
+      update('ZREM', key, members)
     end
   end
   for key, scored in pairs(additions) do
-    call_with('ZADD', key, scored)
+    update('ZADD', key, scored)
   end
   for policy, scored in pairs(entries) do
-    call_with('ZADD', Index.of_queue(policy.queue), scored)
-    call_with('ZADD', Index.of_tenant(policy.queue, policy.tenant), scored)
+    update('ZADD', Index.of_queue(policy.queue), scored)
+    update('ZADD', Index.of_tenant(policy.queue, policy.tenant), scored)
   end
   for tenant, change in pairs(growth) do
     local backlog = tenant ~= '' and tonumber(call('ZINCRBY', PREFIX .. 'tenants', int(change), tenant))
     if backlog and backlog <= 0 then call('ZREM', PREFIX .. 'tenants', tenant) end
   end
+  Record.flush() -- For the jobs that a fault has failed just now.
 end

@@ -33,10 +33,11 @@ function Stats.flush()
       end
     end
   end
-  for queue, counts in pairs(counters) do
+  local unwritten = counters
+  counters, histograms = {}, {}
+  for queue, counts in pairs(unwritten) do
     for name, amount in pairs(counts) do
       call('HINCRBY', PREFIX .. 'stats:' .. queue, name, int(amount))
     end
   end
-  counters, histograms = {}, {}
 end
