@@ -15,7 +15,6 @@ share_prelude(store .. 'queue/lua', {
   'SCRIPT', 'in_use', 'call', 'PREFIX', 'LEASE', 'DAY', 'NOW', 'NOW_TEXT', 'int', 'next_seq', 'append', 'call_with',
   namespace = { fields = {
     seq = { read_only = false }, saved_seq = { read_only = false }, dispatcher_live = { read_only = false }, bundles = { read_only = false },
-    'daily_tokens',
   } },
 })
 files[store .. 'script/require.lua'] = { ignore = { '211', '221', '241' } }

@@ -13,7 +13,7 @@ local string_format = string.format
 local function int(number) return string_format('%d', number) end
 local NOW_TEXT = int(NOW)
 
-local meta = call('HMGET', KEYS[1], 'format', 'seq', 'dispatcher_until', 'bundles', 'daily_tokens')
+local meta = call('HMGET', KEYS[1], 'format', 'seq', 'dispatcher_until', 'bundles')
 -- A Redis that is new, or has lost its data, must be told the queues' limits first.
 if meta[1] ~= '2' and (meta[1] or SCRIPT ~= 'configure') then return redis.error_reply('FORMAT ' .. (meta[1] or 'none')) end
 local namespace = {
@@ -21,7 +21,6 @@ local namespace = {
   saved_seq = tonumber(meta[2]) or 0,
   dispatcher_live = (tonumber(meta[3]) or 0) > NOW,
   bundles = tonumber(meta[4]) or 0, -- how many the archive has
-  daily_tokens = meta[5] and tonumber(meta[5]) or false, -- everyone's quota or 0, if any tenant has one
 }
 
 local function next_seq()

@@ -25,7 +25,7 @@ end
 -- It must store just what Submission would, and shortcut_test.go compares the two.
 -- Where anything is in doubt, it changes nothing and gives nothing.
 local function shortcut()
-  if namespace.daily_tokens and string.find(ARGV[FIRST + 3], '"tokens":', 1, true) then return nil end
+  if ARGV[FIRST + 3] ~= '' and string.find(ARGV[FIRST + 3], '"tokens":', 1, true) and call('HGET', KEYS[1], 'daily_tokens') then return nil end
   local policy, count = ARGV[FIRST + 1], (#ARGV - FIRST + 1) / STRIDE
   local queue, tenant, priority, class, timeout, deadline = string.match(policy, '^[^|]*|([^|]*)|([^|]*)|(%d)|(%a+)|(%d+)|%d+|%d+|(%d+)$')
   local keys = { PREFIX .. 'queue:' .. queue .. ':only_limit', '' }

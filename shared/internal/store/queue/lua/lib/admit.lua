@@ -34,7 +34,7 @@ end
 function Admit.offer(queue, job, metered)
   if Life.deadline(job) <= NOW then
     Endings.miss_deadline(job)
-  elseif namespace.daily_tokens and job.tokens and Quotas.is_used_up(job.tenant) then
+  elseif job.tokens and Quotas.is_used_up(job.tenant) then
     Quotas.set_aside(queue.name, job.tenant)
   elseif not (job.batch and Batches.stop_if_cancelled(job)) then
     if metered then

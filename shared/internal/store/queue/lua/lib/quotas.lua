@@ -7,11 +7,12 @@ local Usage = require('usage')
 
 local EXCEPTIONS, ASIDE = PREFIX .. 'quotas', PREFIX .. 'over_quota'
 Quotas.RESETS_AT = (math.floor(NOW / DAY) + 1) * DAY
-local quotas = {}
+-- Everyone's quota or 0. It is stored only if some tenant has one.
+local everyones, quotas = tonumber(call('HGET', KEYS[1], 'daily_tokens') or ''), {}
 
 function Quotas.is_used_up(tenant)
-  if not namespace.daily_tokens then return false end
-  quotas[tenant] = quotas[tenant] or tonumber(call('HGET', EXCEPTIONS, tenant)) or namespace.daily_tokens
+  if not everyones then return false end
+  quotas[tenant] = quotas[tenant] or tonumber(call('HGET', EXCEPTIONS, tenant)) or everyones
   return quotas[tenant] > 0 and Usage.today(tenant) >= quotas[tenant]
 end
 
@@ -21,7 +22,7 @@ function Quotas.set_aside(queue, tenant)
 end
 
 -- aside_until gives false for a tenant that is not set aside.
-function Quotas.aside_until(queue, tenant) return tonumber(call('ZSCORE', ASIDE, queue .. ' ' .. tenant)) or false end
+function Quotas.aside_until(queue, tenant) return everyones and tonumber(call('ZSCORE', ASIDE, queue .. ' ' .. tenant)) or false end
 function Quotas.any_aside() return call('EXISTS', ASIDE) == 1 end
 function Quotas.forget(queue, tenant) call('ZREM', ASIDE, queue .. ' ' .. tenant) end
 
@@ -34,10 +35,11 @@ function Quotas.release(limit)
 end
 
 -- configure takes the digest of the quotas, everyone's, and pairs of a tenant and its own as JSON.
-function Quotas.configure(digest, everyones, exceptions)
+function Quotas.configure(digest, default, exceptions)
   if call('HGET', KEYS[1], 'quotas') == digest then return end
   exceptions = cjson.decode(exceptions)
-  call('HSET', KEYS[1], 'quotas', digest, 'daily_tokens', (everyones ~= '0' or #exceptions > 0) and everyones or '')
+  call('HSET', KEYS[1], 'quotas', digest, 'daily_tokens', default)
+  if default == '0' and #exceptions == 0 then call('HDEL', KEYS[1], 'daily_tokens') end
   call('UNLINK', EXCEPTIONS)
   call_with('HSET', EXCEPTIONS, exceptions)
   for _, member in ipairs(call('ZRANGE', ASIDE, 0, -1)) do

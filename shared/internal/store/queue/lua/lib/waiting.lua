@@ -18,7 +18,7 @@ function Waiting.in_lane(queue, tenant)
     if ends then return reason, ends end
   end
   if tenant and Queues.free_tenant_slots(queue, tenant) <= 0 then return 'tenant_limit' end
-  local quota_ends = tenant and namespace.daily_tokens and Quotas.aside_until(queue.name, tenant)
+  local quota_ends = tenant and Quotas.aside_until(queue.name, tenant)
   if quota_ends then return 'tenant_limit', quota_ends end
   if Queues.cooling_until(queue) then return 'cool_down', queue.cool_until end
   local circuit = queue.circuits and Circuit.over(queue, tenant or next(queue.circuits))
