@@ -126,10 +126,12 @@ func TestErasedTenantLeavesNothingInRedisOrTheBlobStore(t *testing.T) {
 			}
 			return left
 		}
-		// Only a worker's inbox may still name a job, to have it stopped. Stopping must then write nothing.
+		// Only a worker's inbox may still name a job, to have it stopped, and the trash a folder that a sweep has in hand.
 		kit.Eventually(t, "the worker has stopped the running jobs", func() bool {
 			left := leftovers()
-			if slices.ContainsFunc(left, func(entry string) bool { return !strings.HasPrefix(entry, "{sluice}:inbox:") }) {
+			if slices.ContainsFunc(left, func(entry string) bool {
+				return !strings.HasPrefix(entry, "{sluice}:inbox:") && !strings.HasPrefix(entry, "{sluice}:trash ")
+			}) {
 				t.Fatalf("Redis has:\n%s", strings.Join(left, "\n"))
 			}
 			return left == nil

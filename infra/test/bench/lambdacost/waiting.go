@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -117,11 +118,26 @@ func (w workload) run(binaries string, seed uint64) (bill, error) {
 	if calls := provider.Count(); err == nil && calls != w.jobs() {
 		err = fmt.Errorf("%d calls for %d jobs", calls, w.jobs())
 	}
+	if err != nil {
+		err = fmt.Errorf("%w\n%s", err, troubleIn(s.Log.Name()))
+	}
 	for _, call := range provider.Calls() {
 		b.perJob += smallestGB * call.End.Sub(call.Start).Seconds()
 	}
 	b.addInvocations(s)
 	return b, err
+}
+
+// troubleIn gives the start of what a log has beside its ordinary lines, since the log goes with its stack.
+func troubleIn(path string) string {
+	log, _ := os.ReadFile(path)
+	var trouble strings.Builder
+	for line := range strings.Lines(string(log)) {
+		if !strings.Contains(line, `"level":"INFO"`) && !strings.Contains(line, `"_aws"`) && trouble.Len() < 4000 {
+			trouble.WriteString(line)
+		}
+	}
+	return trouble.String()
 }
 
 // submit spreads the jobs at random, as independent callers would.
