@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -37,12 +38,7 @@ func (r *run) readUsage(ctx context.Context) {
 	}
 }
 
-func (e *entry) maxAttempts() int {
-	if e.request.MaxAttempts > 0 {
-		return e.request.MaxAttempts
-	}
-	return maxAttempts
-}
+func (e *entry) maxAttempts() int { return cmp.Or(e.request.MaxAttempts, maxAttempts) }
 
 // isOverpaid says whether one provider worked on a job more often than it has attempts.
 func (h *history) isOverpaid(e *entry) bool {

@@ -15,11 +15,17 @@ import (
 
 func (s *system) memory(field string) int {
 	s.t.Helper()
-	info, err := s.redis.InfoMap(s.t.Context(), "memory").Result()
+	return s.info("Memory", field)
+}
+
+// info reads a number from Redis's INFO.
+func (s *system) info(section, field string) int {
+	s.t.Helper()
+	info, err := s.redis.InfoMap(s.t.Context(), section).Result()
 	kit.Check(s.t, err)
-	bytes, err := strconv.Atoi(info["Memory"][field])
+	number, err := strconv.Atoi(info[section][field])
 	kit.Check(s.t, err)
-	return bytes
+	return number
 }
 
 func TestFullRedisRefusesSubmitsAndStillDrains(t *testing.T) {

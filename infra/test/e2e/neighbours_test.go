@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,16 +19,6 @@ import (
 func (c client) asTenant(tenant string) client {
 	c.T.Helper()
 	return client{c.As(kit.Decode[struct{ Key string }](c.T, c.ok("POST", "/v1/keys", object{"role": "tenant", "tenant": tenant})).Key)}
-}
-
-// counter reads a number from Redis's INFO.
-func (s *system) counter(section, name string) int {
-	s.t.Helper()
-	found := regexp.MustCompile(name + `[:=](\d+)`).FindStringSubmatch(s.redis.Info(s.t.Context(), section).Val())
-	if found == nil {
-		s.t.Fatalf("INFO %s has no %s", section, name)
-	}
-	return kit.Must(strconv.Atoi(found[1]))
 }
 
 // count gives how often a script is called from now on.
@@ -155,7 +143,7 @@ func TestKilledProcessesJobsTakeFewConnections(t *testing.T) {
 	b := s.start()
 	s.awaitCalls(2 * jobs)
 	equal(t, "a job's state", b.Job(ids[0]).State, job.Running)
-	if clients := s.counter("clients", "connected_clients"); clients > jobs/12 {
+	if clients := s.info("Clients", "connected_clients"); clients > jobs/12 {
 		t.Errorf("Redis has %d clients", clients)
 	}
 }

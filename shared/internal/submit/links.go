@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
@@ -26,6 +27,14 @@ func SignFile(secret []byte, id string) string {
 	mac := hmac.New(sha256.New, secret)
 	fmt.Fprintf(mac, "file %q", id)
 	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// withSecretReadOnce is for one input, which may refer to a batch with a file on every line.
+func (l Links) withSecretReadOnce(ctx context.Context) Links {
+	read := l.Secret
+	once := sync.OnceValues(func() ([]byte, error) { return read(ctx) })
+	l.Secret = func(context.Context) ([]byte, error) { return once() }
+	return l
 }
 
 // toFile takes the API's address as the submitter used it.

@@ -36,9 +36,7 @@ var testFile = config.File{
 		"near": {URL: "http://127.0.0.1:1/v1", Timeout: job.Duration(time.Minute)},
 		"far":  {URL: "http://127.0.0.1:1/v1", MaxAttempts: 2},
 	},
-	Models:            map[string][]config.ModelStep{"smart": {{Provider: "near", Model: "a", MaxWait: job.Duration(time.Second)}, {Provider: "far", Model: "b"}}},
-	TenantDailyTokens: 1000,
-	Tenants:           map[string]config.Tenant{"free": {}},
+	Models: map[string][]config.ModelStep{"smart": {{Provider: "near", Model: "a", MaxWait: job.Duration(time.Second)}, {Provider: "far", Model: "b"}}},
 }
 
 // newService gives a Service that can prepare. Nothing here connects to its Redis.

@@ -23,6 +23,7 @@ func (r Reader) RunnableInput(ctx context.Context, record queue.Record, links Li
 	if err != nil || len(record.After) == 0 {
 		return input, nil, err
 	}
+	links = links.withSecretReadOnce(ctx)
 	g := &gathering{Reader: r, links: links, record: record, parents: map[string]*wanted{}, linked: map[string]string{}}
 	if _, err = refs.Resolve(input, g.note); err == nil {
 		input, err = refs.Resolve(input, func(ref refs.Reference) (json.RawMessage, error) { return g.valueOf(ctx, ref) })

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
-	"github.com/sluiceq/sluice/shared/job"
 )
 
 // Get reads one job.
@@ -109,9 +108,9 @@ func (s *Store) RetryAs(ctx context.Context, j NewJob) (Record, error) {
 func (s *Store) Revived(ctx context.Context, retried Record) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		seen := map[string]bool{}
-		for parents := []Record{retried}; len(parents) > 0; parents = parents[1:] {
+		for parents := []string{retried.ID}; len(parents) > 0; parents = parents[1:] {
 			ids, err := store.Command(ctx, s.redis, func(ctx context.Context) ([]string, error) {
-				return s.redis.Client.ZRange(ctx, s.key("pins:"+parents[0].ID), 0, -1).Result()
+				return s.redis.Client.ZRange(ctx, s.key("pins:"+parents[0]), 0, -1).Result()
 			})
 			if err != nil {
 				yield(Record{}, err)
@@ -130,7 +129,7 @@ func (s *Store) Revived(ctx context.Context, retried Record) iter.Seq2[Record, e
 					if seen[dependant.ID] = true; !yield(*dependant, nil) {
 						return
 					}
-					parents = append(parents, Record{Job: job.Job{ID: dependant.ID}})
+					parents = append(parents, dependant.ID)
 				}
 			}
 		}

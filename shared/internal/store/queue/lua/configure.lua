@@ -16,7 +16,7 @@ local imposes = ARGV[2] == 'impose' and (made >= (tonumber(current[1]) or 0) or 
 call('HSET', KEYS[1], 'format', '2')
 call(imposes and 'HSET' or 'HSETNX', KEYS[1], 'alerts_every', ARGV[6])
 if imposes then call('HSET', KEYS[1], 'config_made', int(made), 'config', ARGV[4], 'config_until', int(NOW + ARGV[5])) end
-if imposes or not current[3] then Quotas.configure(ARGV[7], ARGV[8], ARGV[9]) end
+if not current[3] or imposes and current[3] ~= ARGV[7] then Quotas.configure(ARGV[7], ARGV[8], ARGV[9]) end
 for i = 10, #ARGV do
   local configured = cjson.decode(ARGV[i])
   local queue = Queues.load(configured.name)

@@ -36,7 +36,6 @@ end
 
 -- configure takes the digest of the quotas, everyone's, and pairs of a tenant and its own as JSON.
 function Quotas.configure(digest, default, exceptions)
-  if call('HGET', KEYS[1], 'quotas') == digest then return end
   exceptions = cjson.decode(exceptions)
   call('HSET', KEYS[1], 'quotas', digest, 'daily_tokens', default)
   if default == '0' and #exceptions == 0 then call('HDEL', KEYS[1], 'daily_tokens') end
