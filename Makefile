@@ -7,7 +7,7 @@ IN_PROCESS = ./shared/... ./infra/sluice ./infra/test/kit/... ./infra/test/repor
 LUA_FILES = $(shell find functions infra shared -name '*.lua' -not -path '*/node_modules/*')
 
 .DEFAULT_GOAL := help
-.PHONY: help run test test-quick test-race lint lint-lua
+.PHONY: help run test test-quick test-race lint lint-lua lint-python
 
 help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-14s %s\n", $$1, $$2 }'
@@ -26,13 +26,17 @@ test-quick: ## Run the in-process tests that need no browser, in about a minute
 test-race: ## Run the tests whose goroutines share state under the race detector
 	@$(GO_TEST) -race $(or $(PACKAGES),$(IN_PROCESS))
 
-lint: lint-ui lint-lua ## Run go vet, golangci-lint, the Lua's checks and the dashboard's type check
+lint: lint-ui lint-lua lint-python ## Run go vet, golangci-lint, ruff, the Lua's checks and the dashboard's type check
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
 
 lint-lua: ## Run luacheck, and check that StyLua would change nothing
 	@luacheck --quiet --no-color $(LUA_FILES)
 	@stylua --check $(LUA_FILES)
+
+lint-python: ## Run ruff, and check that it would format nothing
+	@ruff check --quiet --no-cache
+	@ruff format --quiet --no-cache --diff --exclude '*.md'
 
 include infra/deploy.mk
 include infra/functions.mk

@@ -94,11 +94,35 @@ func (r *report) checkProvider(name string, p Provider) {
 	r.checkVariableName(key+".api_key_env", p.APIKeyEnv)
 	r.require(p.APIKeyHeader == "" || httpguts.ValidHeaderFieldName(p.APIKeyHeader), key+".api_key_header", "is not a valid header name")
 	r.checkHeaders(key+".headers", p.Headers)
+	for i, wording := range p.Wordings {
+		r.checkWording(itemKey(key+".wordings", i), wording)
+	}
 	for field, timeout := range map[string]job.Duration{
 		"timeout": p.Timeout, "connect_timeout": p.ConnectTimeout, "chunk_timeout": p.ChunkTimeout,
 	} {
 		r.require(time.Duration(timeout) <= handler.MaxTimeout, key+"."+field, "must be at most "+job.Duration(handler.MaxTimeout).String())
 	}
+}
+
+// What a Wording may mean. Only the first few have a wait.
+var (
+	waitingMeanings = []string{"rate_limited", "put_off", "overloaded", "provider_error"}
+	finishMeanings  = []string{"reply_cut", "bad_reply"}
+	refusalMeanings = slices.Concat(waitingMeanings, finishMeanings, []string{
+		"no_credit", "request_too_large", "model_not_found", "not_supported", "provider_forbidden",
+		"bad_request", "context_too_long", "content_filtered", "provider_auth",
+	})
+)
+
+func (r *report) checkWording(key string, w Wording) {
+	ofRefusal, meanings := w.Status != 0 || w.Code != "" || w.Says != "", refusalMeanings
+	r.require(ofRefusal != (w.FinishReason != ""), key, "needs either some of status, code and says, or finish_reason")
+	if w.FinishReason != "" {
+		meanings = finishMeanings
+	}
+	r.require(slices.Contains(meanings, w.Means), key+".means", "must be one of "+strings.Join(meanings, ", "))
+	r.require(w.Status == 0 || w.Status >= 300 && w.Status <= 599, key+".status", "must be from 300 to 599; for an error within a 200, leave it out")
+	r.require(w.Wait == 0 || slices.Contains(waitingMeanings, w.Means), key+".wait", "goes only with "+strings.Join(waitingMeanings, ", "))
 }
 
 func (r *report) checkEndpoint(key string, e Endpoint) {

@@ -181,7 +181,7 @@ func TestEveryDocumentedKeyLoadsFromAFile(t *testing.T) {
 		case value.Kind() == reflect.Map:
 			visit(key, value.MapIndex(value.MapKeys()[0]))
 		case value.Kind() == reflect.Slice:
-			visit(key, value.Index(0))
+			visit(key, merged(value))
 		}
 	}
 	// An address has url or secret_url, never both.
@@ -286,5 +286,35 @@ func TestLLMURLBecomesAProvider(t *testing.T) {
 	s, err := load(map[string]string{"SLUICE_CONFIG": kit.TempFile(t, "sluice.yaml", "providers:\n  llm: {url: 'http://file'}"), "LLM_URL": "http://env"})
 	if s.File.Providers["llm"].URL != "http://file" {
 		t.Errorf("the file's provider was replaced: %+v, %v", s.File, err)
+	}
+}
+
+// merged gives a list's items as one, since some keys exclude each other.
+func merged(list reflect.Value) reflect.Value {
+	first := list.Index(0)
+	for _, item := range list.Seq2() {
+		for i := 0; first.Kind() == reflect.Struct && i < first.NumField(); i++ {
+			if first.Field(i).IsZero() {
+				first.Field(i).Set(item.Field(i))
+			}
+		}
+	}
+	return first
+}
+
+func TestWordingThatCannotWorkIsRefused(t *testing.T) {
+	t.Parallel()
+	for wording, cause := range map[string]string{
+		"{means: no_credit}":                            "wordings[0]: needs either",
+		"{says: a, finish_reason: b, means: reply_cut}": "wordings[0]: needs either",
+		"{says: a, means: broke}":                       "wordings[0].means: must be one of rate_limited",
+		"{finish_reason: a, means: no_credit}":          "wordings[0].means: must be one of reply_cut, bad_reply",
+		"{status: 200, means: no_credit}":               "wordings[0].status: must be from 300",
+		"{status: 400, means: bad_request, wait: 1s}":   "wordings[0].wait: goes only with",
+	} {
+		path := kit.TempFile(t, "sluice.yaml", "providers:\n  a: {url: https://llm.example.com, wordings: ["+wording+"]}\n")
+		if _, err := load(map[string]string{"SLUICE_CONFIG": path}); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s gives %v", wording, err)
+		}
 	}
 }

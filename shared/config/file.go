@@ -56,6 +56,8 @@ type Provider struct {
 	Headers      map[string]string `yaml:"headers"`
 	// OmitStreamOptions is for a server that refuses any request with stream_options.
 	OmitStreamOptions bool `yaml:"omit_stream_options"`
+	// Wordings say what its replies mean, where the built-in rules do not. The first that matches decides.
+	Wordings []Wording `yaml:"wordings"`
 
 	Limits `yaml:",inline"`
 
@@ -72,6 +74,19 @@ type Provider struct {
 
 	// StandIn marks one that is no model, and so may answer only the jobs that were accepted for it.
 	StandIn bool `yaml:"-"`
+}
+
+// Wording matches a refusal that has all of Status, Code and Says that are set, or else an answer with FinishReason.
+type Wording struct {
+	Status int `yaml:"status"`
+	// Code is the error's code or type, and Says a part of its message. Case does not matter.
+	Code         string `yaml:"code"`
+	Says         string `yaml:"says"`
+	FinishReason string `yaml:"finish_reason"`
+	// Means is the code of a provider's failure, or put_off.
+	Means string `yaml:"means"`
+	// Wait is for a reply that states none.
+	Wait job.Duration `yaml:"wait"`
 }
 
 // ModelStep is one provider of a model's route.

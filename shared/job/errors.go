@@ -12,6 +12,9 @@ import (
 type Error struct {
 	Code    string `json:"code" doc:"Lower-case letters, digits and underscores"`
 	Message string `json:"message"`
+	// Param and ProviderCode are what an LLM provider said with its refusal.
+	Param        string `json:"param,omitempty" doc:"The part of the request that an LLM provider blamed"`
+	ProviderCode string `json:"provider_code,omitempty" doc:"That provider's own code for the error"`
 }
 
 func (e *Error) Error() string { return e.Message }

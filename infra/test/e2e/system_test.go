@@ -27,10 +27,10 @@ type setup struct {
 	behave fakeprovider.Behaviour
 	// llm and firstStep are more keys, in YAML's flow style, for that provider and for its step of the route.
 	llm, firstStep string
-	// config is more of the configuration file.
-	config    string
-	lease     time.Duration
-	redisArgs []string
+	// providers is one more line under that key, and config more of the file, after the models.
+	providers, config string
+	lease             time.Duration
+	redisArgs         []string
 	// proxied puts a faultproxy between the processes and Redis.
 	proxied bool
 	// program is "sluice" unless it is "puppet".
@@ -66,12 +66,13 @@ func newSystem(t *testing.T, with setup) *system {
 providers:
   llm: {url: %q, %s}
   backup: {url: %q}
+  %s
 models:
   routed:
     - {provider: llm, model: first, %s}
     - {provider: backup, model: second}
 %s
-`, s.llm.URL(), with.llm, s.backup.URL(), with.firstStep, with.config), 0o600))
+`, s.llm.URL(), with.llm, s.backup.URL(), with.providers, with.firstStep, with.config), 0o600))
 	s.env = []string{"REDIS_URL=" + redisURL, "SLUICE_CONFIG=" + s.config, "SLUICE_DATA=" + s.data}
 	if with.lease != 0 {
 		s.env = append(s.env, "SLUICE_LEASE="+with.lease.String())

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -245,5 +246,20 @@ func Encode(value any) json.RawMessage {
 func Decode[T any](t testing.TB, text []byte) (value T) {
 	t.Helper()
 	Reply{t: t, Body: text}.Into(&value)
+	return value
+}
+
+// WithoutBlanks drops from decoded JSON the members that say nothing, which a client cannot tell from absent ones.
+func WithoutBlanks(value any) any {
+	items, _ := value.([]any)
+	for i, item := range items {
+		items[i] = WithoutBlanks(item)
+	}
+	members, _ := value.(map[string]any)
+	for name, member := range members {
+		if text := string(Encode(WithoutBlanks(member))); slices.Contains([]string{"null", `""`, "[]", "{}"}, text) {
+			delete(members, name)
+		}
+	}
 	return value
 }

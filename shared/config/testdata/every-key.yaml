@@ -23,6 +23,9 @@ providers:
     api_key_header: api-key
     headers: {all: blue}
     omit_stream_options: true
+    wordings:
+      - {status: 400, code: busy, says: later, means: rate_limited, wait: 30s}
+      - {finish_reason: dropped, means: reply_cut}
     timeout: 1m
     connect_timeout: 2s
     chunk_timeout: 3s

@@ -26,6 +26,13 @@ func init() {
 			}
 		})
 	}
+	isolate("GET /openai/v1/models/{model}", func(t *testing.T, w world) {
+		w.owner.Do(http.MethodPost, openAIPath, strings.Replace(openAIRequest, `"m"`, `"private-tune"`, 1)).Want(http.StatusOK)
+		used, unused := w.stranger.Do(http.MethodGet, "/openai/v1/models/private-tune", nil), w.stranger.Do(http.MethodGet, "/openai/v1/models/unused", nil)
+		if strings.Replace(string(used.Body), "private-tune", "unused", 1) != string(unused.Body) {
+			t.Errorf("a stranger can tell that the owner used a model: %s, %s", used.Body, unused.Body)
+		}
+	})
 	isolate("GET /openai/v1/models", func(t *testing.T, w world) {
 		w.owner.Do(http.MethodPost, openAIPath, strings.Replace(openAIRequest, `"m"`, `"private-tune"`, 1)).Want(http.StatusOK)
 		if listed := w.stranger.Do(http.MethodGet, "/openai/v1/models", nil).Want(http.StatusOK).Body; strings.Contains(string(listed), "private-tune") {
@@ -145,4 +152,34 @@ func TestOpenAIRequestsCountAgainstTheStreamCap(t *testing.T) {
 	rig.next().answer("two")
 	wantOpenAIAnswer(t, second, "two")
 	rig.wantCalls(2)
+}
+
+func TestOpenAIClientIsToldWhatItCanAskFor(t *testing.T) {
+	t.Parallel()
+	rig := newOpenAIRig(t, func(settings *config.Settings) {
+		provider := settings.File.Providers["llm"]
+		settings.File.Providers = map[string]config.Provider{"a": provider, "b": provider}
+		settings.File.Models = map[string][]config.ModelStep{"org/fast": {{Provider: "a"}}}
+	})
+	client := openAIClient(rig.Client)
+	if model, err := client.Models.Get(t.Context(), "org/fast"); err != nil || model.ID != "org/fast" {
+		t.Errorf("got %+v, %v", model, err)
+	}
+	_, unknown := client.Models.Get(t.Context(), "m")
+	wantOpenAIError(t, unknown, http.StatusNotFound, "model_not_found", "model")
+	_, unrouted := client.Chat.Completions.New(t.Context(), openAIParams())
+	wantOpenAIError(t, unrouted, http.StatusBadRequest, "", "model")
+	for _, err := range []error{unknown, unrouted} {
+		if !strings.Contains(err.(*openai.Error).Message, "org/fast, or set the header Sluice-Queue to one of the providers a, b") { //nolint:errorlint // It is checked above.
+			t.Errorf("the advice is %v", err)
+		}
+	}
+	outcome := rig.ask(t.Context(), option.WithHeader("Sluice-Queue", "b"))
+	rig.next().answer("Hello")
+	wantOpenAIAnswer(t, outcome, "Hello")
+
+	_, err := client.Files.List(t.Context(), openai.FileListParams{})
+	wantOpenAIError(t, err, http.StatusNotFound, "", "")
+	_, err = client.Models.Delete(t.Context(), "m")
+	wantOpenAIError(t, err, http.StatusMethodNotAllowed, "", "")
 }

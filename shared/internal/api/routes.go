@@ -233,6 +233,10 @@ func (s *server) routes() []web.Route {
 			Pattern: "GET /openai/v1/models", Summary: "List the models that have a route, as OpenAI does",
 			Allow: web.Readers, Handle: openAI.ListModels, Reply: openai.ModelList{}, AnyQuery: true, WriteProblem: openai.WriteError,
 		},
+		{
+			Pattern: "GET /openai/v1/models/{model...}", Summary: "Describe a model that a request may name, as OpenAI does",
+			Allow: web.Readers, Handle: openAI.GetModel, Reply: openai.Model{}, AnyQuery: true, WriteProblem: openai.WriteError,
+		},
 
 		{
 			Pattern: "POST /llm/submit", Summary: "Submit a prompt, as the FastAPI and Celery recipe does", Allow: web.Submitters, Handle: recipe.Submit,

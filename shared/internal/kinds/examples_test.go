@@ -154,7 +154,7 @@ func chatIsAnswered(t *testing.T, request string) {
 }
 
 func textsAreEmbedded(t *testing.T, request string) {
-	askProvider(t, request, "POST /v1/embeddings", `{"data":[{"embedding":[0.10]},{"embedding":[0.2]},{"embedding":[1e-9]}]}`)
+	askProvider(t, request, "POST /v1/embeddings", `{"data":[{"index":0,"embedding":[0.10]},{"index":1,"embedding":[0.2]},{"index":2,"embedding":[1e-9]}]}`)
 }
 
 func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {

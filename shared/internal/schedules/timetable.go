@@ -1,7 +1,6 @@
 package schedules
 
 import (
-	"strings"
 	"time"
 	_ "time/tzdata" // Lambda's provided runtimes have no zone database to rely on.
 
@@ -10,12 +9,7 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-const (
-	maxCronBytes = 256
-	// searchYears spans the longest time between two 29ths of February.
-	searchYears = 9
-	allHours    = 1<<24 - 1
-)
+const allHours = 1<<24 - 1
 
 // timetable is a cron expression in a time zone. The library finds the next
 // reading of a clock that is never changed, and next maps that to an instant.
@@ -29,25 +23,8 @@ func parseTimetable(expression, zoneName string) (timetable, error) {
 	if err != nil || zoneName == "Local" {
 		return timetable{}, job.Invalid("timezone", "%.80q is not an IANA time zone, such as Asia/Seoul", zoneName)
 	}
-	switch expression = strings.TrimSpace(expression); {
-	case expression == "":
-		return timetable{}, job.Invalid("cron", `is required, as in "30 2 * * *"`)
-	case len(expression) > maxCronBytes:
-		return timetable{}, job.Invalid("cron", "is longer than %d bytes", maxCronBytes)
-	case strings.Contains(expression, "TZ="):
-		return timetable{}, job.Invalid("cron", "must not name a time zone: give that as timezone")
-	}
-	fields := cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow
-	parsed, err := cron.MustNewParser(fields | cron.Descriptor | cron.DowOrDom | cron.Extended).WithMaxSearchYears(searchYears).Parse(expression)
-	if err != nil {
-		return timetable{}, job.Invalid("cron", "%v", err)
-	}
-	spec, isCalendar := parsed.(*cron.SpecSchedule)
-	if !isCalendar {
-		return timetable{}, job.Invalid("cron", `must name times of the clock, as in "*/5 * * * *"`)
-	}
-	spec.Location = time.UTC
-	return timetable{spec, zone}, nil
+	spec, err := parseCron(expression)
+	return timetable{spec, zone}, err
 }
 
 // next gives the first tick after a time, or zero if there is none. A timetable

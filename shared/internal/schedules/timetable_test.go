@@ -35,6 +35,11 @@ func TestTicksFallWhereTheDocsSay(t *testing.T) {
 		{"weekdays", "0 9 * * MON-FRI", "UTC", "2027-01-01T09:00Z 2027-01-04T09:00Z"},
 		{"Sunday as 7", "0 9 * * 7", "UTC", "2027-01-01T09:00Z 2027-01-03T09:00Z"},
 		{"either day field", "0 0 1 * MON", "UTC", "2027-03-28T00:00Z 2027-03-29T00:00Z 2027-04-01T00:00Z"},
+		{"a step of the whole field", "*/60 */24 * * *", "UTC", "2027-01-01T00:00Z 2027-01-02T00:00Z"},
+		{"a step past its range", "5-10/10,40/30 * * * *", "UTC", "2027-01-01T00:00Z 2027-01-01T00:05Z 2027-01-01T00:40Z 2027-01-01T01:05Z"},
+		{"yearly by steps", "0 0 */31 */12 *", "UTC", "2027-01-01T00:00Z 2028-01-01T00:00Z"},
+		{"Quartz's form", "0 0 12 ? * mon", "UTC", "2027-01-01T00:00Z 2027-01-04T12:00Z"},
+		{"tabs and spaces", " 0\t9  * * *\r\n", "UTC", "2027-01-01T00:00Z 2027-01-01T09:00Z"},
 		{"the last day", "0 18 L * *", "UTC", "2027-01-31T18:00Z 2027-02-28T18:00Z"},
 		{"the third Friday", "0 10 * * FRI#3", "UTC", "2027-01-01T00:00Z 2027-01-15T10:00Z 2027-02-19T10:00Z"},
 	} {
@@ -60,6 +65,20 @@ func TestAYearHasOneTickForEachDayOrHour(t *testing.T) {
 			if ticks != want {
 				t.Errorf("%q in %s: %d ticks, want %d", cron, zone, ticks, want)
 			}
+		}
+	}
+}
+
+func TestRefusalNamesItsCauseInTheUsersWords(t *testing.T) {
+	for expression, cause := range map[string]string{
+		"0 12 * * ? *": "EventBridge", "0 12 ? * 2 *": "EventBridge", "cron(0 12 * * ? *)": "EventBridge", "rate(5 minutes)": "EventBridge",
+		"0 9, 18 * * *": `comma with nothing beside it in "9,"`, "0 9 ,18 * * *": "comma", "0 9,,18 * * *": "comma",
+		"*/90 * * * *": "step of 90 in its minute", "*/0 * * * *": "as its minute", "0 24 * * *": `"24" as its hour, which takes 0 to 23`,
+		"0 9 * * MONDAY": "as its day of the week", "0 9 - 18 * * *": "has 7 fields", "0 12 * * * 2027": "as its day of the week",
+		"x * * * *": "as its minute", "0 0 L/2 * *": "day of the month", "* * *": "has 3 fields", "@reboot": "@hourly", "@every 5m": "times of the clock",
+	} {
+		if _, err := parseCron(expression); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "parse") {
+			t.Errorf("%q gives %v, want %q", expression, err, cause)
 		}
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
+// smallReplyBytes fits a worker in every slot at once.
+const smallReplyBytes = 128 << 10
+
 func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
 	j.Queue = cmp.Or(named, kind.HomeQueue())
 	if slices.Contains(s.Providers, j.Queue) {
@@ -47,5 +50,8 @@ func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request jo
 		j.Route = route
 	}
 	j.Tokens, j.PromptTokens, j.Model, j.Spec.ForStandIn = plan.Tokens, plan.PromptTokens, plan.Model, plan.StandIn
+	if plan.ReplyBytes > smallReplyBytes {
+		j.ReplyBytes = plan.ReplyBytes
+	}
 	return nil
 }

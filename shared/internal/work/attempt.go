@@ -103,7 +103,8 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		ctx = outbound.WithTrace(ctx, a.record.Trace)
 	}
 	result, err := a.kind.Run(ctx, a, input)
-	if err == nil && len(result) > maxResultBytes {
+	// A provider's answer is paid for, and has its protocol's limit.
+	if err == nil && len(result) > maxResultBytes && a.kind.Plan == nil {
 		err = job.Permanent(job.Errorf("result_too_large", "the result is over %d MiB: save it as the job's file", maxResultBytes>>20))
 	}
 	if err != nil {

@@ -34,7 +34,7 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 	}
 	failure := &queue.Failure{Error: job.Error{Code: "error", Message: clip(err.Error())}}
 	if coded, ok := errors.AsType[*job.Error](err); ok && validCode().MatchString(coded.Code) {
-		failure.Code = coded.Code
+		failure.Code, failure.Param, failure.ProviderCode = coded.Code, clip(coded.Param), clip(coded.ProviderCode)
 	}
 	for rest := err; ; {
 		verdict, ok := errors.AsType[*handler.Verdict](rest)
@@ -46,7 +46,7 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 		rest = verdict.Err
 	}
 	if trouble, ok := errors.AsType[*provider.Failure](err); ok {
-		failure.Trouble, failure.Wait = string(trouble.Trouble), max(failure.Wait, trouble.Wait)
+		failure.Trouble, failure.Wait, failure.LeastWait = string(trouble.Trouble), max(failure.Wait, trouble.Wait), trouble.LeastWait.Milliseconds()
 	}
 	if failure.Wait <= 0 {
 		failure.Wait = a.kind.Backoff(a.Attempt())

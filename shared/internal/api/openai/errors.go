@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-type errorReply struct {
+// ErrorReply is a failure in OpenAI's shape.
+type ErrorReply struct {
 	Error struct {
 		Message string  `json:"message"`
 		Type    string  `json:"type"`
@@ -32,7 +34,8 @@ var failureStatuses = map[string]int{
 	"bad_request": http.StatusBadRequest, "context_too_long": http.StatusBadRequest, "content_filtered": http.StatusBadRequest,
 	"not_supported": http.StatusBadRequest, "reply_too_large": http.StatusBadRequest, "invalid_input": http.StatusBadRequest,
 	"model_not_found": http.StatusNotFound, "cancelled": http.StatusConflict, "request_too_large": http.StatusRequestEntityTooLarge,
-	"no_credit": http.StatusTooManyRequests, "timeout": http.StatusGatewayTimeout, "deadline_exceeded": http.StatusGatewayTimeout,
+	"no_credit": http.StatusTooManyRequests, "rate_limited": http.StatusTooManyRequests,
+	"timeout": http.StatusGatewayTimeout, "deadline_exceeded": http.StatusGatewayTimeout,
 }
 
 // clientFields names the parts of a job's request as an OpenAI client set them.
@@ -40,7 +43,7 @@ var clientFields = map[string]string{
 	"input": "", "kind": "", "priority": "Sluice-Priority", "queue": "Sluice-Queue", "idempotency_key": "Idempotency-Key",
 }
 
-func errorOf(p *web.Problem) (reply errorReply) {
+func errorOf(p *web.Problem) (reply ErrorReply) {
 	field, renamed := clientFields[p.Field]
 	if !renamed {
 		field = strings.TrimPrefix(p.Field, "input.")
@@ -48,7 +51,10 @@ func errorOf(p *web.Problem) (reply errorReply) {
 	e := &reply.Error
 	e.Message, e.Type = strings.TrimPrefix(p.Detail, p.Field+": "), "invalid_request_error"
 	if field != "" {
-		e.Message, e.Param = field+": "+e.Message, &field
+		e.Message = field + ": " + strings.Replace(e.Message, llm.SetQueue, "set the header Sluice-Queue to", 1)
+	}
+	if param := cmp.Or(field, p.ProviderParam); param != "" {
+		e.Param = &param
 	}
 	code := cmp.Or(clientCodes[p.Code], p.Code)
 	switch {
@@ -82,7 +88,11 @@ func WriteError(c *web.Call, p *web.Problem) {
 
 func upstreamProblem(cause job.Error) *web.Problem {
 	p := web.Refuse(cmp.Or(failureStatuses[cause.Code], http.StatusBadGateway), "%s", cause.Message)
-	p.Code = cause.Code
+	p.Code, p.ProviderParam = cause.Code, cause.Param
+	// A client acts on the provider's code for a fault of its request, as if it had called that provider.
+	if cause.Code == "bad_request" || cause.Code == "not_supported" {
+		p.Code = cmp.Or(cause.ProviderCode, cause.Code)
+	}
 	return p
 }
 

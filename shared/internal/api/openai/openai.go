@@ -35,28 +35,6 @@ type Handlers struct {
 	Models    []string
 }
 
-// ModelList is the reply of ListModels.
-type ModelList struct {
-	Object string        `json:"object"`
-	Data   []listedModel `json:"data"`
-}
-
-type listedModel struct {
-	ID      string `json:"id"`
-	Object  string `json:"object"`
-	Created int    `json:"created" doc:"Always 0"`
-	OwnedBy string `json:"owned_by"`
-}
-
-// ListModels names the models that have a route.
-func (h Handlers) ListModels(c *web.Call) error {
-	list := ModelList{Object: "list", Data: []listedModel{}}
-	for _, name := range h.Models {
-		list.Data = append(list.Data, listedModel{ID: name, Object: "model", OwnedBy: "sluice"})
-	}
-	return c.Reply(http.StatusOK, list)
-}
-
 // completion is one request of an OpenAI client, which waits for its job.
 type completion struct {
 	*web.Call

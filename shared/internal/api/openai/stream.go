@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
-	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
+	"github.com/sluiceq/sluice/shared/internal/llm/chat"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -37,7 +37,7 @@ func (c *completion) streamAnswer(ctx context.Context) error {
 }
 
 func (c *completion) relayDeltas(ctx context.Context) error {
-	replay, wroteAt := llm.NewReplay(c.wantsUsage), time.Now()
+	replay, wroteAt := chat.NewReplay(c.wantsUsage), time.Now()
 	for update, err := range c.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
 		if err := c.hear(update, err); err != nil {
 			return err
@@ -46,7 +46,7 @@ func (c *completion) relayDeltas(ctx context.Context) error {
 			return brokenOffProblem(c.last)
 		}
 		if update.Reset {
-			replay = llm.NewReplay(c.wantsUsage)
+			replay = chat.NewReplay(c.wantsUsage)
 		}
 		chunks, err := replayDeltas(replay, update.Deltas)
 		if err != nil {
@@ -64,7 +64,7 @@ func (c *completion) relayDeltas(ctx context.Context) error {
 		return err
 	}
 	chunks, err := replay.Finish(output)
-	if errors.Is(err, llm.ErrDiverged) {
+	if errors.Is(err, chat.ErrDiverged) {
 		return upstreamProblem(job.Error{Code: "stream_incomplete", Message: "part of the stream was lost: job " + c.last.ID + " has the whole answer"})
 	}
 	if err == nil {
@@ -73,7 +73,7 @@ func (c *completion) relayDeltas(ctx context.Context) error {
 	return err
 }
 
-func replayDeltas(replay *llm.Replay, deltas []queue.Delta) (chunks [][]byte, err error) {
+func replayDeltas(replay *chat.Replay, deltas []queue.Delta) (chunks [][]byte, err error) {
 	for _, delta := range deltas {
 		more, err := replay.Add(delta.Number, delta.Text, delta.Chunk)
 		if err != nil {

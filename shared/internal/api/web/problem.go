@@ -27,6 +27,8 @@ type Problem struct {
 	Line   int    `json:"line,omitempty" doc:"The line of a batch that is at fault, from 1"`
 
 	RetryAfter time.Duration `json:"-"`
+	// ProviderParam is the field that a provider blamed, where it refused the request.
+	ProviderParam string `json:"-"`
 }
 
 func (p *Problem) Error() string { return p.Detail }

@@ -35,12 +35,13 @@ type Options struct {
 
 type server struct {
 	Options
-	mux *http.ServeMux
+	mux    *http.ServeMux
+	routes []Route
 }
 
 // Serve gives the handler of the routes.
 func Serve(options Options, routes []Route) http.Handler {
-	s := &server{Options: options, mux: http.NewServeMux()}
+	s := &server{Options: options, mux: http.NewServeMux(), routes: routes}
 	for _, route := range routes {
 		s.mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
@@ -84,6 +85,7 @@ func (c *Call) recoverPanic() {
 
 // refuseUnmatched tells a wrong method from a wrong path, and answers a browser's preflight.
 func (c *Call) refuseUnmatched() error {
+	served := c.adoptProtocol()
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		if _, pattern := c.mux.Handler(&http.Request{Method: method, Host: c.R.Host, URL: c.R.URL}); pattern != "/" {
@@ -91,7 +93,7 @@ func (c *Call) refuseUnmatched() error {
 		}
 	}
 	if len(allowed) == 0 {
-		return Refuse(http.StatusNotFound, "there is no such route: /openapi.json lists them")
+		return Refuse(http.StatusNotFound, "there is no such route: %s", served)
 	}
 	methods := strings.Join(allowed, ", ")
 	c.W.Header().Set("Allow", methods)
@@ -99,4 +101,19 @@ func (c *Call) refuseUnmatched() error {
 		return c.answerPreflight(methods)
 	}
 	return Refuse(http.StatusMethodNotAllowed, "this path takes %s", methods)
+}
+
+// adoptProtocol refuses a path in the form that its neighbours' clients read, and says what is served there.
+func (c *Call) adoptProtocol() (served string) {
+	root, _, _ := strings.Cut(strings.TrimPrefix(c.R.URL.Path, "/"), "/")
+	var patterns []string
+	for _, route := range c.routes {
+		if route.WriteProblem != nil && strings.Contains(route.Pattern, " /"+root+"/") {
+			c.route.WriteProblem, patterns = route.WriteProblem, append(patterns, strings.Replace(route.Pattern, "...}", "}", 1))
+		}
+	}
+	if patterns == nil {
+		return "/openapi.json lists them"
+	}
+	return "Sluice serves " + strings.Join(patterns, ", ")
 }

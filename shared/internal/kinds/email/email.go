@@ -18,13 +18,6 @@ type output struct {
 	MessageID string `json:"message_id"`
 }
 
-// message is ready to send.
-type message struct {
-	people
-	id  string
-	raw []byte
-}
-
 // sender hands a message over at most once, and returns its id.
 type sender interface {
 	send(ctx context.Context, m message) (string, error)

@@ -32,10 +32,17 @@ func letter(changes fields) string {
 	return string(text)
 }
 
-const receipt = "%PDF-\x00\xff\r\n.\r\n"
+const receipt, literal = "%PDF-\x00\xff\r\n.\r\n", "literal:"
 
 func send(ctx context.Context, cfg config.Email, input string) (string, error) {
 	run := &testkind.Run{Files: map[string][]byte{"sluice://files/01KD3W5M2N": []byte(receipt), "big": make([]byte, maxAttachmentBytes/2+1)}}
+	var in struct{ Attachments []attachment }
+	_ = json.Unmarshal([]byte(input), &in)
+	for _, a := range in.Attachments {
+		if content, is := strings.CutPrefix(a.Source, literal); is {
+			run.Files[a.Source] = []byte(content)
+		}
+	}
 	result, err := New(cfg, new(secret.Resolver)).Untyped().Run(ctx, run, []byte(input))
 	return string(result), err
 }
@@ -56,8 +63,7 @@ func partsOf(header textproto.MIMEHeader, body io.Reader) (parts []string) {
 		if header.Get("Content-Transfer-Encoding") == "base64" {
 			body = base64.NewDecoder(base64.StdEncoding, body)
 		}
-		name := kit.Must(new(mime.WordDecoder).DecodeHeader(parameters["name"]))
-		return []string{fmt.Sprintf("%s: %s", strings.TrimSpace(mediaType+" "+name+" "+header.Get("Content-Id")), kit.Must(io.ReadAll(body)))}
+		return []string{fmt.Sprintf("%s: %s", strings.TrimSpace(mediaType+" "+parameters["name"]+" "+header.Get("Content-Id")), kit.Must(io.ReadAll(body)))}
 	}
 	for reader := multipart.NewReader(body, parameters["boundary"]); ; {
 		part, err := reader.NextPart()
@@ -165,6 +171,9 @@ func TestBadInputIsRefusedAtSubmit(t *testing.T) {
 		"text":                        {{"text": ""}},
 		"headers":                     {{"headers": fields{"From": "a"}}, {"headers": fields{"X-SES-SOURCE-ARN": "a"}}, {"headers": fields{"X-A" + extra: "a"}}},
 		"headers.X-A":                 {{"headers": fields{"X-A": "a" + extra}}},
+		"headers.References":          {{"headers": fields{"References": "<한@example.com>"}}, {"headers": fields{"References": strings.Repeat("<a@b> ", maxThreadBytes/5)}}, {"headers": fields{"References": strings.Repeat("a", 2000)}}},
+		"headers.List-Id":             {{"headers": fields{"List-Id": "소식"}}},
+		"headers.List-Unsubscribe":    {{"headers": fields{"List-Unsubscribe": "leave"}}},
 		"attachments[0].source":       {file(fields{"source": ""})},
 		"attachments[0].filename":     {file(fields{"filename": ""}), file(fields{"filename": "a" + extra}), file(fields{"filename": "a b", "inline": true})},
 		"attachments[0].content_type": {file(fields{"content_type": "text/plain" + extra}), file(fields{"content_type": "pdf"})},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"mime"
 	"net/mail"
 	"slices"
@@ -20,16 +21,16 @@ const (
 	maxRecipients  = 50
 	maxAttachments = 20
 	maxHeaders     = 20
+	// maxThreadBytes is for References and In-Reply-To, and holds some hundreds of ids.
+	maxThreadBytes = 16 << 10
 	// These keep every line of a message under SMTP's 998 bytes.
 	maxHeaderBytes     = 900
+	maxWordBytes       = 920
 	maxHeaderNameBytes = 76
 	maxAddressBytes    = 320
 	maxFilenameBytes   = 180
 	maxTypeBytes       = 120
 )
-
-// extraHeaders, and those that start with X-, are the ones that a job may add.
-var extraHeaders = []string{"list-unsubscribe", "list-unsubscribe-post", "list-id", "in-reply-to", "references", "auto-submitted"}
 
 type input struct {
 	From string `json:"from"`
@@ -178,16 +179,27 @@ func (in input) checkHeaders() error {
 	if len(in.Headers) > maxHeaders {
 		return job.Invalid("headers", "may have at most %d entries", maxHeaders)
 	}
+	seen := map[string]bool{}
 	for name, value := range in.Headers {
-		lower := strings.ToLower(name)
+		lower, limit := strings.ToLower(name), maxHeaderBytes
 		// SES obeys X-SES- headers, which can choose another identity to send as.
 		custom := strings.HasPrefix(lower, "x-") && !strings.HasPrefix(lower, "x-ses-") &&
 			httpguts.ValidHeaderFieldName(name) && len(name) <= maxHeaderNameBytes
-		if !custom && !slices.Contains(extraHeaders, lower) {
-			return job.Invalid("headers", "%.80q cannot be set; these can: %s, and X- headers other than X-SES-", name, strings.Join(extraHeaders, ", "))
+		switch {
+		case !custom && structuredHeaders[lower] == nil:
+			allowed := strings.Join(slices.Sorted(maps.Keys(structuredHeaders)), ", ")
+			return job.Invalid("headers", "%.80q cannot be set; these can: %s, and X- headers other than X-SES-", name, allowed)
+		case !custom && seen[lower]:
+			return job.Invalid("headers", "%s is given twice", lower)
+		case lower == "references" || lower == "in-reply-to":
+			limit = maxThreadBytes
 		}
-		if err := checkLine("headers."+name, value, maxHeaderBytes); err != nil {
+		seen[lower] = true
+		if err := checkLine("headers."+name, value, limit); err != nil {
 			return err
+		}
+		if _, err := wordsOf(name, value); err != nil {
+			return job.Invalid("headers."+name, "%v", err)
 		}
 	}
 	return nil

@@ -54,7 +54,7 @@ func (s *mailServer) start(t *testing.T) config.Email {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	kit.Check(t, err)
 	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) {
-		return &session{server: s, conn: conn}, nil
+		return &serverSession{server: s, conn: conn}, nil
 	}))
 	server.AllowInsecureAuth, server.MaxLineLength = true, 1000
 	switch s.tls {
@@ -83,17 +83,17 @@ func (s *mailServer) received(t *testing.T, count int) []delivery {
 	return s.inbox
 }
 
-type session struct {
+type serverSession struct {
 	server *mailServer
 	conn   *smtp.Conn
 	delivery
 }
 
-func (s *session) Reset()                   {}
-func (s *session) Logout() error            { return nil }
-func (s *session) AuthMechanisms() []string { return []string{s.server.mechanism} }
+func (s *serverSession) Reset()                   {}
+func (s *serverSession) Logout() error            { return nil }
+func (s *serverSession) AuthMechanisms() []string { return []string{s.server.mechanism} }
 
-func (s *session) Auth(mechanism string) (sasl.Server, error) {
+func (s *serverSession) Auth(mechanism string) (sasl.Server, error) {
 	if mechanism != s.server.mechanism {
 		return nil, smtp.ErrAuthUnknownMechanism
 	}
@@ -103,7 +103,7 @@ func (s *session) Auth(mechanism string) (sasl.Server, error) {
 	return sasl.NewPlainServer(func(_, user, password string) error { return s.logIn(user, password) }), nil
 }
 
-func (s *session) logIn(user, password string) error {
+func (s *serverSession) logIn(user, password string) error {
 	if password != "hush" {
 		return smtp.ErrAuthFailed
 	}
@@ -113,7 +113,7 @@ func (s *session) logIn(user, password string) error {
 
 // loginServer is the LOGIN mechanism, which Microsoft's servers offer in place of PLAIN.
 type loginServer struct {
-	session *session
+	session *serverSession
 	user    string
 }
 
@@ -128,13 +128,13 @@ func (l *loginServer) Next(response []byte) ([]byte, bool, error) {
 	return nil, true, l.session.logIn(l.user, string(response))
 }
 
-func (s *session) Mail(from string, _ *smtp.MailOptions) error {
+func (s *serverSession) Mail(from string, _ *smtp.MailOptions) error {
 	s.from = from
 	_, s.encrypted = s.conn.TLSConnectionState()
 	return nil
 }
 
-func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
+func (s *serverSession) Rcpt(to string, _ *smtp.RcptOptions) error {
 	s.to = append(s.to, to)
 	if s.server.onRcpt != nil {
 		return s.server.onRcpt(to)
@@ -142,7 +142,7 @@ func (s *session) Rcpt(to string, _ *smtp.RcptOptions) error {
 	return nil
 }
 
-func (s *session) Data(r io.Reader) (err error) {
+func (s *serverSession) Data(r io.Reader) (err error) {
 	if s.raw, err = io.ReadAll(r); err != nil {
 		return err
 	}

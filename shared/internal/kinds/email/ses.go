@@ -24,7 +24,7 @@ func (s sesSender) send(ctx context.Context, m message) (string, error) {
 	call := &awscall.Call{Client: s.client}
 	reply, err := sesv2.NewFromConfig(call.Once(cfg)).SendEmail(ctx, &sesv2.SendEmailInput{
 		Destination: &types.Destination{ToAddresses: bare(m.to), CcAddresses: bare(m.cc), BccAddresses: bare(m.bcc)},
-		Content:     &types.EmailContent{Raw: &types.RawMessage{Data: m.raw}},
+		Content:     &types.EmailContent{Raw: &types.RawMessage{Data: m.raw(false)}},
 	})
 	if err != nil {
 		return "", call.Failure(err, "SES", "mail_rejected")

@@ -40,7 +40,7 @@ func parsePath(path string) (*url.URL, error) {
 		return nil, job.Invalid("path", "must be a path such as /orders/7?notify=true, not a whole URL")
 	}
 	// With a slash in front, "messages:send" is not taken for a scheme.
-	parsed, err := url.Parse("/" + outbound.Escape(strings.TrimPrefix(path, "/")))
+	parsed, err := url.Parse("/" + strings.TrimPrefix(path, "/"))
 	if err != nil || strings.ContainsAny(path, "#\r\n") {
 		return nil, job.Invalid("path", "is not a valid path: check it for line breaks, # and stray %% signs")
 	}
@@ -93,6 +93,8 @@ func secretUnavailable(endpoint string, err error) error {
 // join appends a job's path and query to the endpoint's own.
 func join(base url.URL, path string) (string, error) {
 	extra, _ := parsePath(path) // validated
+	outbound.KeepPath(&base)
+	outbound.KeepPath(extra)
 	if extra.Path != "" {
 		base.RawPath = strings.TrimSuffix(base.EscapedPath(), "/") + extra.EscapedPath()
 		base.Path, _ = url.PathUnescape(base.RawPath)

@@ -7,7 +7,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +20,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/internal/submit/conceal"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -27,6 +30,7 @@ var (
 	// methods lacks TRACE, whose reply is the request with its secret headers.
 	methods           = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}
 	repeatableMethods = []string{"GET", "HEAD", "PUT", "DELETE", "OPTIONS"}
+	readingMethods    = []string{"GET", "HEAD", "OPTIONS"}
 	// transportHeaders say where a request goes and how it and its reply are framed.
 	transportHeaders = []string{
 		"Accept-Encoding", "Connection", "Content-Length", "Host", "Keep-Alive", "Proxy-Connection",
@@ -61,7 +65,7 @@ type caller struct {
 
 // New returns the kind. A job's own URL is called with guarded.
 func New(endpoints map[string]config.Endpoint, guarded *http.Client, secrets *secret.Resolver) job.Definition {
-	c := caller{endpoints: endpoints, guarded: keepingMethod(guarded), trusted: outbound.Trusted(0), secrets: secrets}
+	c := caller{endpoints: endpoints, guarded: redirectingSafely(guarded), trusted: outbound.Trusted(0), secrets: secrets}
 	return job.Kind[input, output]{
 		Name:        "http.request",
 		Timeout:     time.Minute,
@@ -84,13 +88,16 @@ func (c caller) ifLost(in input) job.IfLost {
 	return job.FailIfLost
 }
 
-// keepingMethod stops at a 301 or 302 that would turn a POST into a GET: the
-// job would be done, with its body never delivered.
-func keepingMethod(client *http.Client) *http.Client {
+// redirectingSafely stops at a 301 or 302 that would turn a POST into a GET: the job would
+// be done, with its body never delivered. And it keeps credentials with the origin that they are for.
+func redirectingSafely(client *http.Client) *http.Client {
 	strict := *client
 	strict.CheckRedirect = func(next *http.Request, via []*http.Request) error {
 		if next.Method != via[len(via)-1].Method && next.Response.StatusCode != http.StatusSeeOther {
 			return http.ErrUseLastResponse
+		}
+		if !sameOrigin(via[0].URL, next.URL) {
+			maps.DeleteFunc(next.Header, func(name string, _ []string) bool { return conceal.NamesCredential(name) })
 		}
 		if client.CheckRedirect == nil {
 			return nil
@@ -98,6 +105,11 @@ func keepingMethod(client *http.Client) *http.Client {
 		return client.CheckRedirect(next, via)
 	}
 	return &strict
+}
+
+// sameOrigin allows the usual move from http to https.
+func sameOrigin(from, to *url.URL) bool {
+	return strings.EqualFold(from.Host, to.Host) && (from.Scheme == to.Scheme || to.Scheme == "https")
 }
 
 func (c caller) validate(in input) error {
@@ -126,7 +138,8 @@ func (c caller) validate(in input) error {
 		}
 		seen[canonical] = true
 	}
-	return nil
+	_, _, err := in.content(c.endpoints[in.Endpoint].Headers)
+	return err
 }
 
 func (c caller) validateTarget(in input) error {
@@ -173,30 +186,48 @@ func (c caller) run(ctx context.Context, run job.Run, in input) (output, error) 
 		resp.Header.Del("Set-Cookie")
 	}
 	to.secrets.addOwn(req)
-	return readReply(ctx, run, resp, to.secrets)
+	if !succeeded(resp) {
+		return output{}, refusal(resp, to.secrets)
+	}
+	out, err := readReply(ctx, run, resp, to.secrets)
+	if err != nil && !slices.Contains(readingMethods, req.Method) {
+		err = withoutRepeat(resp, err)
+	}
+	return out, err
+}
+
+// content gives a request's headers, with those of its endpoint, and its body.
+func (in input) content(endpointHeaders map[string]string) (http.Header, []byte, error) {
+	var text string
+	header, isText := http.Header{}, in.hasBody() && json.Unmarshal(in.Body, &text) == nil
+	if isText {
+		header.Set("Content-Type", "text/plain; charset=utf-8")
+	} else if in.hasBody() {
+		header.Set("Content-Type", "application/json")
+	}
+	for _, headers := range []map[string]string{in.Headers, endpointHeaders} {
+		for name, value := range headers {
+			header.Set(name, value)
+		}
+	}
+	if !isText && in.hasBody() {
+		return header, in.Body, nil
+	}
+	body, err := inCharset(text, header.Get("Content-Type"))
+	if err != nil {
+		return nil, nil, job.Invalid("body", "has a character that the charset of its Content-Type lacks")
+	}
+	return header, body, nil
 }
 
 func newRequest(ctx context.Context, jobID string, in input, to target) (*http.Request, error) {
-	var body []byte
-	var text string
-	header := http.Header{}
-	switch {
-	case !in.hasBody():
-	case json.Unmarshal(in.Body, &text) == nil:
-		body = []byte(text)
-		header.Set("Content-Type", "text/plain; charset=utf-8")
-	default:
-		body = in.Body
-		header.Set("Content-Type", "application/json")
+	header, body, err := in.content(to.headers)
+	if err != nil {
+		return nil, job.Permanent(job.Errorf("invalid_input", "%v", err))
 	}
 	req, err := http.NewRequestWithContext(ctx, in.method(), to.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, job.Permanent(job.Errorf("invalid_input", "the URL is not valid"))
-	}
-	for _, headers := range []map[string]string{in.Headers, to.headers} {
-		for name, value := range headers {
-			header.Set(name, value)
-		}
 	}
 	header.Set("Idempotency-Key", cmp.Or(header.Get("Idempotency-Key"), jobID))
 	req.Header, req.Host = header, cmp.Or(header.Get("Host"), req.Host)

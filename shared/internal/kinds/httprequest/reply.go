@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
@@ -31,18 +30,24 @@ type output struct {
 	Status  int               `json:"status"`
 	Headers map[string]string `json:"headers"`
 	Body    *string           `json:"body,omitempty"`
-	// Binary is for a body that is not UTF-8, which JSON cannot hold. Body is then empty.
+	// Binary is for a body that is not text, which JSON cannot hold. Body is then empty.
 	Binary []byte `json:"body_base64,omitempty"`
 	*job.File
 }
 
+// succeeded counts a 304, which is the answer to a conditional request.
+func succeeded(resp *http.Response) bool {
+	return resp.StatusCode/100 == 2 || resp.StatusCode == http.StatusNotModified
+}
+
 func readReply(ctx context.Context, run job.Run, resp *http.Response, hidden secrets) (output, error) {
-	if resp.StatusCode/100 != 2 {
-		return output{}, refusal(resp, hidden)
-	}
 	out := output{Status: resp.StatusCode, Headers: map[string]string{}}
 	for name, values := range resp.Header {
-		out.Headers[strings.ToLower(name)] = hidden.redact(strings.Join(values, ", "))
+		separator := ", "
+		if name == "Set-Cookie" {
+			separator = "\n" // A cookie's date has a comma.
+		}
+		out.Headers[strings.ToLower(name)] = hidden.redact(strings.Join(values, separator))
 	}
 	start, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes+1))
 	if err != nil {
@@ -52,15 +57,14 @@ func readReply(ctx context.Context, run job.Run, resp *http.Response, hidden sec
 		out.File, err = saveReply(ctx, run, resp, start, hidden)
 		return out, err
 	}
-	if body := hidden.redact(string(start)); utf8.ValidString(body) {
-		out.Body = &body
+	if text, isText := asText(start, resp.Header.Get("Content-Type")); isText {
+		out.Body = new(hidden.redact(text))
 	} else {
-		out.Body, out.Binary = new(""), []byte(body)
+		out.Body, out.Binary = new(""), []byte(hidden.redact(string(start)))
 	}
 	return out, nil
 }
 
-// saveReply's failures come after the call had its effect, so if_lost decides whether it is made again.
 func saveReply(ctx context.Context, run job.Run, resp *http.Response, start []byte, hidden secrets) (*job.File, error) {
 	unstored := job.OutcomeUnknown(job.Errorf("storage_unavailable", "the reply from %s could not be stored", resp.Request.URL.Host))
 	spool, err := os.CreateTemp("", "sluice-reply-*")
@@ -89,7 +93,18 @@ func saveReply(ctx context.Context, run job.Run, resp *http.Response, start []by
 	return &file, nil
 }
 
+// withoutRepeat is for a failure after a 2xx, when a call has had its effect. The code keeps a redrive from it too.
+func withoutRepeat(resp *http.Response, err error) error {
+	if coded, ok := errors.AsType[*job.Error](err); !ok || coded.Code == "reply_too_large" {
+		return err
+	}
+	return job.Permanent(job.Errorf("outcome_unknown", "the call got %d and is not made again, but %v", resp.StatusCode, err))
+}
+
 func cutOff(resp *http.Response, err error) error {
+	if outbound.IsBadGzip(err) {
+		return job.Permanent(job.Errorf("bad_reply", "the reply from %s cannot be read: %s", resp.Request.URL.Host, outbound.Cause(err)))
+	}
 	return job.OutcomeUnknown(job.Errorf("connection_lost", "the reply from %s was cut off: %s", resp.Request.URL.Host, outbound.Cause(err)))
 }
 
@@ -102,7 +117,8 @@ func refusal(resp *http.Response, hidden secrets) error {
 	var body strings.Builder
 	// The status says enough if the body is cut or overlong.
 	if _ = hidden.copy(&body, http.MaxBytesReader(nil, resp.Body, maxRefusalBytes)); body.Len() > 0 {
-		message += fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(body.String(), "")), " "))
+		text, _ := asText([]byte(body.String()), resp.Header.Get("Content-Type"))
+		message += fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(hidden.redact(text), "")), " "))
 	}
 	if !outbound.Passing(status) {
 		return job.Permanent(job.Errorf("request_rejected", "%s", message))

@@ -1,6 +1,5 @@
-// Package llm holds llm.chat and llm.embed: one call to an OpenAI-compatible
-// provider. Limits, the circuit breaker and fallback belong to the queue; this
-// package routes a request and says what each failure means.
+// Package llm makes a job kind of each protocol: one call to an OpenAI-compatible provider.
+// Limits, the circuit breaker and fallback belong to the queue; this package routes a request.
 package llm
 
 import (
@@ -12,12 +11,19 @@ import (
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/llm/chat"
+	"github.com/sluiceq/sluice/shared/internal/llm/embed"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// Result is the result of both kinds.
+// protocols are those that Sluice speaks. A new one is a package, and a name here.
+var protocols = []protocol.Protocol{chat.Protocol, embed.Protocol}
+
+// Result is the result of every such kind.
 type Result struct {
 	// Model is the name that was sent. Output may give a more exact one.
 	Model      string          `json:"model"`
@@ -26,75 +32,72 @@ type Result struct {
 	LatencySec float64         `json:"latency_sec"`
 }
 
-// operation is a provider's endpoint, named by its path below the base URL.
-type operation string
-
-const (
-	chat  operation = "chat/completions"
-	embed operation = "embeddings"
-)
-
-// Kinds returns llm.chat and llm.embed, each a provider.Kind.
-func Kinds(file config.File, secrets *secret.Resolver) []job.Definition {
-	all := make(servers, len(file.Providers))
-	for name, settings := range file.Providers {
-		all[name] = newServer(name, settings, secrets)
-	}
-	return []job.Definition{
-		define("llm.chat", chat, file, all),
-		define("llm.embed", embed, file, all),
-	}
+// providers are those of one configuration.
+type providers struct {
+	file    config.File
+	servers map[string]*transport.Server
 }
 
-func define(name string, op operation, file config.File, all servers) provider.Kind {
+// Kinds returns a provider.Kind for each protocol.
+func Kinds(file config.File, secrets *secret.Resolver) (kinds []job.Definition) {
+	all := providers{file, make(map[string]*transport.Server, len(file.Providers))}
+	for name, settings := range file.Providers {
+		all.servers[name] = transport.NewServer(name, settings, secrets)
+	}
+	for _, spoken := range protocols {
+		kinds = append(kinds, all.define(spoken))
+	}
+	return kinds
+}
+
+func (all providers) define(spoken protocol.Protocol) provider.Kind {
 	return provider.Kind{
 		Definition: job.Kind[json.RawMessage, Result]{
-			Name:        name,
+			Name:        spoken.Kind,
 			Timeout:     10 * time.Minute,
 			MaxAttempts: 6,
 			Backoff:     job.Exponential(time.Second, time.Minute),
 			Validate: func(input json.RawMessage) error {
-				_, err := parseRequest(op, input)
+				_, err := spoken.Parse(input)
 				return err
 			},
 			Run: func(ctx context.Context, run job.Run, input json.RawMessage) (Result, error) {
-				return all.run(ctx, run, op, input)
+				return all.run(ctx, run, spoken, input)
 			},
 		},
 		Plan: func(input json.RawMessage, queue string) (provider.Plan, error) {
-			return plan(file, op, input, queue)
+			return plan(all.file, spoken, input, queue)
 		},
 	}
 }
 
-// servers holds the providers by name.
-type servers map[string]*server
-
-func (all servers) run(ctx context.Context, jobRun job.Run, op operation, input json.RawMessage) (Result, error) {
+func (all providers) run(ctx context.Context, jobRun job.Run, spoken protocol.Protocol, input json.RawMessage) (Result, error) {
 	run, routed := jobRun.(provider.Run)
 	if !routed {
 		return Result{}, job.Permanent(job.Errorf("provider_unknown", "the job was not routed to a provider"))
 	}
 	name, model := run.Step()
-	server, known := all[name]
-	if all[defaultProvider].standsIn() && !run.ForStandIn() {
+	server, known := all.servers[name]
+	if all.file.Providers[defaultProvider].StandIn && !run.ForStandIn() {
 		return Result{}, handler.ErrNotHere
 	}
 	if !known {
-		return Result{}, failure(provider.Misconfigured, job.Errorf("provider_unknown", "provider %q is not in the worker's configuration", name))
+		return Result{}, &provider.Failure{
+			Trouble: provider.Misconfigured, Err: job.Errorf("provider_unknown", "provider %q is not in the worker's configuration", name),
+		}
 	}
-	req, err := parseRequest(op, input)
+	request, err := spoken.Parse(input)
 	if err != nil {
 		return Result{}, job.Permanent(job.Errorf("invalid_input", "%v", err))
 	}
-	attempt := call{server: server, run: run, request: req, model: cmp.Or(model, req.model)}
+	call := transport.Call{Server: server, Protocol: spoken, Request: request, Model: cmp.Or(model, request.Model()), Run: run}
 
 	started := time.Now()
-	output, err := attempt.do(ctx)
+	output, err := call.Do(ctx)
 	if err != nil {
 		// Whatever broke once ctx had ended is not the provider's fault.
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}
 	latency := math.Round(time.Since(started).Seconds()*1000) / 1000
-	return Result{Model: attempt.model, Provider: name, Output: output, LatencySec: latency}, nil
+	return Result{Model: call.Model, Provider: name, Output: output, LatencySec: latency}, nil
 }

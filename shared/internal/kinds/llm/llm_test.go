@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,10 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/llm/chat"
+	"github.com/sluiceq/sluice/shared/internal/llm/embed"
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
@@ -29,6 +34,7 @@ const (
 	hello       = `{"model":"gpt-x","messages":[{"role":"user","content":"Hi"}]}`
 	helloStream = `{"model":"gpt-x","stream":true,"messages":[{"role":"user","content":"Hi"}]}`
 	helloEmbed  = `{"model":"gpt-x","input":"Hi"}`
+	oneVector   = `{"data":[{"index":0,"embedding":[1]}]}`
 	goodReply   = `{"choices":[{"index":0,"message":{"role":"assistant","content":"Hello"},"finish_reason":"stop"}],"usage":{"prompt_tokens":7,"completion_tokens":2,"total_tokens":9}}`
 )
 
@@ -37,12 +43,9 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func kindOf(op operation, file config.File) provider.Kind {
+func kindOf(op protocol.Protocol, file config.File) provider.Kind {
 	kinds := Kinds(file, &secret.Resolver{})
-	if op == embed {
-		return kinds[1].(provider.Kind)
-	}
-	return kinds[0].(provider.Kind)
+	return kinds[slices.IndexFunc(kinds, func(kind job.Definition) bool { return kind.Untyped().Name == op.Kind })].(provider.Kind)
 }
 
 func only(settings config.Provider) config.File {
@@ -63,7 +66,7 @@ func answering(status int, body string, header ...string) http.HandlerFunc {
 	}
 }
 
-func attemptWith(ctx context.Context, op operation, settings config.Provider, run job.Run, input string) (result Result, err error) {
+func attemptWith(ctx context.Context, op protocol.Protocol, settings config.Provider, run job.Run, input string) (result Result, err error) {
 	text, err := kindOf(op, only(settings)).Untyped().Run(ctx, run, json.RawMessage(input))
 	if err == nil {
 		err = json.Unmarshal(text, &result)
@@ -71,7 +74,7 @@ func attemptWith(ctx context.Context, op operation, settings config.Provider, ru
 	return result, err
 }
 
-func attempt(t *testing.T, op operation, settings config.Provider, input string) (Result, *providerRun, error) {
+func attempt(t *testing.T, op protocol.Protocol, settings config.Provider, input string) (Result, *providerRun, error) {
 	run := &providerRun{Provider: "fake"}
 	result, err := attemptWith(t.Context(), op, settings, run, input)
 	return result, run, err
@@ -86,7 +89,7 @@ func outcome(err error) string {
 	words := coded.Code
 	if failed, ok := errors.AsType[*provider.Failure](err); ok {
 		words += " " + string(failed.Trouble)
-		if failed.Wait > 0 {
+		if failed.Wait > 0 && failed.Trouble != provider.Crowded {
 			words += " " + failed.Wait.String()
 		}
 	}
@@ -113,7 +116,7 @@ func wantOutcome(t *testing.T, err error, want string) {
 
 func wantJSON(t *testing.T, got []byte, want string) {
 	t.Helper()
-	if value := decode(got); value == nil || !reflect.DeepEqual(value, decode([]byte(want))) {
+	if value := loose.Decode(got); value == nil || !reflect.DeepEqual(value, loose.Decode([]byte(want))) {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -135,18 +138,18 @@ func recording(t *testing.T, reply string) (config.Provider, <-chan received) {
 func TestDocumentedExamplesRun(t *testing.T) {
 	t.Parallel()
 	for _, example := range []struct {
-		op                 operation
+		op                 protocol.Protocol
 		name, model, reply string
 		prompt, completion int
 	}{
-		{chat, "llm.chat", "gpt-4.1-mini", goodReply, 7, 2},
-		{embed, "llm.embed", "text-embedding-3-small", `{"data":[{"embedding":[0.10,1e-9]}],"usage":{"total_tokens":4}}`, 4, 0},
+		{chat.Protocol, "llm.chat", "gpt-4.1-mini", goodReply, 7, 2},
+		{embed.Protocol, "llm.embed", "text-embedding-3-small", `{"data":[{"index":0,"embedding":[0.10,1e-9]},{"embedding":[1],"index":1},{"index":2,"embedding":[2]}],"usage":{"total_tokens":4}}`, 4, 0},
 	} {
 		settings, requests := recording(t, example.reply)
 		input := string(kit.ExampleInput(t, "llm.md", example.name))
 		result, run, err := attempt(t, example.op, settings, input)
 		kit.Check(t, err)
-		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+string(example.op) ||
+		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+example.op.Path ||
 			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != testkind.JobID {
 			t.Errorf("the provider got %s %v %s", got.URL, got.Header, got.body)
 		}
@@ -174,7 +177,7 @@ func TestOnlyTheModelAndUsageOptionAreChanged(t *testing.T) {
 	} {
 		settings, requests := recording(t, goodReply)
 		run := &providerRun{Provider: "fake", Model: "qwen"}
-		result, err := attemptWith(t.Context(), chat, settings, run, fmt.Sprintf("{"+rest+"}", "smart", given))
+		result, err := attemptWith(t.Context(), chat.Protocol, settings, run, fmt.Sprintf("{"+rest+"}", "smart", given))
 		if err != nil || result.Model != "qwen" || run.Usage.Model != "qwen" {
 			t.Fatalf("got %+v, %+v, %v", result, run.Usage, err)
 		}
@@ -193,13 +196,13 @@ func TestServerThatRefusesStreamOptionsStreamsOnceTheyAreOmitted(t *testing.T) {
 		}
 		flushed(w, sse(opening, saying("Hello"), closing, done))
 	})
-	_, _, err := attempt(t, chat, settings, helloStream)
+	_, _, err := attempt(t, chat.Protocol, settings, helloStream)
 	if wantOutcome(t, err, "bad_request permanent"); !strings.Contains(fmt.Sprint(err), "set omit_stream_options") {
 		t.Errorf("the error does not name the setting: %v", err)
 	}
 	settings.OmitStreamOptions = true
 	for _, input := range []string{helloStream, `{"stream_options":{"include_usage":true},` + helloStream[1:]} {
-		_, run, err := attempt(t, chat, settings, input)
+		_, run, err := attempt(t, chat.Protocol, settings, input)
 		if err != nil || strings.Join(run.Texts, "") != "Hello" || run.Usage != (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5, Estimated: true}) {
 			t.Errorf("%s gave %q and the usage %+v, %v", input, run.Texts, run.Usage, err)
 		}
@@ -208,10 +211,10 @@ func TestServerThatRefusesStreamOptionsStreamsOnceTheyAreOmitted(t *testing.T) {
 
 func TestAzureGetsItsHeadersAndQuery(t *testing.T) {
 	t.Parallel()
-	settings, requests := recording(t, `{"data":[]}`)
+	settings, requests := recording(t, oneVector)
 	settings.URL += "/deployments/d/chat/completions?api-version=2024-10-21"
 	settings.APIKeyHeader, settings.Headers = "api-key", map[string]string{"x-team": "search"}
-	if _, _, err := attempt(t, embed, settings, helloEmbed); err != nil {
+	if _, _, err := attempt(t, embed.Protocol, settings, helloEmbed); err != nil {
 		t.Fatal(err)
 	}
 	got := <-requests
@@ -221,25 +224,10 @@ func TestAzureGetsItsHeadersAndQuery(t *testing.T) {
 	}
 }
 
-func TestEndpointIsDerivedFromAnyFormOfURL(t *testing.T) {
-	t.Parallel()
-	for given, base := range map[string]string{
-		"http://h:8000": "http://h:8000/v1", "http://h/": "http://h/v1", "http://h/v1/": "http://h/v1",
-		"http://h/v1/chat/completions/": "http://h/v1", "http://h/chat/completions": "http://h",
-		"http://h/v1/embeddings": "http://h/v1", "http://h/a%2Fb/v1": "http://h/a%2Fb/v1",
-	} {
-		for _, op := range []operation{chat, embed} {
-			if got, err := endpoint(given, op); got != base+"/"+string(op) || err != nil {
-				t.Errorf("%s gives %s, %v", given, got, err)
-			}
-		}
-	}
-}
-
 func TestReplyWithoutUsageIsEstimated(t *testing.T) {
 	t.Parallel()
 	const reply = `{"choices":[{"message":{"content":"안녕하세요"},"finish_reason":"stop"}],"usage":{"total_tokens":0},"error":null}`
-	_, run, err := attempt(t, chat, serve(t, answering(200, reply)), hello)
+	_, run, err := attempt(t, chat.Protocol, serve(t, answering(200, reply)), hello)
 	if want := (provider.Usage{Model: "gpt-x", PromptTokens: 5, CompletionTokens: 5, Estimated: true}); err != nil || run.Usage != want {
 		t.Errorf("got %+v, %v; want %+v", run.Usage, err, want)
 	}
@@ -247,7 +235,7 @@ func TestReplyWithoutUsageIsEstimated(t *testing.T) {
 
 func TestBrokenCharacterInReplyIsReplaced(t *testing.T) {
 	t.Parallel()
-	result, _, err := attempt(t, chat, serve(t, answering(200, strings.Replace(goodReply, "Hello", "a\xec\x95", 1))), hello)
+	result, _, err := attempt(t, chat.Protocol, serve(t, answering(200, strings.Replace(goodReply, "Hello", "a\xec\x95", 1))), hello)
 	if err != nil || !strings.Contains(string(result.Output), "a\uFFFD\"") {
 		t.Errorf("got %q, %v", result.Output, err)
 	}
@@ -256,7 +244,7 @@ func TestBrokenCharacterInReplyIsReplaced(t *testing.T) {
 func TestDroppedCallIsNotSentAgain(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int32
-	kind := kindOf(chat, only(serve(t, func(w http.ResponseWriter, r *http.Request) {
+	kind := kindOf(chat.Protocol, only(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		if calls.Add(1) == 2 {
 			panic(http.ErrAbortHandler)
@@ -280,11 +268,11 @@ func TestCallThatNeverLeftHasAKnownOutcome(t *testing.T) {
 	noTLS, noKey := settings, settings
 	noTLS.URL = strings.Replace(settings.URL, "http:", "https:", 1)
 	noKey.APIKeyEnv = "SLUICE_TEST_UNSET_KEY"
-	_, _, err := attempt(t, chat, noTLS, hello)
+	_, _, err := attempt(t, chat.Protocol, noTLS, hello)
 	wantOutcome(t, err, "unreachable down")
-	_, _, err = attempt(t, chat, noKey, hello)
+	_, _, err = attempt(t, chat.Protocol, noKey, hello)
 	wantOutcome(t, err, "provider_auth misconfigured")
-	_, err = attemptWith(t.Context(), chat, settings, &providerRun{Provider: "removed"}, hello)
+	_, err = attemptWith(t.Context(), chat.Protocol, settings, &providerRun{Provider: "removed"}, hello)
 	wantOutcome(t, err, "provider_unknown misconfigured")
 }
 
@@ -301,7 +289,7 @@ func TestCancelledCallDoesNotBlameTheProvider(t *testing.T) {
 			}
 			<-r.Context().Done()
 		})
-		_, err := attemptWith(ctx, chat, settings, hookedRun{&providerRun{Provider: "fake"}, cancel}, input)
+		_, err := attemptWith(ctx, chat.Protocol, settings, hookedRun{&providerRun{Provider: "fake"}, cancel}, input)
 		wantOutcome(t, err, context.Canceled.Error())
 	}
 }
@@ -314,7 +302,7 @@ func TestOversizedReplyFailsOnlyItsJob(t *testing.T) {
 		{helloStream, "data: " + strings.Repeat(megabyte, 17)},
 		{helloStream, strings.Repeat(sse(saying(megabyte)), 17)},
 	} {
-		_, _, err := attempt(t, chat, serve(t, answering(200, test[1])), test[0])
+		_, _, err := attempt(t, chat.Protocol, serve(t, answering(200, test[1])), test[0])
 		wantOutcome(t, err, "reply_too_large permanent")
 	}
 }

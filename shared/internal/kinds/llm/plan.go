@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -16,15 +18,18 @@ import (
 // defaultProvider is the one that LLM_URL defines.
 const defaultProvider = "llm"
 
-func plan(file config.File, op operation, input json.RawMessage, queue string) (provider.Plan, error) {
-	req, err := parseRequest(op, input)
+// SetQueue is how a refusal advises naming a provider. The OpenAI routes have another way.
+const SetQueue = "set queue to"
+
+func plan(file config.File, spoken protocol.Protocol, input json.RawMessage, queue string) (provider.Plan, error) {
+	req, err := spoken.Parse(input)
 	if err != nil {
 		if fault, ok := errors.AsType[*job.FieldError](err); ok {
 			fault.Field = strings.TrimSuffix("input."+fault.Field, ".")
 		}
 		return provider.Plan{}, err
 	}
-	route, err := routeOf(file, req.model, queue)
+	route, err := routeOf(file, req.Model(), queue)
 	if err != nil {
 		return provider.Plan{}, err
 	}
@@ -39,10 +44,10 @@ func plan(file config.File, op operation, input json.RawMessage, queue string) (
 			MaxAttempts: settings.MaxAttempts,
 		}
 	}
-	prompt := req.promptTokens()
+	estimate := req.Estimate()
 	return provider.Plan{
-		Steps: steps, Tokens: min(prompt+req.answerTokens(), maxCount), PromptTokens: min(prompt, maxCount), Model: provider.ModelInUsage(req.model),
-		StandIn: file.Providers[route[0].Provider].StandIn,
+		Steps: steps, Tokens: min(estimate.PromptTokens+estimate.AnswerTokens, loose.MaxCount), PromptTokens: min(estimate.PromptTokens, loose.MaxCount),
+		ReplyBytes: estimate.ReplyBytes, Model: provider.ModelInUsage(req.Model()), StandIn: file.Providers[route[0].Provider].StandIn,
 	}, nil
 }
 
@@ -71,7 +76,7 @@ func routeOf(file config.File, model, queue string) ([]config.ModelStep, error) 
 	if len(file.Models) > 0 {
 		remedy = "use one of the models " + names(file.Models)
 	}
-	return nil, job.Invalid("input.model", "%.64q has no route: %s, or set queue to one of the providers %s", model, remedy, names(file.Providers))
+	return nil, job.Invalid("input.model", "%.64q has no route: %s, or %s one of the providers %s", model, remedy, SetQueue, names(file.Providers))
 }
 
 func names[V any](named map[string]V) string {

@@ -9,6 +9,10 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/llm/chat"
+	"github.com/sluiceq/sluice/shared/internal/llm/embed"
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -16,16 +20,16 @@ import (
 func TestBadInputNamesItsField(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
-		op           operation
+		op           protocol.Protocol
 		input, field string
 	}{
-		{chat, `[]`, ""}, {chat, `null`, ""}, {chat, `{}`, "model"}, {chat, `{"model":4}`, "model"},
-		{chat, `{"model":" "}`, "model"}, {chat, `{"model":"` + strings.Repeat("m", 513) + `"}`, "model"},
-		{chat, `{"model":"m"}`, "messages"}, {chat, `{"model":"m","messages":"hi"}`, "messages"},
-		{chat, `{"model":"m","messages":[ ]}`, "messages"}, {chat, `{"model":"m","messages":[ {}, "hi"]}`, "messages[1]"},
-		{chat, `{"model":"m","messages":[null]}`, "messages[0]"}, {chat, `{"model":"m","messages":[{}],"stream":"true"}`, "stream"},
-		{embed, `{"model":"m"}`, "input"}, {embed, `{"model":"m","input": [ ]}`, "input"},
-		{embed, `{"model":"m","input":""}`, "input"}, {embed, `{"model":"m","input":7}`, "input"},
+		{chat.Protocol, `[]`, ""}, {chat.Protocol, `null`, ""}, {chat.Protocol, `{}`, "model"}, {chat.Protocol, `{"model":4}`, "model"},
+		{chat.Protocol, `{"model":" "}`, "model"}, {chat.Protocol, `{"model":"` + strings.Repeat("m", 513) + `"}`, "model"},
+		{chat.Protocol, `{"model":"m"}`, "messages"}, {chat.Protocol, `{"model":"m","messages":"hi"}`, "messages"},
+		{chat.Protocol, `{"model":"m","messages":[ ]}`, "messages"}, {chat.Protocol, `{"model":"m","messages":[ {}, "hi"]}`, "messages[1]"},
+		{chat.Protocol, `{"model":"m","messages":[null]}`, "messages[0]"}, {chat.Protocol, `{"model":"m","messages":[{}],"stream":"true"}`, "stream"},
+		{embed.Protocol, `{"model":"m"}`, "input"}, {embed.Protocol, `{"model":"m","input": [ ]}`, "input"},
+		{embed.Protocol, `{"model":"m","input":""}`, "input"}, {embed.Protocol, `{"model":"m","input":7}`, "input"},
 	} {
 		kind := kindOf(test.op, only(config.Provider{}))
 		if fault, ok := errors.AsType[*job.FieldError](kind.Untyped().Validate([]byte(test.input))); !ok || fault.Field != test.field {
@@ -65,7 +69,7 @@ func TestPlanTakesTheFirstRuleThatApplies(t *testing.T) {
 		{file: routed, model: "other", field: "input.model", hint: "models smart, or set queue to one of the providers local, openai"},
 		{model: "other", field: "kind", hint: "LLM_URL"},
 	} {
-		got, err := kindOf(chat, test.file).Plan(fmt.Appendf(nil, `{"model":%q,"messages":[{}]}`, test.model), test.queue)
+		got, err := kindOf(chat.Protocol, test.file).Plan(fmt.Appendf(nil, `{"model":%q,"messages":[{}]}`, test.model), test.queue)
 		fault, refused := errors.AsType[*job.FieldError](err)
 		if !reflect.DeepEqual(got.Steps, test.steps) || refused != (test.field != "") ||
 			refused && (fault.Field != test.field || !strings.Contains(fault.Message, test.hint)) {
@@ -82,19 +86,19 @@ func TestEstimateFollowsTheDocumentedWeights(t *testing.T) {
 	}
 	image := `{"type":"image_url","image_url":{"url":"data:image/png;base64,` + strings.Repeat("A", 400_000) + `"}}`
 	for _, test := range []struct {
-		op    operation
+		op    protocol.Protocol
 		input string
 		want  int
 	}{
-		{chat, asking(`"12345678"`, ``), envelope + 2 + 512},
-		{chat, asking(`"안녕하세요"`, `,"max_tokens":10`), envelope + 5 + 10},
-		{chat, asking(`"\uc548\ub155"`, `,"max_tokens":10`), envelope + 2 + 10},
-		{chat, asking(`"река🌊"`, `,"max_tokens":10,"max_completion_tokens":20,"n":3`), envelope + 4 + 60},
-		{chat, asking(`[{"type":"text","text":"1234"},`+image+`]`, `,"max_tokens":1e1`), envelope + 1 + 1000 + 10},
-		{chat, asking(`null`, `,"max_tokens":-1,"n":null,"tools":[{"a":"bc"}]`), envelope + 3 + 512},
-		{chat, asking(`""`, `,"max_tokens":1e400,"n":99999999999999999999`), maxCount},
-		{embed, `{"model":"m","input":["12345678","水門"]}`, 4},
-		{embed, `{"model":"m","input":[[100,200],[300]]}`, 3},
+		{chat.Protocol, asking(`"12345678"`, ``), envelope + 2 + 512},
+		{chat.Protocol, asking(`"안녕하세요"`, `,"max_tokens":10`), envelope + 5 + 10},
+		{chat.Protocol, asking(`"\uc548\ub155"`, `,"max_tokens":10`), envelope + 2 + 10},
+		{chat.Protocol, asking(`"река🌊"`, `,"max_tokens":10,"max_completion_tokens":20,"n":3`), envelope + 4 + 60},
+		{chat.Protocol, asking(`[{"type":"text","text":"1234"},`+image+`]`, `,"max_tokens":1e1`), envelope + 1 + 1000 + 10},
+		{chat.Protocol, asking(`null`, `,"max_tokens":-1,"n":null,"tools":[{"a":"bc"}]`), envelope + 3 + 512},
+		{chat.Protocol, asking(`""`, `,"max_tokens":1e400,"n":99999999999999999999`), loose.MaxCount},
+		{embed.Protocol, `{"model":"m","input":["12345678","水門"]}`, 4},
+		{embed.Protocol, `{"model":"m","input":[[100,200],[300]]}`, 3},
 	} {
 		if got, err := kindOf(test.op, only(config.Provider{})).Plan([]byte(test.input), ""); err != nil || got.Tokens != test.want {
 			t.Errorf("%.120s is estimated at %d (%v), want %d", test.input, got.Tokens, err, test.want)

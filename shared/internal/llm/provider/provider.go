@@ -25,6 +25,8 @@ type Plan struct {
 	Steps []Step
 	// Tokens is the estimate that admission reserves, of which PromptTokens is the prompt's.
 	Tokens, PromptTokens int
+	// ReplyBytes is how large the reply is expected to be, or zero.
+	ReplyBytes int
 	// Model is the one that the input names.
 	Model string
 	// StandIn says that the provider is no model.
@@ -75,6 +77,10 @@ type Trouble string
 const (
 	// Throttled cools the queue down for Failure.Wait and spends no attempt.
 	Throttled Trouble = "throttled"
+	// PutOff falls back at once, or else has this job alone wait for Failure.Wait. It spends no attempt.
+	PutOff Trouble = "put_off"
+	// Crowded has this job alone wait for Failure.Wait, doubled for each of its earlier failures. It spends no attempt.
+	Crowded Trouble = "crowded"
 	// Down counts towards opening the circuit.
 	Down Trouble = "down"
 	// Misconfigured opens the circuit at once: only the operator can mend it.
@@ -89,7 +95,9 @@ const (
 type Failure struct {
 	Trouble Trouble
 	Wait    time.Duration
-	Err     error
+	// LeastWait is for Throttled. It doubles with each cool-down that no success follows, and then replaces a shorter Wait.
+	LeastWait time.Duration
+	Err       error
 }
 
 func (f *Failure) Error() string { return f.Err.Error() }

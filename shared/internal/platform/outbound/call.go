@@ -1,6 +1,8 @@
 package outbound
 
 import (
+	"compress/flate"
+	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -46,6 +48,7 @@ func CheckURL(raw string) error {
 // or query, which can be secret.
 func Do(client *http.Client, req *http.Request) (*http.Response, error) {
 	var written atomic.Bool
+	KeepPath(req.URL)
 	resp, err := client.Do(req.WithContext(watchWrite(req.Context(), &written)))
 	if err == nil {
 		return resp, nil
@@ -86,6 +89,9 @@ func Cause(err error) string {
 	if operation, ok := errors.AsType[*net.OpError](err); ok {
 		return operation.Err.Error()
 	}
+	if IsBadGzip(err) {
+		return "it is not the gzip that it claims to be"
+	}
 	if errors.Is(err, http.ErrSchemeMismatch) {
 		return "the server speaks http, not https"
 	}
@@ -93,6 +99,12 @@ func Cause(err error) string {
 		return "the connection was closed"
 	}
 	return "the exchange broke off or was not valid HTTP"
+}
+
+// IsBadGzip reports whether a body could not be unpacked.
+func IsBadGzip(err error) bool {
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
+	return corrupt || errors.Is(err, gzip.ErrHeader) || errors.Is(err, gzip.ErrChecksum)
 }
 
 // ErrTooLarge means that a body is over its limit.

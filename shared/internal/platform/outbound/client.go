@@ -5,6 +5,7 @@ package outbound
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"net/netip"
 	"net/url"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,8 +28,9 @@ const (
 	// A NAT gateway forgets a connection that is silent for 350 s, and an LLM
 	// call can be silent for longer.
 	keepAlive = 30 * time.Second
-	// idleTimeout is under the 60 s after which load balancers hang up.
-	idleTimeout = 50 * time.Second
+	// idleTimeout is under the 5 s after which uvicorn, Node, Apache and llama.cpp hang up.
+	// A request that crosses with that has an unknown outcome.
+	idleTimeout = 4 * time.Second
 	// idleConns covers a worker whose every slot calls one host.
 	idleConns = 256
 )
@@ -105,25 +108,36 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx := req.Context()
 	if req.Header.Get("Idempotency-Key") != "" || req.Header.Get("X-Idempotency-Key") != "" {
 		written := new(atomic.Bool)
-		ctx = context.WithValue(watchWrite(ctx, written), writtenKey{}, written)
+		ctx = context.WithValue(watchResend(ctx, written), writtenKey{}, written)
 	}
 	req = req.Clone(ctx)
-	req.URL.RawQuery = Escape(req.URL.RawQuery)
+	// net/http sends a query as it was typed.
+	req.URL.RawQuery = Escape(req.URL.RawQuery, `"<>`)
 	if traceparent, _ := ctx.Value(traceKey{}).(string); traceparent != "" {
 		req.Header.Set("Traceparent", traceparent)
 	}
 	if req.Header.Get("User-Agent") == "" {
 		req.Header.Set("User-Agent", "Sluice")
 	}
-	return t.Transport.RoundTrip(req)
+	resp, err := t.Transport.RoundTrip(req)
+	if err == nil && resp.StatusCode/100 == 3 && resp.Header.Get("Location") != "" {
+		// A redirect's path is kept for the same reason as in KeepPath.
+		resp.Header.Set("Location", Escape(resp.Header.Get("Location"), unsafeInPath))
+	}
+	return resp, err
 }
 
-// Escape encodes the spaces and non-ASCII text in part of a URL, as a browser
-// does, and keeps the escapes that it has. net/http sends a query as it was typed.
-func Escape(part string) string {
+// KeepPath makes a URL's path go out as it was given. Where one has both an escape
+// and a character that needs one, net/url writes it anew, and %2F becomes a slash.
+func KeepPath(address *url.URL) { address.RawPath = Escape(address.RawPath, unsafeInPath) }
+
+const unsafeInPath = "\"<>\\^`{|}"
+
+// Escape encodes spaces, non-ASCII text and those characters, as a browser does, and keeps the escapes that part has.
+func Escape(part, also string) string {
 	var escaped []byte
 	for _, b := range []byte(part) {
-		if b <= ' ' || b > '~' {
+		if b <= ' ' || b > '~' || strings.IndexByte(also, b) >= 0 {
 			escaped = fmt.Appendf(escaped, "%%%02X", b)
 		} else {
 			escaped = append(escaped, b)
@@ -138,5 +152,18 @@ func watchWrite(ctx context.Context, written *atomic.Bool) context.Context {
 		// Not WroteHeaders: the write runs in a goroutine of its own, which may
 		// still be under way when a cancelled call returns.
 		GotConn: func(httptrace.GotConnInfo) { written.Store(true) },
+	})
+}
+
+// watchResend sets written once sending a request again could repeat it. net/http asks only after its write has
+// ended, and over HTTP/2 only for a request that the server says it has not begun.
+func watchResend(ctx context.Context, written *atomic.Bool) context.Context {
+	var overHTTP2 atomic.Bool
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GotConn: func(got httptrace.GotConnInfo) {
+			secure, isTLS := got.Conn.(*tls.Conn)
+			overHTTP2.Store(isTLS && secure.ConnectionState().NegotiatedProtocol == "h2")
+		},
+		WroteHeaderField: func(string, []string) { written.Store(!overHTTP2.Load()) },
 	})
 }

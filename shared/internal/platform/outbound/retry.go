@@ -1,6 +1,7 @@
 package outbound
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -14,7 +15,7 @@ const maxRetryAfter = 24 * time.Hour
 // RetryAfter returns how long a reply asks its caller to wait, from zero to a
 // day. It reads retry-after-ms first, then Retry-After as seconds or a date.
 func RetryAfter(header http.Header) (time.Duration, bool) {
-	if wait, ok := parseWait(header.Get("Retry-After-Ms"), time.Millisecond); ok {
+	if wait, ok := parseWait(cmp.Or(header.Get("Retry-After-Ms"), header.Get("X-Ms-Retry-After-Ms")), time.Millisecond); ok {
 		return wait, true
 	}
 	text := header.Get("Retry-After")

@@ -43,6 +43,8 @@ type NewJob struct {
 
 	// Route is empty unless the job may fall back, or runs under another model's name.
 	Route []Step
+	// ReplyBytes is the room that its worker must have for a large reply.
+	ReplyBytes int
 	// Tokens is an LLM job's estimate, of which PromptTokens is the prompt's. Model is the one that its input names.
 	Tokens, PromptTokens int
 	Model                string
@@ -130,7 +132,7 @@ func (j NewJob) optional() optional {
 	extra := optional{
 		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
 		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && j.CallbackURL != "", Trace: j.Trace,
-		Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
+		ReplyBytes: j.ReplyBytes, Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
 	}
 	if j.Spec.OrderKey != "" {

@@ -95,6 +95,7 @@ type optional struct {
 	Prompt      int          `json:"prompt,omitempty"`
 	Model       string       `json:"model,omitempty"`
 	Bytes       int          `json:"bytes,omitempty"`
+	ReplyBytes  int          `json:"reply_bytes,omitempty"`
 	Folder      string       `json:"folder,omitempty"`
 	Reserved    string       `json:"reserved,omitempty"`
 	Loads       bool         `json:"loads,omitempty"`
@@ -102,11 +103,13 @@ type optional struct {
 	Batch       string       `json:"batch,omitempty"`
 	Line        int          `json:"line,omitempty"`
 
-	Step     int             `json:"step,omitempty"`
-	Spent    int             `json:"spent,omitempty"`
-	Attempts []storedAttempt `json:"attempts,omitempty"`
-	Code     string          `json:"code,omitempty"`
-	Message  string          `json:"message,omitempty"`
+	Step         int             `json:"step,omitempty"`
+	Spent        int             `json:"spent,omitempty"`
+	Attempts     []storedAttempt `json:"attempts,omitempty"`
+	Code         string          `json:"code,omitempty"`
+	Message      string          `json:"message,omitempty"`
+	Param        string          `json:"param,omitempty"`
+	ProviderCode string          `json:"provider_code,omitempty"`
 
 	FreeRetries *job.FreeRetries `json:"free_retries,omitempty"`
 	Blocked     bool             `json:"blocked,omitempty"`
@@ -212,7 +215,7 @@ func (s stored) parse() Record {
 		r.IfLost = job.FailIfLost
 	}
 	if extra.Code != "" {
-		r.Error = &job.Error{Code: extra.Code, Message: extra.Message}
+		r.Error = &job.Error{Code: extra.Code, Message: extra.Message, Param: extra.Param, ProviderCode: extra.ProviderCode}
 	}
 	for _, step := range extra.Route {
 		r.Route = append(r.Route, Step{step.Queue, step.Model, millis(step.Timeout), step.MaxAttempts, millis(step.MaxWait)})

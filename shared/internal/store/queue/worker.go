@@ -230,6 +230,8 @@ type Failure struct {
 	Free      bool          `json:"free,omitempty"`
 	Trouble   string        `json:"trouble,omitempty"`
 	Wait      time.Duration `json:"-"`
+	// LeastWait is in milliseconds.
+	LeastWait int64 `json:"least_wait,omitempty"`
 }
 
 // Usage is what one call to a provider consumed. A failed attempt has one if its call may have been billed.

@@ -4,6 +4,7 @@
 -- Out: the phase that comes next, or done.
 local Drain = require('drain')
 local Jobs = require('jobs')
+local Schedules = require('schedules')
 local Stored = require('stored')
 
 local LIMIT = 200
@@ -12,7 +13,7 @@ local queues = call('SMEMBERS', PREFIX .. 'queues')
 table.sort(queues)
 
 -- A phase takes its cursor, which is 0 at first. It gives the next one, or nothing when it is through.
-local phases, NEXT = {}, { workers = 'jobs', jobs = 'expiries', expiries = 'batches', batches = 'queues', queues = 'done' }
+local phases, NEXT = {}, { workers = 'jobs', jobs = 'expiries', expiries = 'batches', batches = 'schedules', schedules = 'queues', queues = 'done' }
 
 function phases.workers()
   local ids = call('ZRANGE', PREFIX .. 'workers', 0, LIMIT - 1)
@@ -50,6 +51,14 @@ function phases.batches(cursor)
     Stored.change('batch:' .. id, function(batch) Stored.rename(batch, 'parent', 'has_dependants') end)
   end
   return #ids == LIMIT and cursor + LIMIT
+end
+
+function phases.schedules(cursor)
+  local keys = call('ZRANGE', PREFIX .. 'schedule_keys', int(cursor), int(cursor + LIMIT - 1))
+  for _, key in ipairs(keys) do
+    Schedules.rewrite(key)
+  end
+  return #keys == LIMIT and cursor + LIMIT
 end
 
 local function rewrite_queue(queue)

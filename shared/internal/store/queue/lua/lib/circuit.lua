@@ -3,7 +3,9 @@
 -- tenant alone. The circuit over all needs the failures of several, or one that no request can cause.
 local Circuit = ...
 local Admit = require('admit')
+local Fallback = require('fallback')
 local Fields = require('fields')
+local Life = require('life')
 local Queues = require('queues')
 
 local CIRCUIT = Fields.declare({
@@ -26,6 +28,8 @@ Circuit.ALL = ALL
 Circuit.LONGEST_WAIT = 12
 -- A circuit that opens soon after one closed is likely the jobs' doing. So it tries this many before it first waits.
 local QUICK_PROBES = 50
+-- Waits that keep doubling stop at these, in ms.
+local LONGEST_GUESS, LONGEST_CROWDED = 60000, 300000
 
 -- over gives the open circuit that holds a tenant's jobs, or false.
 function Circuit.over(queue, tenant)
@@ -51,6 +55,9 @@ function Circuit.release(queue, job)
 end
 
 function Circuit.hear_success(queue, job)
+  queue.cool_downs = nil
+  Queues.save(queue)
+  if not queue.failures then return end
   local token, circuits = string.match(job.ticket, ':(%d+)') + 0, queue.circuits or {}
   for holder, circuit in pairs(circuits) do
     if token > circuit.opened_seq then
@@ -64,7 +71,6 @@ function Circuit.hear_success(queue, job)
   if not next(circuits) then
     queue.circuits, queue.failures, queue.failing, queue.recovered_seq = nil, nil, nil, next_seq()
   end
-  Queues.save(queue)
 end
 
 local function open(queue, holder, cause)
@@ -109,10 +115,31 @@ local function count_against_tenant(queue, tenant, cause)
   end
 end
 
+-- cool_down waits longer each time that the last wait did not help. Calls that were refused together count once.
+local function cool_down(queue, failure)
+  if not Queues.cooling_until(queue) then
+    queue.cool_downs = NOW < (queue.cool_until or 0) + LONGEST_GUESS and queue.cool_downs and queue.cool_downs + 1 or 1
+  end
+  local least = math.min((failure.least_wait or 0) * 2 ^ math.min((queue.cool_downs or 1) - 1, 20), LONGEST_GUESS)
+  queue.cool_until = math.max(queue.cool_until or 0, NOW + math.max(failure.wait or 0, least))
+end
+
+-- hear_own takes a refusal that holds no other job.
+local function hear_own(job, failure)
+  if failure.trouble == 'crowded' then
+    local earlier = (job.spent or 0) + (job.free_retries and job.free_retries.count or 0)
+    failure.wait = math.max(failure.wait, math.min(failure.wait * 2 ^ math.min(earlier, 20), LONGEST_CROWDED))
+  elseif Fallback.has_next(job) or NOW + failure.wait >= Life.deadline(job) then
+    failure.trouble = 'unusable'
+    return
+  end
+  failure.free = not failure.usage
+end
+
 -- hear_trouble says whether the failure may be all the provider's, so that the job should not pay for it.
 local function hear_trouble(queue, job, failure)
   if failure.trouble == 'throttled' then
-    queue.cool_until = math.max(queue.cool_until or 0, NOW + (failure.wait or 0))
+    cool_down(queue, failure)
     return true
   end
   local circuit, misconfigured = Circuit.over(queue, job.tenant), failure.trouble == 'misconfigured'
@@ -135,6 +162,7 @@ end
 -- hear_failure also amends the failure. What the queue waits for costs the job nothing, unless the call may have been billed.
 function Circuit.hear_failure(queue, job, failure)
   if failure.trouble == 'unusable' then return end
+  if failure.trouble == 'put_off' or failure.trouble == 'crowded' then return hear_own(job, failure) end
   Queues.save(queue)
   if not hear_trouble(queue, job, failure) or failure.usage then return end
   failure.free = true

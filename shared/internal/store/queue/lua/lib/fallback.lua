@@ -8,13 +8,13 @@ local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
 
-local function has_next(job) return job.route and job.route[job.step + 1] end
+function Fallback.has_next(job) return job.route and job.route[job.step + 1] end
 
 local function movable(queue, holder) return PREFIX .. 'movable:' .. queue .. (holder == '*' and '' or ':' .. holder) end
 local function is_waiting(job) return job.stage == 'in_lane' or job.stage == 'held' end
 
 function Fallback.offer(job)
-  if not has_next(job) then return end
+  if not Fallback.has_next(job) then return end
   job.step_since = job.step_since or NOW
   call('ZADD', movable(job.queue, '*'), job.seq, job.id)
   call('ZADD', movable(job.queue, job.tenant), job.seq, job.id)
@@ -27,7 +27,7 @@ end
 
 -- moves_on_at gives when a waiting job leaves this step of its route, if ever.
 function Fallback.moves_on_at(job)
-  local max_wait = job.step_since and is_waiting(job) and has_next(job) and job.route[job.step].max_wait
+  local max_wait = job.step_since and is_waiting(job) and Fallback.has_next(job) and job.route[job.step].max_wait
   return max_wait and job.step_since + max_wait or math.huge
 end
 
@@ -40,7 +40,7 @@ end
 
 -- move_on sends a job to the next provider of its route, and says whether there is one.
 function Fallback.move_on(job)
-  if not has_next(job) then return false end
+  if not Fallback.has_next(job) then return false end
   Retry.hold(job)
   Fallback.take_step(job, job.step + 1)
   Life.advance(job)

@@ -21,6 +21,7 @@ local QUEUE = Fields.declare({
   buckets = false, -- by the rate's name: the level, and when it was that
   turn = false, -- which of the ten turns is next
   cool_until = false, -- the provider has asked for no calls before then
+  cool_downs = false, -- how many have come with no success between them
   failures = false, -- how many have come in a row
   failing = false, -- how many of those were each tenant's, for the first few tenants
   recovered_seq = false, -- the sequence number at the last success that followed a failure

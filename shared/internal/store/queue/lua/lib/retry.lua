@@ -40,8 +40,13 @@ end
 -- outcome_unknown gives the code and message of a job that may have had its effect.
 function Retry.outcome_unknown(cause) return 'outcome_unknown', 'the work may or may not have been done: ' .. cause end
 
+local function give_up(job, failure)
+  job.param, job.provider_code = failure.param, failure.provider_code
+  Endings.finalize(job, 'failed', failure.code, failure.message)
+end
+
 -- fail_attempt decides what follows a running job's failure. failure has a code
--- and a message, and may have permanent, unknown, free, wait, trouble and usage.
+-- and a message, and may have permanent, unknown, free, wait, least_wait, trouble, usage, param and provider_code.
 function Retry.fail_attempt(job, failure)
   local queue = Queues.load(job.queue)
   if failure.trouble then Circuit.hear_failure(queue, job, failure) end
@@ -54,13 +59,13 @@ function Retry.fail_attempt(job, failure)
   local exhausted = failure.trouble == 'unusable' or (job.spent or 0) >= job.max_attempts
 
   if failure.permanent then
-    Endings.finalize(job, 'failed', failure.code, failure.message)
+    give_up(job, failure)
   elseif failure.unknown and job.fail_if_lost then
     Endings.finalize(job, 'failed', Retry.outcome_unknown(failure.message))
   elseif (exhausted or job.failed_seq and Circuit.over(queue, job.tenant)) and Fallback.move_on(job) then
     Stats.count(queue.name, 'retried', 1)
   elseif exhausted then
-    Endings.finalize(job, 'failed', failure.code, failure.message)
+    give_up(job, failure)
   else
     Stats.count(queue.name, 'retried', 1)
     Retry.requeue(job, 'backoff', NOW + (failure.wait or 0), failure.code == 'snoozed')
@@ -86,7 +91,7 @@ function Retry.revive(job, change)
   if change then change() end
   if job.order then Order.prepare_retry(job) end
   job.code, job.message, job.spent, job.failed_seq, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
-  job.waiters, job.abandon_at = nil, nil
+  job.param, job.provider_code, job.waiters, job.abandon_at = nil, nil, nil, nil
   job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
   if job.has_dependants then Chores.add('dependants', job.id) end
   Life.begin(job)

@@ -1,4 +1,4 @@
-package llm
+package chat
 
 import (
 	"encoding/json"
@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
@@ -17,7 +18,7 @@ type Replay struct {
 	wantsUsage bool
 	given      *assembly
 	// held are opening chunks that say nothing. Until more comes, another attempt can still take over.
-	held                 []object
+	held                 []loose.Object
 	deltas               int
 	begun, gap, gotUsage bool
 }
@@ -37,9 +38,9 @@ func (r *Replay) Add(number int, text string, stored json.RawMessage) ([][]byte,
 		return nil, nil
 	}
 	r.deltas++
-	chunk := asObject(decode(stored))
+	chunk := loose.AsObject(loose.Decode(stored))
 	if chunk == nil {
-		chunk = envelope(r.given.fields, object{"index": json.Number("0"), "delta": object{"content": text}, "finish_reason": nil})
+		chunk = envelope(r.given.fields, loose.Object{"index": json.Number("0"), "delta": loose.Object{"content": text}, "finish_reason": nil})
 	}
 	r.given.add(chunk)
 	if r.held = append(r.held, chunk); !r.begun && onlyOpens(chunk) {
@@ -50,10 +51,10 @@ func (r *Replay) Add(number int, text string, stored json.RawMessage) ([][]byte,
 
 // Finish gives the chunks that make the stream equal to a done job's output.
 func (r *Replay) Finish(output json.RawMessage) ([][]byte, error) {
-	whole := asObject(decode(output))
+	whole := loose.AsObject(loose.Decode(output))
 	var choices []any
-	for position, item := range asArray(whole["choices"]) {
-		rest, err := r.restOfChoice(position, asObject(item))
+	for position, item := range loose.AsArray(whole["choices"]) {
+		rest, err := r.restOfChoice(position, loose.AsObject(item))
 		if err != nil {
 			return nil, err
 		}
@@ -64,7 +65,7 @@ func (r *Replay) Finish(output json.RawMessage) ([][]byte, error) {
 	if len(choices) > 0 {
 		r.held = append(r.held, envelope(whole, choices...))
 	}
-	if !r.gotUsage && !blank(whole["usage"]) {
+	if !r.gotUsage && !loose.Blank(whole["usage"]) {
 		usage := envelope(whole)
 		usage["usage"] = whole["usage"]
 		r.held = append(r.held, usage)
@@ -74,11 +75,11 @@ func (r *Replay) Finish(output json.RawMessage) ([][]byte, error) {
 
 func (r *Replay) release() (chunks [][]byte, err error) {
 	for _, chunk := range r.held {
-		hasUsage := !blank(chunk["usage"])
+		hasUsage := !loose.Blank(chunk["usage"])
 		// Some servers count up in every chunk, so only a figure that comes last is the total.
 		r.gotUsage = hasUsage && r.given.finished(1)
 		if !r.wantsUsage {
-			if hasUsage && blank(chunk["choices"]) {
+			if hasUsage && loose.Blank(chunk["choices"]) {
 				continue
 			}
 			delete(chunk, "usage")
@@ -94,8 +95,8 @@ func (r *Replay) release() (chunks [][]byte, err error) {
 }
 
 // envelope makes a chunk that belongs to the same answer as the fields.
-func envelope(fields object, choices ...any) object {
-	chunk := object{"object": "chat.completion.chunk", "choices": nonNil(choices)}
+func envelope(fields loose.Object, choices ...any) loose.Object {
+	chunk := loose.Object{"object": chunkType, "choices": nonNil(choices)}
 	for _, name := range []string{"id", "created", "model", "system_fingerprint", "service_tier"} {
 		if value, has := fields[name]; has {
 			chunk[name] = value
@@ -105,14 +106,14 @@ func envelope(fields object, choices ...any) object {
 }
 
 // onlyOpens reports whether a chunk gives no more than a role.
-func onlyOpens(chunk object) bool {
-	for _, item := range asArray(chunk["choices"]) {
-		for name, value := range asObject(asObject(item)["delta"]) {
-			if name != "role" && !blank(value) {
+func onlyOpens(chunk loose.Object) bool {
+	for _, item := range loose.AsArray(chunk["choices"]) {
+		for name, value := range loose.AsObject(loose.AsObject(item)["delta"]) {
+			if name != "role" && !loose.Blank(value) {
 				return false
 			}
 		}
-		if !blank(asObject(item)["finish_reason"]) {
+		if !loose.Blank(loose.AsObject(item)["finish_reason"]) {
 			return false
 		}
 	}
@@ -120,29 +121,29 @@ func onlyOpens(chunk object) bool {
 }
 
 // restOfChoice gives, as a chunk's choice, what a whole choice has beyond what was given. It is nil if that has ended.
-func (r *Replay) restOfChoice(position int, whole object) (object, error) {
+func (r *Replay) restOfChoice(position int, whole loose.Object) (loose.Object, error) {
 	index := position
 	if _, numbered := whole["index"]; numbered {
-		index = asCount(whole["index"])
+		index = loose.AsCount(whole["index"])
 	}
 	given := r.given.choices[index]
 	if given == nil {
 		given = &choice{}
 	}
-	if ended(given.fields["finish_reason"]) {
+	if given.ended() {
 		return nil, nil
 	}
-	message := maps.Clone(asObject(whole["message"]))
+	message := maps.Clone(loose.AsObject(whole["message"]))
 	delete(message, "tool_calls")
 	delta, sound := beyond(message, given.message)
 	logprobs, soundLogprobs := beyond(whole["logprobs"], given.fields["logprobs"])
-	calls, soundCalls := restOfCalls(asArray(asObject(whole["message"])["tool_calls"]), given.calls)
+	calls, soundCalls := restOfCalls(loose.AsArray(loose.AsObject(whole["message"])["tool_calls"]), given.calls)
 	if !sound || !soundLogprobs || !soundCalls {
 		return nil, ErrDiverged
 	}
-	rest, members := object{}, object{}
+	rest, members := loose.Object{}, loose.Object{}
 	maps.Copy(rest, whole)
-	maps.Copy(members, asObject(delta))
+	maps.Copy(members, loose.AsObject(delta))
 	if len(calls) > 0 {
 		members["tool_calls"] = calls
 	}
@@ -151,22 +152,19 @@ func (r *Replay) restOfChoice(position int, whole object) (object, error) {
 	return rest, nil
 }
 
-func restOfCalls(whole []any, given []object) (calls []any, sound bool) {
+func restOfCalls(whole []any, given []loose.Object) (calls []any, sound bool) {
 	for i, call := range whole {
-		var begun object
+		var begun loose.Object
 		if i < len(given) {
-			// A whole answer has no indexes, so its calls can be continued only where they were numbered in order.
-			if begun = given[i]; begun["index"] != i {
-				return nil, false
-			}
+			begun = given[i]
 		}
 		rest, sound := beyond(call, begun)
 		if !sound {
 			return nil, false
 		}
-		if !blank(rest) {
-			numbered := object{}
-			maps.Copy(numbered, asObject(rest))
+		if !loose.Blank(rest) {
+			numbered := loose.Object{}
+			maps.Copy(numbered, loose.AsObject(rest))
 			numbered["index"] = i
 			calls = append(calls, numbered)
 		}
@@ -179,23 +177,22 @@ func beyond(whole, given any) (piece any, sound bool) {
 	if text, isText := given.(*growing); isText {
 		given = text.String()
 	}
-	if blank(given) {
+	if loose.Blank(given) {
 		return whole, true
 	}
 	switch whole := whole.(type) {
 	case string:
-		return strings.CutPrefix(whole, asString(given))
+		return strings.CutPrefix(whole, loose.AsString(given))
 	case []any:
-		count := len(asArray(given))
-		return whole[min(count, len(whole)):], count > 0 && count <= len(whole)
-	case object:
-		members := object{}
+		return restOfArray(whole, loose.AsArray(given))
+	case loose.Object:
+		members := loose.Object{}
 		for name, value := range whole {
-			member, sound := beyond(value, asObject(given)[name])
+			member, sound := beyond(value, loose.AsObject(given)[name])
 			if !sound {
 				return nil, false
 			}
-			if !blank(member) {
+			if !loose.Blank(member) {
 				members[name] = member
 			}
 		}
@@ -205,4 +202,22 @@ func beyond(whole, given any) (piece any, sound bool) {
 		return nil, true
 	}
 	return whole, true
+}
+
+// restOfArray also completes the last item that was given, which may be a block.
+func restOfArray(whole, given []any) (pieces []any, sound bool) {
+	last := len(given) - 1
+	if last < 0 || last >= len(whole) {
+		return nil, false
+	}
+	rest, sound := beyond(whole[last], given[last])
+	if piece := loose.AsObject(rest); len(piece) > 0 {
+		for _, field := range []string{"type", "index"} {
+			if value := loose.At(whole[last], field); value != nil {
+				piece[field] = value
+			}
+		}
+		pieces = append(pieces, piece)
+	}
+	return append(pieces, whole[last+1:]...), sound
 }

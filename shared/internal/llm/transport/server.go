@@ -1,4 +1,5 @@
-package llm
+// Package transport makes one call to a provider, in any protocol, and says what its failure means for the queue.
+package transport
 
 import (
 	"bytes"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
@@ -23,17 +25,20 @@ const (
 	maxQuoteChars = 500
 )
 
-// server is one configured provider.
-type server struct {
+// Server is one configured provider.
+type Server struct {
 	name         string
 	settings     config.Provider
 	secrets      *secret.Resolver
 	client       *http.Client
 	chunkTimeout time.Duration
+	// speaksHTTP2 says that its last reply came so.
+	speaksHTTP2 atomic.Bool
 }
 
-func newServer(name string, settings config.Provider, secrets *secret.Resolver) *server {
-	return &server{
+// NewServer makes no connection yet.
+func NewServer(name string, settings config.Provider, secrets *secret.Resolver) *Server {
+	return &Server{
 		name:         name,
 		settings:     settings,
 		secrets:      secrets,
@@ -42,14 +47,12 @@ func newServer(name string, settings config.Provider, secrets *secret.Resolver) 
 	}
 }
 
-func (s *server) standsIn() bool { return s != nil && s.settings.StandIn }
-
-func (s *server) key(ctx context.Context) (string, error) {
+func (s *Server) key(ctx context.Context) (string, error) {
 	return s.secrets.Resolve(ctx, config.Secret{Env: s.settings.APIKeyEnv, Secret: s.settings.APIKeySecret})
 }
 
-func (s *server) newRequest(ctx context.Context, op operation, key string, body []byte) (*http.Request, error) {
-	address, err := endpoint(s.settings.URL, op)
+func (s *Server) newRequest(ctx context.Context, path, key string, body []byte) (*http.Request, error) {
+	address, err := endpoint(s.settings.URL, path)
 	if err != nil {
 		return nil, err
 	}
@@ -73,16 +76,17 @@ func (s *server) newRequest(ctx context.Context, op operation, key string, body 
 	return req, nil
 }
 
-// endpoint derives an operation's URL from a base or from either operation's
-// full URL, and keeps the query. A bare host gets the customary /v1.
-func endpoint(configured string, op operation) (string, error) {
+// endpoint derives a protocol's URL from a base, or from the full URL for chat or
+// embeddings, and keeps the query. A bare host gets the customary /v1.
+func endpoint(configured, below string) (string, error) {
 	address, err := url.Parse(configured)
 	if err != nil {
 		return "", err
 	}
+	outbound.KeepPath(address)
 	path := cmp.Or(strings.TrimRight(address.EscapedPath(), "/"), "/v1")
-	path = strings.TrimSuffix(strings.TrimSuffix(path, "/"+string(chat)), "/"+string(embed))
-	address.RawPath = path + "/" + string(op)
+	path = strings.TrimSuffix(strings.TrimSuffix(path, "/chat/completions"), "/embeddings")
+	address.RawPath = path + "/" + below
 	address.Path, err = url.PathUnescape(address.RawPath)
 	return address.String(), err
 }
@@ -91,7 +95,7 @@ func endpoint(configured string, op operation) (string, error) {
 var maskedKey = regexp.MustCompile(`[\w-]+\*{4,}[\w-]*`)
 
 // quote makes a provider's message fit for a job's error, which tenants read.
-func (s *server) quote(message, key string) string {
+func (s *Server) quote(message, key string) string {
 	for _, hidden := range s.credentials(key) {
 		message = strings.ReplaceAll(message, hidden, "[hidden]")
 	}
@@ -109,7 +113,7 @@ func (s *server) quote(message, key string) string {
 
 // credentials lists the key and whatever else in the settings is long enough
 // to be one, longest first.
-func (s *server) credentials(key string) []string {
+func (s *Server) credentials(key string) []string {
 	var values []string
 	for _, value := range s.settings.Headers {
 		values = append(values, strings.Fields(value)...)

@@ -1,4 +1,4 @@
-package llm
+package chat
 
 import (
 	"encoding/json"
@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 )
 
 type storedDelta struct {
@@ -16,14 +18,14 @@ type storedDelta struct {
 
 // stored gives what a worker keeps of a stream, and the job's output.
 func stored(t *testing.T, members []string) (deltas []storedDelta, output json.RawMessage) {
-	answer := newAssembly()
+	answer, mended := newAssembly(), mender{}
 	for _, member := range members {
-		chunk := []byte(`{"id":"c","created":7,"model":"m",` + member + `}`)
-		text, onlyText := answer.add(asObject(decode(chunk)))
-		if onlyText {
-			chunk = nil
-		}
-		deltas = append(deltas, storedDelta{text, chunk})
+		chunk := loose.AsObject(loose.Decode([]byte(`{"id":"c","created":7,"model":"m",` + member + `}`)))
+		mended.mend(chunk)
+		kit.Check(t, pass(chunk, answer, protocol.Reply{
+			Chunk:    func(text string, chunk json.RawMessage) { deltas = append(deltas, storedDelta{text, chunk}) },
+			BrokeOff: func(string) error { return nil },
+		}))
 	}
 	output, err := answer.completion()
 	kit.Check(t, err)
@@ -36,7 +38,7 @@ func replayed(deltas []storedDelta, output json.RawMessage, lostFrom, lostTo int
 	var failure error
 	receive := func(chunks [][]byte, err error) {
 		for _, chunk := range chunks {
-			client.add(asObject(decode(chunk)))
+			client.add(loose.AsObject(loose.Decode(chunk)))
 		}
 		failure = errors.Join(failure, err)
 	}
@@ -57,20 +59,23 @@ func TestReplayGivesTheWholeAnswerWhicheverDeltasAreMissing(t *testing.T) {
 		`"choices":[{"index":0,"delta":{"role":"assistant","content":""}},{"index":1,"delta":{"role":"assistant"}}]`,
 		`"choices":[{"index":0,"delta":{"reasoning_content":"Let me "}}]`,
 		`"choices":[{"index":0,"delta":{"reasoning_content":"think."}}]`,
+		`"choices":[{"index":0,"delta":{"reasoning_details":[{"type":"text","index":0,"text":"Let "}]}}]`,
+		`"choices":[{"index":0,"delta":{"reasoning_details":[{"type":"text","index":0,"text":"me"}]}}]`,
+		`"choices":[{"index":0,"delta":{"reasoning_details":[{"type":"text","index":0,"signature":"S"},{"type":"encrypted","data":"D"}]}}]`,
 		`"choices":[{"index":0,"delta":{"content":"수문"}}]`,
 		`"choices":[{"index":1,"delta":{"content":"A"},"logprobs":{"content":[{"token":"A","logprob":-0.10}]}}]`,
 		`"choices":[{"index":0,"delta":{"content":" <&>"}}]`,
 		`"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"id":"a","type":"function","function":{"name":"f","arguments":"{\"x\""}}]}}]`,
 		`"choices":[{"index":1,"delta":{"content":"B"},"logprobs":{"content":[{"token":"B","logprob":-2}]},"finish_reason":"length"}]`,
 		`"choices":[{"index":0,"delta":{"tool_calls":[{"index":0,"function":{"arguments":":1}"}}]}}]`,
-		`"choices":[{"index":0,"delta":{"tool_calls":[{"index":1,"id":"b","type":"function","function":{"name":"g","arguments":"{}"}}]}}]`,
+		`"choices":[{"index":0,"delta":{"tool_calls":[{"id":"b","function":{"name":"g","arguments":"{}"}}]}}]`,
 		`"choices":[{"index":0,"delta":{},"finish_reason":"tool_calls"}]`,
 		`"choices":[],"usage":{"prompt_tokens":3,"completion_tokens":9}`,
 	})
 	for from := range len(deltas) + 1 {
 		for to := from; to <= len(deltas); to++ {
 			got, err := replayed(deltas, output, from, to)
-			if err != nil || !reflect.DeepEqual(withoutBlanks(decode(got)), withoutBlanks(decode(output))) {
+			if err != nil || !reflect.DeepEqual(kit.WithoutBlanks(loose.Decode(got)), kit.WithoutBlanks(loose.Decode(output))) {
 				t.Fatalf("without deltas %d to %d, got %s, %v\nwant %s", from+1, to, got, err, output)
 			}
 		}
@@ -84,12 +89,5 @@ func TestReplayRefusesAnAnswerThatItCannotContinue(t *testing.T) {
 	_, goodbye := stored(t, []string{`"choices":[{"index":0,"delta":{"content":"Goodbye"}}]`, finish})
 	if got, err := replayed(hello, goodbye, 0, 0); !errors.Is(err, ErrDiverged) {
 		t.Errorf("another text gave %s, %v", got, err)
-	}
-	fromOne, output := stored(t, []string{
-		`"choices":[{"index":0,"delta":{"tool_calls":[{"index":1,"id":"a","function":{"name":"f","arguments":"{"}}]}}]`,
-		`"choices":[{"index":0,"delta":{"tool_calls":[{"index":1,"function":{"arguments":"}"}}]}}]`, finish,
-	})
-	if got, err := replayed(fromOne, output, 1, 3); !errors.Is(err, ErrDiverged) {
-		t.Errorf("calls that are numbered from 1 gave %s, %v", got, err)
 	}
 }

@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+)
+
+// inDialect answers as servers do whose replies the SDKs cannot read unaided.
+func inDialect(call fakeprovider.Call) fakeprovider.Reply {
+	status, body := http.StatusOK, `data: {"choices":[{"delta":{"tool_calls":[{"function":{"name":"weather","arguments":"{}"}}]}}]}
+
+data: {"choices":[{"delta":{"role":"assistant","tool_calls":[{"id":"b","function":{"name":"clock","arguments":{"at":1}}}]}}]}
+
+data: {"choices":[{"finish_reason":"stop"}]}
+
+`
+	switch {
+	case call.Embed:
+		body = `{"data":[{"embedding":[0.5,-2]}]}`
+	case call.Prompt == "refuse":
+		raw := `{"error":{"message":"Too hot","param":"temperature","code":"invalid_value"}}`
+		status, body = http.StatusBadRequest, fmt.Sprintf(`{"error":{"message":"Provider returned error","code":400,"metadata":{"raw":%q}}}`, raw)
+	case call.Prompt == "break":
+		body = "data: " + `{"choices":[{"delta":{"content":"Hel"}}]}` + "\n\ndata: " + `{"choices":[{"finish_reason":"network_error"}]}` + "\n\n"
+	}
+	return answering(status, body)
+}
+
+// Each script makes the same calls with the SDK's defaults, and prints what it got.
+func TestOfficialPythonAndNodeSDKsGetRightAnswers(t *testing.T) {
+	python, modules := kit.Path(".build/python/bin/python"), kit.Path(".build/node/node_modules")
+	for _, path := range []string{python, modules} {
+		if _, err := os.Stat(path); err != nil {
+			t.Skip("needs OpenAI's Python and Node SDKs: .ci/run installs them")
+		}
+	}
+	node := kit.Needs(t, "node", "nodejs")
+	s, p, _ := startWithLlama(t, twoSlots, "")
+	s.llm.Behave(inDialect)
+	want := fmt.Sprintf(`chat: %[1]s
+stream: %[1]s 12
+tool: weather {"city":""}
+streamed tool: weather {"city":""}
+after the tool: %[1]s
+embeddings: 288 288 true
+model: tiny
+no index: weather {} | clock {"at":1}
+floats: 0.5 -2.0
+refused: 400 invalid_value temperature provider llm answered 400: Provider returned error: Too hot
+broken: reply_cut
+unknown route: 404 POST /openai/v1/chat/completions
+`, llamaSays)
+	for _, command := range []*exec.Cmd{exec.Command(python, "testdata/sdk.py"), exec.Command(node, "testdata/sdk.cjs")} {
+		command.Env = kit.Environment("OPENAI_BASE_URL="+p.URL+"/openai/v1", "OPENAI_API_KEY=test", "NODE_PATH="+modules, "PYTHONUTF8=1")
+		said, err := command.CombinedOutput()
+		if err != nil || string(said) != want {
+			t.Errorf("%s: %v\n%s\nwant\n%s", command, err, said, want)
+		}
+	}
+}
