@@ -13,7 +13,7 @@ help: ## List these targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | awk -F ':.*## ' '{ printf "  make %-14s %s\n", $$1, $$2 }'
 
 run: ## Serve all of Sluice from one process
-	@go build -o .build/sluice ./infra/sluice
+	@go build -tags=nodynamic -o .build/sluice ./infra/sluice
 	@exec .build/sluice serve
 
 test: ## Run every test, and name those skipped for want of a program

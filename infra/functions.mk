@@ -4,7 +4,7 @@ LAMBDA_ARCH ?= arm64
 
 # $(call build_function,MAIN,FOLDER) builds as the CDK construct does.
 build_function = GOOS=linux GOARCH=$(LAMBDA_ARCH) CGO_ENABLED=0 \
-	go build -trimpath -buildvcs=false -ldflags='-s -w' -tags=lambda.norpc -o "$(2)/bootstrap" ./functions/$(1)
+	go build -trimpath -buildvcs=false -ldflags='-s -w' -tags=lambda.norpc,nodynamic -o "$(2)/bootstrap" ./functions/$(1)
 
 .PHONY: functions build-Api build-Dispatcher build-Worker build-CpuWorker build-Reaper
 

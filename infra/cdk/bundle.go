@@ -79,7 +79,7 @@ func (d *deployment) build(pkg, dir string) error {
 	fmt.Fprintln(os.Stderr, "Building", pkg)
 	bootstrap := filepath.Join(dir, "bootstrap")
 	// The same source gives the same bytes, so that a deploy skips what has not changed.
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-tags=lambda.norpc", "-o", bootstrap, pkg)
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-tags=lambda.norpc,nodynamic", "-o", bootstrap, pkg)
 	build.Env = append(os.Environ(), "GOOS=linux", "GOARCH=arm64", "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("go build %s: %w\n%s", pkg, err, output)

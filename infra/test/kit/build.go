@@ -16,7 +16,7 @@ func Build(dir string, args ...string) error { return build(dir, nil, args) }
 // BuildRelease is Build with the flags of a deployment, for this machine. It leaves
 // out -trimpath, which changes no speed and would compile everything again.
 func BuildRelease(dir string, args ...string) error {
-	return build(dir, []string{"CGO_ENABLED=0"}, append([]string{"-tags=lambda.norpc"}, args...))
+	return build(dir, []string{"CGO_ENABLED=0"}, append([]string{"-tags=lambda.norpc,nodynamic"}, args...))
 }
 
 func build(dir string, env, args []string) error {

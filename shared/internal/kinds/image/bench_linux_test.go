@@ -54,7 +54,7 @@ func runAsChild(kind, input, path string) error {
 
 func child(kind, input, path string) *exec.Cmd {
 	command := exec.Command(os.Args[0], input, path)
-	command.Env = append(os.Environ(), childVariable+"="+kind, "GOMAXPROCS=1")
+	command.Env = append(os.Environ(), childVariable+"="+kind, "GOMAXPROCS=1", "GOMEMLIMIT=1638MiB") // As on the worker.
 	return command
 }
 
@@ -79,7 +79,7 @@ func (c *cost) add(b *testing.B, command *exec.Cmd) {
 	}
 }
 
-// phonePhoto is a 12-megapixel portrait, stored on its side as a phone stores it.
+// phonePhoto is a 12-megapixel portrait, stored on its side and in Display P3, as a phone stores it.
 func phonePhoto(t testing.TB) []byte {
 	upright, stored := sunset(3024, 4032), image.NewRGBA(image.Rect(0, 0, 4032, 3024))
 	for y := range 3024 {
@@ -87,7 +87,9 @@ func phonePhoto(t testing.TB) []byte {
 			stored.SetRGBA(x, y, upright.RGBAAt(3023-y, x))
 		}
 	}
-	return jpegWithExif(asJPEG(t, stored), exif(binary.BigEndian, 6))
+	file, content := asJPEG(t, stored), append([]byte("ICC_PROFILE\x00\x01\x01"), displayP3...)
+	segment := append(binary.BigEndian.AppendUint16([]byte{0xff, 0xe2}, uint16(2+len(content))), content...)
+	return jpegWithExif(slices.Concat(file[:2], segment, file[2:]), exif(binary.BigEndian, 6))
 }
 
 // BenchmarkThumbnailBesideImageMagick runs the two in turn, each as a process
@@ -137,7 +139,11 @@ func BenchmarkLargestJobsFitTheWorker(b *testing.B) {
 	const input = `{"width":5000,"height":5000,"format":"jpeg","layers":[` + layer + `,{"text":"Sluice","size":1000},` + layer + `]}`
 	for name, encode := range map[string]func() []byte{
 		"progressive-CMYK": func() []byte { return flatProgressiveCMYK(side) },
-		"16-bit-PNG":       func() []byte { return asPNG(b, image.NewNRGBA64(image.Rect(0, 0, side, side))) },
+		"HEIC":             func() []byte { return tiledHEIC(b, image.Pt(side, side)) },
+		"10-bit-HEIC": func() []byte {
+			return asGrid(asHEIC(b, asPNG(b, image.NewNRGBA64(image.Rect(0, 0, 512, 512))), "--no-alpha", "-p", "chroma=444"), 512, image.Pt(5090, 5090))
+		},
+		"16-bit-PNG": func() []byte { return asPNG(b, image.NewNRGBA64(image.Rect(0, 0, side, side))) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			path, file := filepath.Join(b.TempDir(), "photo"), encode()
@@ -152,4 +158,20 @@ func BenchmarkLargestJobsFitTheWorker(b *testing.B) {
 			}
 		})
 	}
+}
+
+func tiledHEIC(b *testing.B, size image.Point) []byte {
+	return withProperties(asGrid(asHEIC(b, asPNG(b, sunset(512, 512)), "-q", "50"), 512, size), heifBox("irot", []byte{3}))
+}
+
+// BenchmarkThumbnailOfHEIC has no target: the decoder runs as WebAssembly, which the first job also compiles.
+func BenchmarkThumbnailOfHEIC(b *testing.B) {
+	path := kit.TempFile(b, "photo.heic", tiledHEIC(b, image.Pt(4032, 3024)))
+	var ours cost
+	for b.Loop() {
+		ours.add(b, child("thumbnail", `{"image":"photo","width":400,"height":400}`, path))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(ours.cpu.Seconds()*1000/float64(b.N), "cpu-ms")
+	b.ReportMetric(ours.peakMB, "peak-MB")
 }

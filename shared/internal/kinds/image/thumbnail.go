@@ -52,7 +52,7 @@ func thumbnail(ctx context.Context, run job.Run, in thumbnailInput) (output, err
 		return output{}, blame("image", err)
 	}
 	usual := formatPNG
-	if source.IsJPEG() {
+	if source.IsPhoto() {
 		usual = formatJPEG
 	}
 	return save(ctx, run, made, cmp.Or(in.Format.normal(), usual))

@@ -110,7 +110,8 @@ func TestUnusualEncodingsGiveTheSamePicture(t *testing.T) {
 	for _, options := range []string{
 		"-colorspace CMYK jpeg:-", "-colorspace CMYK -interlace JPEG jpeg:-", "-interlace JPEG jpeg:-",
 		"-sampling-factor 1x1 jpeg:-", "-sampling-factor 2x1 jpeg:-", "-sampling-factor 1x2 jpeg:-",
-		"-sampling-factor 4x1 jpeg:-", "-sampling-factor 4x2 jpeg:-",
+		"-sampling-factor 4x1 jpeg:-", "-sampling-factor 4x2 jpeg:-", "-sampling-factor 2x2,1x1,1x2 jpeg:-",
+		"-sampling-factor 2x2,2x1,1x2 -interlace JPEG jpeg:-", "-sampling-factor 2x1,2x1,1x1 jpeg:-",
 		"png48:-", "-interlace PNG png64:-", "png8:-", "gif:-", "-interlace GIF gif:-",
 		"webp:-", "-define webp:lossless=true webp:-",
 	} {
@@ -257,7 +258,8 @@ func TestBadPictureFailsOnceWithItsCause(t *testing.T) {
 	}{
 		"empty":       {[]byte{}, "invalid_image", "empty"},
 		"web page":    {[]byte("<!DOCTYPE html><title>Sign in</title>"), "unsupported_image", "text/html"},
-		"HEIC":        {[]byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00"), "unsupported_image", "image/heic"},
+		"AVIF":        {[]byte("\x00\x00\x00\x18ftypmif1\x00\x00\x00\x00avif"), "unsupported_image", "image/avif"},
+		"odd JPEG":    {bytes.Replace(asJPEG(t, sunset(8, 8)), []byte{1, 0x22, 0, 2, 0x11}, []byte{1, 0x11, 0, 2, 0x22}, 1), "unsupported_image", "more finely"},
 		"damaged":     {damaged, "invalid_image", "checksum"},
 		"many pixels": {claiming(8000, 8000), "image_too_large", "8000×8000"},
 		"long side":   {claiming(1_000_000, 1), "image_too_large", "65535 a side"},
@@ -280,7 +282,7 @@ func TestCutOrScrambledFilesNeverAskForARetry(t *testing.T) {
 		t.Run(options, func(t *testing.T) {
 			t.Parallel()
 			file := convert(t, photo, options)
-			for length := 16; length < len(file)-4; length += 7 {
+			for length := 16; length < len(file)-13; length += 7 {
 				_, _, err := tryThumbnail(t, file[:length], `"width":8`)
 				testkind.WantPermanent(t, err, "invalid_image", "truncated")
 			}

@@ -37,28 +37,44 @@ const (
 // part is the stretch of the source to convert. A zero length runs to its end.
 type part struct{ start, length time.Duration }
 
-func (t transcoder) arguments(preset preset, part part) []string {
+// guards come before any source.
+var guards = []string{"-format_whitelist", containers, "-max_pixels", strconv.Itoa(maxFramePixels)}
+
+func (t transcoder) arguments(preset preset, part part, source footage) []string {
 	seconds := func(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 3, 64) }
-	arguments := []string{
-		"-progress", "pipe:2", "-format_whitelist", containers, "-max_pixels", strconv.Itoa(maxFramePixels),
-	}
+	before, after, filters := []string{"-progress", "pipe:2"}, strings.Fields(preset.options), source.filters(preset)
 	if part.start > 0 {
-		arguments = append(arguments, "-ss", seconds(part.start))
+		// The filters drop what precedes the start. ffmpeg would also drop the frame that is showing then.
+		before = append(before, "-noaccurate_seek", "-ss", seconds(part.start))
 	}
 	if part.length > 0 {
-		arguments = append(arguments, "-t", seconds(part.length))
+		after, filters = append(after, "-t", seconds(part.length)), filters+",trim=end="+seconds(part.length)
 	}
-	return slices.Concat(arguments,
+	if preset.track == "video" {
+		after = append(after, "-vf", filters+preset.after)
+	}
+	return slices.Concat(before, guards,
 		// A phone's metadata says where the video was taken.
 		[]string{"-i", inputName, "-map_metadata", "-1", "-map_chapters", "-1"},
-		strings.Fields(preset.options),
-		[]string{"-fs", strconv.FormatInt(t.maxOutputBytes, 10), outputName})
+		after, []string{"-fs", strconv.FormatInt(t.maxOutputBytes, 10), outputName})
 }
 
 // convert makes the output file in dir from the input file there.
 func (t transcoder) convert(ctx context.Context, dir string, preset preset, part part, progress func(float64)) error {
+	// What is wrong with the file shows when it is converted.
+	var source footage
+	if preset.track == "video" {
+		if _, err := t.ffmpeg(ctx, dir, append(slices.Clone(guards), "-i", inputName), source.read); err != nil {
+			return err
+		}
+	}
+	if colors := source.wideColors(); colors != nil {
+		if err := os.WriteFile(filepath.Join(dir, cubeName), colors.Cube(), 0o600); err != nil {
+			return err
+		}
+	}
 	report := &report{track: preset.track, part: part, progress: progress, faults: map[fault]bool{}}
-	failed, err := t.ffmpeg(ctx, dir, t.arguments(preset, part), report.read)
+	failed, err := t.ffmpeg(ctx, dir, t.arguments(preset, part, source), report.read)
 	if err != nil {
 		return err
 	}

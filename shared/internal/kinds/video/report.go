@@ -37,6 +37,7 @@ var signs = []struct {
 	{"No space left on device", diskFull},
 	{"Unknown encoder", noEncoder},
 	{"Unrecognized option", noEncoder},
+	{"No such filter", noEncoder},
 	{"not on whitelist", otherFormat},
 	{"Not detecting m3u8", otherFormat},
 	{"exceeds specified max pixel count", frameTooLarge},
@@ -134,7 +135,7 @@ func (r *report) verdict(failed bool) error {
 	case r.faults[diskFull]:
 		return job.Errorf("disk_full", "the worker's temporary folder is full")
 	case r.faults[noEncoder]:
-		return refuse("ffmpeg_unsuitable", "this ffmpeg lacks an encoder or option that the preset needs: use a full build, 4.4 or later")
+		return refuse("ffmpeg_unsuitable", "this ffmpeg lacks an encoder, filter or option that the job needs: use a full build, 4.4 or later")
 	case r.faults[otherFormat]:
 		return refuse("unsupported_video", "video: the file is not in a supported format; playlists and files that name other files are refused")
 	case r.faults[frameTooLarge]:

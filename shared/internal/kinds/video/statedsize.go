@@ -3,7 +3,6 @@ package video
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"math"
 )
 
@@ -24,11 +23,7 @@ var (
 
 // lacksItsEnd reports whether a file is smaller than its header says. For these
 // formats ffmpeg takes whatever is there for the whole, and does not complain.
-func lacksItsEnd(file io.ReaderAt, size int64) bool {
-	head := make([]byte, headBytes) // What the file does not fill reads as zeros: no size.
-	_, _ = file.ReadAt(head, 0)
-	return statedSize(head) > uint64(size)+sizeSlack
-}
+func lacksItsEnd(head []byte, size int64) bool { return statedSize(head) > uint64(size)+sizeSlack }
 
 // statedSize is zero where the file states none.
 func statedSize(head []byte) uint64 {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/kinds/image/picture"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -22,6 +23,7 @@ const (
 	noFFmpeg   = "video.transcode needs ffmpeg on PATH: install it (apt-get install ffmpeg, brew install ffmpeg) or, when deployed, give the stack an ffmpeg layer"
 	inputName  = "input"
 	outputName = "output"
+	cubeName   = "colors.cube"
 )
 
 type input struct {
@@ -142,13 +144,17 @@ func (t transcoder) download(ctx context.Context, run job.Run, source, path stri
 		return err
 	}
 	size, err := io.Copy(file, content)
-	truncated := lacksItsEnd(file, size)
+	head := make([]byte, headBytes) // What the file does not fill reads as zeros.
+	_, _ = file.ReadAt(head, 0)
+	looksLike := picture.TypeOf(head)
 	switch err = cmp.Or(err, file.Close()); {
 	case err != nil:
 		return err
 	case size == 0:
 		return refuse("invalid_video", "video: the file is empty")
-	case truncated:
+	case strings.HasPrefix(looksLike, "image/") && looksLike != "image/gif":
+		return refuse("unsupported_video", "video: the file is a still picture (%s), not a video: use image.thumbnail", looksLike)
+	case lacksItsEnd(head, size):
 		return errTruncated
 	}
 	return nil

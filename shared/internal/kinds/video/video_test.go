@@ -203,7 +203,7 @@ func TestBadFileFailsOnceWithItsCause(t *testing.T) {
 		"no sound":       {generate(t, "clip.mp4", twoSeconds+"-an"), `"preset":"mp3"`, "invalid_video", "no audio track"},
 		"no picture":     {generate(t, "clip.mp3", twoSeconds), video, "invalid_video", "no video track"},
 		"late start":     {mp4, `"preset":"poster","start":"1m"`, "invalid_input", "only 2s long"},
-		"no frame there": {mp4, `"preset":"poster","start":"1.99s"`, "invalid_video", "no video from 1.99s on"},
+		"no frame there": {generate(t, "clip.mp4", "-f lavfi -i testsrc=s=64x64:d=1 -f lavfi -i sine=d=3"), `"preset":"poster","start":"1.99s"`, "invalid_video", "no video from 1.99s on"},
 		"huge frames":    {generate(t, "clip.mkv", "-f lavfi -i color=s=4096x4096 -frames:v 1 -c:v mjpeg"), video, "video_too_large", "4K"},
 		"concat script":  {[]byte("ffconcat version 1.0\nfile '" + other + "'\n"), video, "unsupported_video", "name other files"},
 		"playlist": {[]byte("#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\n" + other + "\n#EXT-X-ENDLIST\n"),

@@ -72,30 +72,6 @@ func orientationOf(exif []byte) orientation {
 	return orientation{}
 }
 
-func jpegExif(file []byte) []byte {
-	const app1, startOfScan, padding = 0xe1, 0xda, 0xff
-	for rest := skip(file, 2); len(rest) >= 4 && rest[0] == padding && rest[1] != startOfScan; {
-		if rest[1] == padding {
-			rest = rest[1:]
-			continue
-		}
-		if rest[1] == app1 && bytes.HasPrefix(rest[4:], []byte(exifPrefix)) {
-			return rest[4:]
-		}
-		rest = skip(rest, 2+int(binary.BigEndian.Uint16(rest[2:])))
-	}
-	return nil
-}
-
-func pngExif(file []byte) []byte {
-	for rest := skip(file, 8); len(rest) >= 8; rest = skip(rest, 12+int(binary.BigEndian.Uint32(rest))) {
-		if string(rest[4:8]) == "eXIf" {
-			return rest[8:]
-		}
-	}
-	return nil
-}
-
-func webpExif(file []byte) []byte { return riffChunk(skip(file, riffHeaderSize), "EXIF") }
-
 func skip(data []byte, count int) []byte { return data[min(count, len(data)):] }
+
+func take(data []byte, count int) []byte { return data[:min(count, len(data))] }

@@ -1,23 +1,24 @@
 // Package picture decodes an untrusted image within a fixed amount of memory,
-// and scales it, upright, to the size asked for.
+// and scales it, upright and in sRGB, to the size asked for.
 package picture
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	"image/gif"
-	"image/jpeg"
-	"image/png"
 	"io"
 	"net/http"
 	"runtime/debug"
 	"strings"
 
-	"golang.org/x/image/webp"
+	"github.com/kovidgoyal/imaging/jpeg"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/colorspace"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -38,16 +39,37 @@ var decoding = semaphore.NewWeighted(MaxPixels)
 
 type codec struct {
 	name   string
-	config func(io.Reader) (image.Config, error)
-	decode func(io.Reader) (image.Image, error)
-	exif   func(file []byte) []byte
+	header func(file []byte) (header, error)
+	decode func(file []byte, read opener) (image.Image, error)
+}
+
+// opener gives a reader that fails once the job is over, which stops a decoder.
+type opener func(file []byte) io.Reader
+
+// header is what a file says without being decoded.
+type header struct {
+	size        image.Point
+	orientation orientation
+	// weight counts against MaxPixels, where decoding takes more than the size suggests.
+	weight int
+	// colors is nil for sRGB.
+	colors *colorspace.Space
+}
+
+func (h header) sized(config image.Config, err error) (header, error) {
+	h.size = image.Pt(config.Width, config.Height)
+	return h, err
 }
 
 var codecs = map[string]codec{
-	"image/jpeg": {"JPEG", jpeg.DecodeConfig, jpeg.Decode, jpegExif},
-	"image/png":  {"PNG", png.DecodeConfig, png.Decode, pngExif},
-	"image/gif":  {"GIF", gif.DecodeConfig, gif.Decode, func([]byte) []byte { return nil }},
-	"image/webp": {"WebP", webp.DecodeConfig, decodeWebP, webpExif},
+	"image/jpeg": {"JPEG", jpegHeader, decodeJPEG},
+	"image/png":  {"PNG", pngHeader, decodePNG},
+	"image/webp": {"WebP", webpHeader, decodeWebP},
+	"image/heic": {"HEIC", heicHeader, decodeHEIC},
+	"image/gif": {
+		"GIF", func(file []byte) (header, error) { return header{}.sized(gif.DecodeConfig(bytes.NewReader(file))) },
+		func(file []byte, read opener) (image.Image, error) { return gif.Decode(read(file)) },
+	},
 }
 
 // Picture is an image file whose header has been read and found within the limits.
@@ -56,23 +78,25 @@ type Picture struct {
 	codec       codec
 	stored      image.Point
 	orientation orientation
+	colors      *colorspace.Space
+	weight      int
 }
 
-// Open reads the header of a JPEG, PNG, GIF or WebP file. Its errors are permanent.
+// Open reads the header of a JPEG, PNG, GIF, WebP or HEIC file. Its errors are permanent.
 func Open(file []byte) (*Picture, error) {
 	if len(file) == 0 {
 		return nil, refuse("invalid_image", "the file is empty")
 	}
-	contentType := sniff(file)
+	contentType := TypeOf(file)
 	codec, known := codecs[contentType]
 	if !known {
-		return nil, refuse("unsupported_image", "the file is not a JPEG, PNG, GIF or WebP image; it looks like %s", contentType)
+		return nil, refuse("unsupported_image", "the file is not a JPEG, PNG, GIF, WebP or HEIC image; it looks like %s", contentType)
 	}
-	config, err := codec.config(bytes.NewReader(file))
+	header, err := codec.header(file)
 	if err != nil {
 		return nil, codec.explain(err)
 	}
-	width, height := config.Width, config.Height
+	width, height := header.size.X, header.size.Y
 	if width < 1 || height < 1 {
 		return nil, refuse("invalid_image", "the %s has no pixels", codec.name)
 	}
@@ -80,51 +104,73 @@ func Open(file []byte) (*Picture, error) {
 		return nil, refuse("image_too_large", "the image is %d×%d pixels; the limit is %d megapixels and %d a side",
 			width, height, MaxPixels/1_000_000, maxSide)
 	}
-	return &Picture{file, codec, image.Pt(width, height), orientationOf(codec.exif(file))}, nil
+	if header.weight > MaxPixels {
+		return nil, refuse("image_too_large", "the limit for a HEIC and each of its parts is %d megapixels, or half that with over 8 bits or full colour detail",
+			MaxPixels/1_000_000)
+	}
+	return &Picture{file, codec, header.size, header.orientation, header.colors, max(header.weight, width*height)}, nil
 }
 
-// sniff also knows what phones save by default, so that the refusal can name it.
-func sniff(file []byte) string {
-	if len(file) >= 12 {
-		switch string(file[4:12]) {
-		case "ftypheic", "ftypheix", "ftypmif1":
-			return "image/heic"
-		case "ftypavif":
-			return "image/avif"
-		}
-	}
+// TypeOf tells a file's media type by its first 512 bytes. It also knows what phones save.
+func TypeOf(file []byte) string {
 	contentType, _, _ := strings.Cut(http.DetectContentType(file), ";")
-	return contentType
+	return cmp.Or(heifType(file), contentType)
 }
 
 // Size is the picture's size when upright.
 func (p *Picture) Size() image.Point { return p.orientation.turn(p.stored) }
 
-// IsJPEG reports whether the file is a JPEG, which has no transparency.
-func (p *Picture) IsJPEG() bool { return p.codec.name == "JPEG" }
+// IsPhoto reports whether the file is a JPEG or a HEIC, which come out with no transparency.
+func (p *Picture) IsPhoto() bool { return p.codec.name == "JPEG" || p.codec.name == "HEIC" }
 
 // Render decodes the picture and scales it to size. With crop, it keeps its
 // proportions and loses what overhangs, equally on both sides. Of an
 // animation it renders the first frame.
 func (p *Picture) Render(ctx context.Context, size image.Point, crop bool) (*image.RGBA, error) {
-	pixels := int64(p.stored.X * p.stored.Y)
+	pixels := int64(p.weight)
 	if err := decoding.Acquire(ctx, pixels); err != nil {
 		return nil, err
 	}
-	defer decoding.Release(pixels)
-	if pixels > largePixels {
+	// The HEIC decoder cannot be stopped, so it may go on, and hold its pixels, after the job has ended.
+	var made *image.RGBA
+	finished := make(chan error, 1)
+	go func() {
+		var err error
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = p.codec.explain(fmt.Errorf("%v", cause))
+			}
+			decoding.Release(pixels)
+			finished <- err
+		}()
+		made, err = p.render(ctx, size, crop)
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-finished:
+		return made, cmp.Or(ctx.Err(), err)
+	}
+}
+
+func (p *Picture) render(ctx context.Context, size image.Point, crop bool) (*image.RGBA, error) {
+	if p.weight > largePixels {
 		debug.FreeOSMemory()
 		defer debug.FreeOSMemory()
 	}
-	decoded, err := p.codec.decode(interruptible{ctx, bytes.NewReader(p.file)})
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
+	decoded, err := p.codec.decode(p.file, func(file []byte) io.Reader { return interruptible{ctx, bytes.NewReader(file)} })
 	if err != nil {
 		return nil, p.codec.explain(err)
 	}
-	return p.scale(ctx, decoded, size, crop)
+	made, err := p.scale(ctx, decoded, size, crop)
+	// Converting after the scaling costs a hundredth as much.
+	if err == nil && p.colors != nil {
+		p.colors.Convert(made)
+	}
+	return made, err
 }
+
+type unsupportedError = jpeg.UnsupportedError
 
 func (c codec) explain(err error) error {
 	// The decoders report some early ends only as text.
@@ -133,8 +179,8 @@ func (c codec) explain(err error) error {
 			return refuse("invalid_image", "the %s is truncated: its data ends early", c.name)
 		}
 	}
-	if feature, ok := errors.AsType[jpeg.UnsupportedError](err); ok {
-		return refuse("unsupported_image", "the JPEG uses a feature that is not supported: %s", string(feature))
+	if feature, ok := errors.AsType[unsupportedError](err); ok {
+		return refuse("unsupported_image", "the %s uses a feature that is not supported: %s", c.name, string(feature))
 	}
 	return refuse("invalid_image", "the %s is damaged: %v", c.name, err)
 }
@@ -143,7 +189,6 @@ func refuse(code, format string, args ...any) error {
 	return job.Permanent(job.Errorf(code, format, args...))
 }
 
-// interruptible stops a decoder, which takes no context, at its next read.
 type interruptible struct {
 	ctx  context.Context
 	from io.Reader

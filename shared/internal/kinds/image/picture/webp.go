@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/image/webp"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/colorspace"
 )
 
 const (
@@ -16,12 +18,14 @@ const (
 	frameHeaderSize = 16
 )
 
+func webpHeader(file []byte) (header, error) {
+	chunks := skip(file, riffHeaderSize)
+	h := header{orientation: orientationOf(riffChunk(chunks, "EXIF")), colors: colorspace.OfProfile(riffChunk(chunks, "ICCP"))}
+	return h.sized(webp.DecodeConfig(bytes.NewReader(file)))
+}
+
 // decodeWebP adds what x/image/webp lacks: animations and true colours.
-func decodeWebP(from io.Reader) (image.Image, error) {
-	file, err := io.ReadAll(from)
-	if err != nil {
-		return nil, err
-	}
+func decodeWebP(file []byte, read opener) (image.Image, error) {
 	if len(file) < 8+int(binary.LittleEndian.Uint32(file[4:])) {
 		return nil, io.ErrUnexpectedEOF
 	}
@@ -37,13 +41,13 @@ func decodeWebP(from io.Reader) (image.Image, error) {
 		}
 		file, offset = stillOf(frame), image.Pt(2*uint24(frame), 2*uint24(frame[3:]))
 	}
-	decoded, err := webp.Decode(bytes.NewReader(file))
+	decoded, err := webp.Decode(read(file))
 	switch frame := decoded.(type) {
 	case *image.YCbCr:
-		widenRange(frame)
+		webpCoding.toJPEGs(frame)
 		frame.Rect = frame.Rect.Add(offset)
 	case *image.NYCbCrA:
-		widenRange(&frame.YCbCr)
+		webpCoding.toJPEGs(&frame.YCbCr)
 		frame.Rect = frame.Rect.Add(offset)
 	case *image.NRGBA:
 		frame.Rect = frame.Rect.Add(offset)
@@ -63,22 +67,6 @@ func stillOf(frame []byte) []byte {
 	}
 	body := slices.Concat([]byte("WEBPVP8X\x0a\x00\x00\x00"), []byte{flags, 0, 0, 0}, size, chunks)
 	return append(binary.LittleEndian.AppendUint32([]byte("RIFF"), uint32(len(body))), body...)
-}
-
-// widenRange converts lossy WebP's video levels (black is 16, white 235) to
-// the full range that image.YCbCr assumes. Without it colours are washed out.
-func widenRange(frame *image.YCbCr) {
-	var luma, chroma [256]uint8
-	for level := range 256 {
-		luma[level] = toByte(float32(level-16)*255/219, 255)
-		chroma[level] = toByte(float32(level-128)*255/224+128, 255)
-	}
-	for i, level := range frame.Y {
-		frame.Y[i] = luma[level]
-	}
-	for i := range frame.Cb {
-		frame.Cb[i], frame.Cr[i] = chroma[frame.Cb[i]], chroma[frame.Cr[i]]
-	}
 }
 
 // riffChunk returns the first whole chunk of that name, or nil.

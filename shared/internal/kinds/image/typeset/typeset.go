@@ -9,11 +9,9 @@ import (
 	"image/color"
 	"image/draw"
 	"math"
-	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/go-text/typesetting/di"
 	"github.com/go-text/typesetting/font"
 	"github.com/go-text/typesetting/shaping"
 	"golang.org/x/image/math/fixed"
@@ -97,13 +95,6 @@ func joinKoreanWords(paragraph string) []rune {
 	return joined
 }
 
-func directionOf(paragraph []rune) di.Direction {
-	if first := slices.IndexFunc(paragraph, unicode.IsLetter); first >= 0 && unicode.In(paragraph[first], unicode.Arabic, unicode.Hebrew) {
-		return di.DirectionRTL
-	}
-	return di.DirectionLTR
-}
-
 func wrap(paragraph []rune, fonts *fallback, text Text) []shaping.Line {
 	if len(paragraph) == 0 {
 		return []shaping.Line{nil}
@@ -114,20 +105,25 @@ func wrap(paragraph []rune, fonts *fallback, text Text) []shaping.Line {
 		wrapper   shaping.LineWrapper
 		runs      []shaping.Output
 	)
-	whole := shaping.Input{Text: paragraph, RunEnd: len(paragraph), Direction: directionOf(paragraph), Size: fixed.I(text.Size)}
+	direction, levels := levelsOf(paragraph)
+	whole := shaping.Input{Text: paragraph, RunEnd: len(paragraph), Direction: direction, Size: fixed.I(text.Size)}
 	for _, part := range segmenter.Split(whole, fonts) {
 		if part.Face == nil { // a part that is all spaces
 			part.Face = fonts.ResolveFace(' ')
 		}
-		runs = append(runs, shaper.Shape(part))
+		for _, piece := range splitByLevel(part, levels) {
+			runs = append(runs, shaper.Shape(piece))
+		}
 	}
 	const unlimited = 1 << 24
 	lines, _ := wrapper.WrapParagraph(shaping.WrapConfig{Direction: whole.Direction}, cmp.Or(text.Width, unlimited), paragraph, shaping.NewSliceIterator(runs))
+	for _, line := range lines {
+		orderForDisplay(line, levels)
+	}
 	return lines
 }
 
 func (s *stencil) line(ctx context.Context, line shaping.Line, paragraph []rune, text Text, baseline float32) error {
-	slices.SortFunc(line, func(a, b shaping.Output) int { return cmp.Compare(a.VisualIndex, b.VisualIndex) })
 	var length fixed.Int26_6
 	for _, run := range line {
 		length += run.Advance
