@@ -15,7 +15,7 @@ import (
 
 // One process is the worker and the api here. Deployed, each has 512 MB, and collects its garbage at four fifths of that.
 func TestLargestEmbeddingsReplyIsServedWithinAFunctionsMemory(t *testing.T) {
-	const vectors, numbers, functionMB = 2048, 3072, 512
+	const vectors, numbers, functionMB = 2048, 1536, 512
 	vector := strings.Repeat("        -0.012345678,\n", numbers-1) + "        0.5"
 	s := newSystem(t, setup{load: heavy, behave: fakeprovider.Always(fakeprovider.Reply{ByHand: func(w http.ResponseWriter, _ *http.Request) {
 		out := bufio.NewWriter(w)

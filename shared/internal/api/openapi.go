@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -53,21 +54,26 @@ func (s *server) describeAPI(c *web.Call) error {
 func (s openAPISchemas) operation(r web.Route) (openAPIObject, error) {
 	body, bodyErr := s.content(r.Body, r.BodyMedia)
 	reply, replyErr := s.content(r.Reply, r.ReplyMedia)
-	failure, failureErr := s.content(web.Problem{}, "")
+	failure, failureErr := s.content(cmp.Or[any](r.Failure, web.Problem{}), "")
 	if err := cmp.Or(bodyErr, replyErr, failureErr); err != nil {
 		return nil, err
 	}
-	status := cmp.Or(r.Status, http.StatusOK)
-	success, refusal := openAPIObject{"description": http.StatusText(status)}, openAPIObject{"description": "A refusal or a failure"}
-	if len(reply) > 0 {
-		success["content"] = reply
+	if r.Failure == nil {
+		failure = openAPIObject{"application/problem+json": failure["application/json"]}
 	}
-	if r.WriteProblem == nil {
-		refusal["content"] = openAPIObject{"application/problem+json": failure["application/json"]}
+	usual := cmp.Or(r.Status, http.StatusOK)
+	successes, responses := map[int]string{usual: http.StatusText(usual)}, openAPIObject{"default": openAPIObject{"description": "A refusal or a failure", "content": failure}}
+	maps.Copy(successes, r.Also)
+	for status, description := range successes {
+		response := openAPIObject{"description": description}
+		if len(reply) > 0 && status != http.StatusNoContent {
+			response["content"] = reply
+		}
+		responses[strconv.Itoa(status)] = response
 	}
 	operation := openAPIObject{
 		"operationId": operationID(r.Pattern), "summary": r.Summary, "parameters": openAPIParameters(r),
-		"responses": openAPIObject{strconv.Itoa(status): success, "default": refusal},
+		"responses": responses,
 	}
 	if len(body) > 0 {
 		operation["requestBody"] = openAPIObject{"content": body}
@@ -133,7 +139,8 @@ func (s openAPISchemas) content(value any, otherMedia string) (openAPIObject, er
 
 // schemaNames are for the types whose names in Go do not give theirs. Generated clients depend on a schema's name.
 var schemaNames = map[string]string{
-	"web.Problem": "Problem", "openai.ModelList": "ModelList", "submit.Graph": "JobsGraph", "metrics.History": "SignalsHistory",
+	"web.Problem": "Problem", "openai.ModelList": "ModelList", "openai.Model": "Model",
+	"submit.Graph": "JobsGraph", "metrics.History": "SignalsHistory",
 }
 
 // schemaName turns api.jobView into Job, and batches.Result into BatchesResult.

@@ -58,11 +58,13 @@ func TestOpenAPIDocumentDescribesWhatIsReallySent(t *testing.T) {
 		return resolved.Validate(value)
 	}
 	failed := server.Await(server.Submit(refusedChatJob).ID, job.Failed).ID
+	const keyedJob, keyedGraph = `{"kind":"echo","input":1,"idempotency_key":"a"}`, `{"jobs":[{"name":"a","kind":"echo","input":1}],"idempotency_key":"b"}`
 	for _, sample := range []struct{ method, path, body string }{
 		{"POST", "/v1/jobs", `{"kind":"echo","input":null,"delay":"1h","priority":"low"}`}, {"GET", "/v1/jobs/{id}", ""}, {"GET", "/v1/jobs", ""},
 		{"GET", "/v1/queues", ""}, {"PATCH", "/v1/queues/{name}", `{"concurrency":null,"paused":false}`}, {"POST", "/v1/keys", `{"tenant":"a"}`},
 		{"GET", "/v1/keys", ""}, {"GET", "/v1/me", ""}, {"POST", "/v1/uploads", `{"bytes":1}`}, {"GET", "/healthz", ""}, {"GET", "/v1/files/{id}", ""},
-		{"POST", "/llm/submit", `{"model":"m","prompt":"p","user_id":"u"}`},
+		{"POST", "/llm/submit", `{"model":"m","prompt":"p","user_id":"u"}`}, {"GET", "/openai/v1/models/{model}", ""}, {"POST", "/openai/v1/embeddings", ""},
+		{"POST", "/v1/jobs", keyedJob}, {"POST", "/v1/jobs", keyedJob}, {"POST", "/v1/graphs", keyedGraph}, {"POST", "/v1/graphs", keyedGraph},
 	} {
 		operation := document.Paths[sample.path][strings.ToLower(sample.method)]
 		if sample.body != "" {
@@ -72,12 +74,15 @@ func TestOpenAPIDocumentDescribesWhatIsReallySent(t *testing.T) {
 		}
 		reply := server.Do(sample.method, strings.NewReplacer("{id}", failed, "{name}", "echo").Replace(sample.path), sample.body)
 		described, listed := operation.Responses[strconv.Itoa(reply.Status)]
-		if !listed {
+		if !listed && reply.Status >= http.StatusBadRequest {
 			described = operation.Responses["default"]
 		}
 		if err := validate(described, reply.Header.Get("Content-Type"), reply.Body); err != nil {
 			t.Errorf("%v: the reply: %v", sample, err)
 		}
+	}
+	if _, streams := document.Paths[openAIPath]["post"].Responses["200"].Content["text/event-stream"]; !streams {
+		t.Error("a chat completion's stream is not described")
 	}
 	for _, bad := range []string{`{"kind":"echo"}`, `{"kind":"echo","input":1,"priority":"urgent"}`, `{"kind":"echo","input":1,"delay":5}`} {
 		if validate(document.Paths["/v1/jobs"]["post"].RequestBody, "application/json", []byte(bad)) == nil {

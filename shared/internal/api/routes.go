@@ -20,6 +20,7 @@ func (s *server) routes() []web.Route {
 	recipe := celery.Handlers{Queue: s.Queue, Submitter: s.Submit, Jobs: s.jobs}
 	scope := []web.Parameter{{Name: "scope", Doc: "The tenant whose key put it; the caller's own scope by default"}}
 	tenant := []web.Parameter{{Name: "tenant", Doc: "Count only this tenant's jobs"}}
+	repeated := map[int]string{http.StatusOK: "What an earlier request with this idempotency key made"}
 	openAIHeaders := []web.Parameter{
 		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed"},
 		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request"},
@@ -31,7 +32,7 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context, passed on to the job's calls"}},
-			Body:    job.Request{}, Reply: jobView{}, Status: http.StatusAccepted,
+			Body:    job.Request{}, Reply: jobView{}, Status: http.StatusAccepted, Also: repeated,
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}", Summary: "Read a whole job", Allow: web.Readers, Handle: s.getJob, Reply: jobView{},
@@ -54,7 +55,7 @@ func (s *server) routes() []web.Route {
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}/events", Summary: "Follow a job's state, progress and deltas", Allow: web.Readers | web.SignedLink,
-			Handle: s.followJob, ReplyMedia: "text/event-stream",
+			Handle: s.followJob, ReplyMedia: "text/event-stream", Also: map[int]string{http.StatusNoContent: "The last event was the final one"},
 			Query: []web.Parameter{
 				{Name: "expires", Doc: "Part of events_url"},
 				{Name: "for", Doc: "Part of events_url"},
@@ -73,7 +74,7 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "POST /v1/graphs", Summary: "Submit jobs that depend on each other, all or none", Allow: web.Submitters, Handle: s.submitGraph,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}},
-			Body:    submit.Graph{}, Reply: graphView{}, Status: http.StatusAccepted,
+			Body:    submit.Graph{}, Reply: graphView{}, Status: http.StatusAccepted, Also: repeated,
 		},
 
 		{
@@ -84,7 +85,7 @@ func (s *server) routes() []web.Route {
 				{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
 			},
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
-			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted,
+			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted, Also: repeated,
 		},
 		{
 			Pattern: "GET /v1/batches", Summary: "List batches, newest first", Allow: web.Readers, Handle: s.listBatches, Reply: batchPage{},
@@ -221,21 +222,21 @@ func (s *server) routes() []web.Route {
 
 		{
 			Pattern: "POST /openai/v1/chat/completions", Summary: "OpenAI's chat completions, through the queue; server-sent events with stream",
-			Allow: web.Submitters, Handle: openAI.Chat,
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError,
+			Allow: web.Submitters, Handle: openAI.Chat, ReplyMedia: "text/event-stream",
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
 		},
 		{
 			Pattern: "POST /openai/v1/embeddings", Summary: "OpenAI's embeddings, through the queue",
 			Allow: web.Submitters, Handle: openAI.Embed,
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError,
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
 		},
 		{
 			Pattern: "GET /openai/v1/models", Summary: "List the models that have a route, as OpenAI does",
-			Allow: web.Readers, Handle: openAI.ListModels, Reply: openai.ModelList{}, AnyQuery: true, WriteProblem: openai.WriteError,
+			Allow: web.Readers, Handle: openAI.ListModels, Reply: openai.ModelList{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
 		},
 		{
 			Pattern: "GET /openai/v1/models/{model...}", Summary: "Describe a model that a request may name, as OpenAI does",
-			Allow: web.Readers, Handle: openAI.GetModel, Reply: openai.Model{}, AnyQuery: true, WriteProblem: openai.WriteError,
+			Allow: web.Readers, Handle: openAI.GetModel, Reply: openai.Model{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
 		},
 
 		{

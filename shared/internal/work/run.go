@@ -79,6 +79,9 @@ func (a *attempt) Save(ctx context.Context, contentType string, content io.ReadS
 		return job.File{}, err
 	}
 	if err := a.inv.Blobs.Put(ctx, key, contentType, content); err != nil {
+		if ctx.Err() != nil {
+			return job.File{}, ctx.Err()
+		}
 		// The cause names the bucket or folder, which is not the caller's business.
 		slog.ErrorContext(ctx, "the blob store refused a job's file", "job", a.record.ID, "error", err)
 		return job.File{}, job.Errorf("storage_unavailable", "the job's file could not be stored")

@@ -17,12 +17,16 @@ type Route struct {
 	BodyMedia, ReplyMedia string
 	// Status is that of success. Zero means 200.
 	Status int
+	// Also says when it succeeds with another status. That has the same body, unless it is 204.
+	Also map[int]string
 	// Hidden leaves it out of /openapi.json. It is for a page's assets, never for data.
 	Hidden bool
 	// Handle writes the reply, or returns an error for ProblemOf.
 	Handle func(*Call) error
 	// WriteProblem, if set, writes every failure in place of problem+json, a refused key included.
 	WriteProblem func(*Call, *Problem)
+	// Failure is a zero value of the JSON type that WriteProblem sends.
+	Failure any
 }
 
 // Parameter is a name in the query, or a header.

@@ -225,5 +225,9 @@ func TestWorkerIsGivenJobsByBytesAsWellAsByCount(t *testing.T) {
 		started[0].end(Outcome{Output: Output{ResultBlob: "folder/result"}, BlobBytes: capacity.Bytes, Folder: "folder/"})
 		r.submitMany(4, NewJob{After: []string{started[0].ID}, Refers: true})
 		r.equal(perWorker(r.take()), []int{1, 0, 1, 1, 1})
+
+		// So does a reply that is expected to be large.
+		r.submitMany(2, NewJob{ReplyBytes: capacity.Bytes})
+		r.equal(perWorker(r.take()), []int{0, 0, 0, 0, 0, 1, 1})
 	})
 }
