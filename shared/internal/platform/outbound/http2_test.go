@@ -18,22 +18,22 @@ func TestRequestThatAnHTTP2ServerHasNotBegunIsSentAgain(t *testing.T) {
 	t.Parallel()
 	for lastBegun, outcome := range []string{"done", "connection_lost unknown"} {
 		var connections atomic.Int32
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		server := httptest.NewUnstartedServer(nil)
 		server.EnableHTTP2 = true
-		server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, handler http.Handler) {
-			if connections.Add(1) > 1 {
-				new(http2.Server).ServeConn(conn, &http2.ServeConnOpts{Handler: handler})
-				return
-			}
+		server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+			isFirst := connections.Add(1) == 1
 			_, _ = io.CopyN(io.Discard, conn, int64(len(http2.ClientPreface)))
 			frames := http2.NewFramer(conn, conn)
 			_ = frames.WriteSettings()
 			for frame, err := frames.ReadFrame(); err == nil; frame, err = frames.ReadFrame() {
-				if data, isData := frame.(*http2.DataFrame); isData && data.StreamEnded() {
-					_ = frames.WriteGoAway(uint32(lastBegun), http2.ErrCodeNo, nil)
-					if lastBegun > 0 {
-						return
-					}
+				if data, isData := frame.(*http2.DataFrame); !isData || !data.StreamEnded() {
+					continue
+				}
+				if !isFirst {
+					const status200 = 0x88
+					_ = frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 1, BlockFragment: []byte{status200}, EndHeaders: true, EndStream: true})
+				} else if _ = frames.WriteGoAway(uint32(lastBegun), http2.ErrCodeNo, nil); lastBegun > 0 {
+					return
 				}
 			}
 		}}

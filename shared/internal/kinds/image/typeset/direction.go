@@ -1,7 +1,9 @@
 package typeset
 
 import (
+	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/go-text/typesetting/bidi"
 	"github.com/go-text/typesetting/di"
@@ -19,15 +21,20 @@ func levelsOf(paragraph []rune) (di.Direction, []bidi.Level) {
 	}
 	var reader bidi.Paragraph
 	runs, levels := reader.Segment(paragraph, base), make([]bidi.Level, len(paragraph))
+	lastLetter := classes.L
 	for i := range runs.NumRuns() {
 		run := runs.Run(i)
-		level := run.Level
-		// A run has one direction, and its level is its first character's. A number that opens one may be deeper than the rest.
 		for at := run.Start; at < run.End; at++ {
-			if level == 2 && base == bidi.LeftToRight && !inNumber(paragraph[at:run.End], at > run.Start && classOf(paragraph[at-1]) == classes.EN) {
-				level = 0
+			levels[at] = run.Level
+		}
+		// A run has one direction, and the level of its first character. But in a line that runs left to right, numbers lie deeper.
+		if base == bidi.LeftToRight && (run.Level == 0 || run.Level == 2 && !isStrong(paragraph[run.Start])) {
+			deepenNumbers(paragraph[run.Start:run.End], levels[run.Start:run.End], lastLetter)
+		}
+		for _, char := range paragraph[run.Start:run.End] {
+			if isStrong(char) {
+				lastLetter = classOf(char)
 			}
-			levels[at] = level
 		}
 	}
 	return direction, levels
@@ -42,18 +49,25 @@ func isStrong(char rune) bool {
 	return slices.Contains([]classes.Class{classes.L, classes.R, classes.AL}, classOf(char))
 }
 
-// inNumber reports whether text opens with a digit, or a sign or separator that belongs to one.
-func inNumber(text []rune, afterDigit bool) bool {
-	isDigit := func(at int) bool {
-		return at < len(text) && (classOf(text[at]) == classes.EN || classOf(text[at]) == classes.AN)
+// number matches a run of digits, with the separators and signs that belong to it, in a text that is spelled by class.
+var number = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$*0(?:[,+]?0|\$+0)*\$*|a(?:,?a)*`) })
+
+// deepenNumbers takes those that follow a right-to-left letter, and those in Arabic digits. After an Arabic letter all count as such.
+func deepenNumbers(run []rune, levels []bidi.Level, lastLetter classes.Class) {
+	spelled := make([]byte, len(run))
+	for at, char := range run {
+		if isStrong(char) {
+			lastLetter = classes.L
+		}
+		digit := map[classes.Class]byte{classes.R: '0', classes.AL: 'a'}[lastLetter]
+		spelled[at] = map[classes.Class]byte{classes.EN: digit, classes.AN: 'a', classes.ET: '$', classes.CS: ',', classes.ES: '+'}[classOf(char)]
 	}
-	switch classOf(text[0]) {
-	case classes.ES, classes.CS:
-		return isDigit(1)
-	case classes.ET:
-		return afterDigit || isDigit(1)
+	clear(levels)
+	for _, span := range number().FindAllIndex(spelled, -1) {
+		for at := span[0]; at < span[1]; at++ {
+			levels[at] = 2
+		}
 	}
-	return isDigit(0) || classOf(text[0]) == classes.NSM || classOf(text[0]) == classes.BN
 }
 
 func splitByLevel(part shaping.Input, levels []bidi.Level) (pieces []shaping.Input) {
@@ -70,11 +84,12 @@ func splitByLevel(part shaping.Input, levels []bidi.Level) (pieces []shaping.Inp
 // orderForDisplay is Unicode's rule L2: from the deepest level up, each stretch at that level or deeper is reversed.
 func orderForDisplay(line shaping.Line, levels []bidi.Level) {
 	for level := slices.Max(levels); level > 0; level-- {
-		for start, end := 0, 0; start < len(line); start = end + 1 {
-			for end = start; end < len(line) && levels[line[end].Runes.Offset] >= level; {
-				end++
+		start := 0
+		for end := range len(line) + 1 {
+			if end == len(line) || levels[line[end].Runes.Offset] < level {
+				slices.Reverse(line[start:end])
+				start = end + 1
 			}
-			slices.Reverse(line[start:end])
 		}
 	}
 }

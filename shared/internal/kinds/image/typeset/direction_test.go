@@ -18,6 +18,8 @@ func TestMixedDirectionsAreDrawnInUnicodesOrder(t *testing.T) {
 		"Sale خصم 50 now":     "Sale 50 مصخ now",
 		"a אבג 1,250.5% דה b": "a הד 1,250.5% גבא b",
 		"a אבג $20, b 30":     "a $20 גבא, b 30",
+		"a ٥٠ אבג":            "a גבא ٥٠",
+		"Sale خصم 50% now":    "Sale 50 مصخ% now",
 		"a 50 אבג":            "a 50 גבא",
 		"אבג 12 ab 3 דה":      "הד ab 3 12 גבא",
 		"12 אבג!":             "!גבא 12",
