@@ -35,7 +35,7 @@ var calls = map[string]struct{ actions, makers []string }{
 	"app: lambda.Invoke":                    {[]string{"lambda:InvokeFunction"}, []string{api, dispatcher}},
 }
 
-// callsInCode finds each use of an SDK operation's input type.
+// callsInCode finds each use of an SDK operation's input type, and of the one call that is made without the SDK.
 func callsInCode(t *testing.T, folder string, found map[string]bool) {
 	err := filepath.WalkDir(folder, func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
@@ -60,6 +60,9 @@ func callsInCode(t *testing.T, folder string, found map[string]bool) {
 				from, _ := selector.X.(*ast.Ident)
 				if operation, ok := strings.CutSuffix(selector.Sel.Name, "Input"); ok && from != nil && services[from.Name] != "" {
 					found[file.Name.Name+": "+services[from.Name]+"."+operation] = true
+				}
+				if from != nil && from.Name == "stackstatus" {
+					found[file.Name.Name+": cloudformation.DescribeStacks"] = true
 				}
 			}
 		}

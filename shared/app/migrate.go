@@ -3,11 +3,9 @@ package app
 import (
 	"context"
 	"fmt"
+	"slices"
 
-	"github.com/aws/aws-sdk-go-v2/service/cloudformation"
-	"github.com/aws/aws-sdk-go-v2/service/cloudformation/types"
-
-	"github.com/sluiceq/sluice/shared/internal/platform/awsconfig"
+	"github.com/sluiceq/sluice/shared/internal/platform/stackstatus"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/migrate"
 )
@@ -28,20 +26,14 @@ func (a *App) migrate(ctx context.Context) error {
 }
 
 func checkDeployed(ctx context.Context, stackID string) error {
-	config, err := awsconfig.Load(ctx)
+	stack, err := stackstatus.Describe(ctx, stackID)
 	if err != nil {
-		return err
-	}
-	reply, err := cloudformation.NewFromConfig(config).DescribeStacks(ctx, &cloudformation.DescribeStacksInput{StackName: &stackID})
-	if err != nil || len(reply.Stacks) == 0 {
 		return fmt.Errorf("%w, which waits until the stack's status can be read: %w", store.ErrMigrating, err)
 	}
-	stack := reply.Stacks[0]
-	status := stack.StackStatus
 	// A nested stack is cleaning up while its parent may yet fail.
-	pastReturn := status == types.StackStatusUpdateCompleteCleanupInProgress && stack.ParentId == nil
-	if pastReturn || status == types.StackStatusUpdateComplete || status == types.StackStatusCreateComplete || status == types.StackStatusImportComplete {
+	pastReturn := stack.Status == "UPDATE_COMPLETE_CLEANUP_IN_PROGRESS" && stack.ParentID == ""
+	if pastReturn || slices.Contains([]string{"UPDATE_COMPLETE", "CREATE_COMPLETE", "IMPORT_COMPLETE"}, stack.Status) {
 		return nil
 	}
-	return fmt.Errorf("%w, which waits until a deploy has succeeded: the stack is %s", store.ErrMigrating, status)
+	return fmt.Errorf("%w, which waits until a deploy has succeeded: the stack is %s", store.ErrMigrating, stack.Status)
 }

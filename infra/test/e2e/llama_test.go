@@ -94,17 +94,17 @@ func TestLlamaFailsEachBadRequestAlone(t *testing.T) {
 
 func TestLlamaFinishesJobsThatFillItsContextOnlyTogether(t *testing.T) {
 	_, p, _ := startWithLlama(t, "-c 1024", "")
-	crowded := 0
+	crowded, most := 0, 0
 	for i, id := range p.submitMany(12, func(i int) job.Request {
 		return tiny(strings.Repeat(string(rune('a'+i)), 400), job.Request{}, writing(200, i%2 == 0))
 	}) {
 		j := p.done(id)
 		equal(t, fmt.Sprint("the length of answer ", i), len(answerOf(t, j)), 200)
 		if j.FreeRetries != nil || len(j.Attempts) > 1 {
-			crowded++
+			crowded, most = crowded+1, max(most, len(j.Attempts))
 		}
 	}
-	if t.Logf("%d of 12 met a full context", crowded); crowded == 0 {
+	if t.Logf("%d of 12 met a full context, and the most attempts were %d", crowded, most); crowded == 0 {
 		t.Error("the context was never full")
 	}
 	reply := p.Do("POST", "/openai/v1/chat/completions", tiny(strings.Repeat("a", 2000), job.Request{}, object{}).Input).Want(http.StatusBadRequest)

@@ -152,7 +152,7 @@ func (t transcoder) download(ctx context.Context, run job.Run, source, path stri
 		return err
 	case size == 0:
 		return refuse("invalid_video", "video: the file is empty")
-	case strings.HasPrefix(looksLike, "image/") && looksLike != "image/gif":
+	case slices.Contains([]string{"image/jpeg", "image/png", "image/webp", "image/heic", "image/avif"}, looksLike):
 		return refuse("unsupported_video", "video: the file is a still picture (%s), not a video: use image.thumbnail", looksLike)
 	case lacksItsEnd(head, size):
 		return errTruncated

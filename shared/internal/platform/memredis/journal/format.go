@@ -22,9 +22,8 @@ const (
 	frameHead     = 16
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
+// MakeTable builds this table once. At start-up it would slow the functions, which have no journal.
+func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
 
 func frame(content []byte) []byte {
 	framed := binary.BigEndian.AppendUint64(make([]byte, 0, frameHead+len(content)), uint64(len(content)))
