@@ -79,7 +79,7 @@ const (
 	Throttled Trouble = "throttled"
 	// PutOff falls back at once, or else has this job alone wait for Failure.Wait. It spends no attempt.
 	PutOff Trouble = "put_off"
-	// Crowded has this job alone wait for Failure.Wait, doubled for each of its earlier failures. It spends no attempt.
+	// Crowded has fewer jobs run at once. This one waits for Failure.Wait, doubled for each of its earlier failures. It spends no attempt.
 	Crowded Trouble = "crowded"
 	// Down counts towards opening the circuit.
 	Down Trouble = "down"

@@ -35,6 +35,44 @@ func TestThrottleCoolsTheWholeQueueAndSpendsNoAttempt(t *testing.T) {
 	})
 }
 
+func TestCoolDownsDoubleUntilASuccess(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		refusal := Failure{Trouble: "throttled", Wait: 20 * time.Second, LeastWait: 8000}
+		ids := []string{r.submit(NewJob{}), r.submit(NewJob{})}
+		refuseAll := func(want time.Duration) {
+			// Calls that are refused together count once.
+			for _, a := range r.take() {
+				a.fail(refusal)
+			}
+			r.equal(r.is(ids[1], "queued cool_down").Waiting.Until, r.now.Add(want))
+			r.pass(want)
+		}
+		for _, seconds := range []time.Duration{20, 20, 32, 60, 60} {
+			refuseAll(seconds * time.Second)
+		}
+		r.equal(idsOf(r.drain()), ids)
+		ids[1] = r.submit(NewJob{})
+		refuseAll(20 * time.Second)
+	})
+}
+
+func TestCrowdedProviderGetsFewerJobsUntilItHasEarnedThemBack(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.submitMany(8, NewJob{MaxAttempts: 1})
+		started := r.take()
+		r.submitMany(60, NewJob{})
+		started = append(started, r.take()...)
+		taken := len(started)
+		started[0].fail(Failure{Trouble: "crowded", Wait: time.Hour})
+		r.is(started[0].ID, "queued backoff")
+		for _, a := range started[1:] {
+			a.end(Outcome{})
+		}
+		r.submitMany(200, NewJob{})
+		r.equal(len(r.take()), (taken/2*10+taken-1)/10)
+	})
+}
+
 func forEach(t *testing.T, counts []int, test func(t *testing.T, count int)) {
 	t.Parallel()
 	for _, count := range counts {

@@ -28,7 +28,8 @@ local function finish(job, details, result)
   if details.usage or details.code and job.tokens then Usage.settle(job, details.usage) end
   if details.code then return Retry.fail_attempt(job, details) end
   local queue = Queues.load(job.queue)
-  if queue.failures or queue.cool_downs then Circuit.hear_success(queue, job) end
+  if queue.cool_downs or queue.earned then Queues.hear_success(queue) end
+  if queue.failures then Circuit.hear_success(queue, job) end
   Record.write(job, 'result', result)
   if details.folder then
     job.folder, job.result_bytes = details.folder, details.result_bytes

@@ -55,9 +55,6 @@ function Circuit.release(queue, job)
 end
 
 function Circuit.hear_success(queue, job)
-  queue.cool_downs = nil
-  Queues.save(queue)
-  if not queue.failures then return end
   local token, circuits = string.match(job.ticket, ':(%d+)') + 0, queue.circuits or {}
   for holder, circuit in pairs(circuits) do
     if token > circuit.opened_seq then
@@ -71,6 +68,7 @@ function Circuit.hear_success(queue, job)
   if not next(circuits) then
     queue.circuits, queue.failures, queue.failing, queue.recovered_seq = nil, nil, nil, next_seq()
   end
+  Queues.save(queue)
 end
 
 local function open(queue, holder, cause)
@@ -124,9 +122,10 @@ local function cool_down(queue, failure)
   queue.cool_until = math.max(queue.cool_until or 0, NOW + math.max(failure.wait or 0, least))
 end
 
--- hear_own takes a refusal that holds no other job.
-local function hear_own(job, failure)
+-- hear_own takes a refusal after which the job waits by itself.
+local function hear_own(queue, job, failure)
   if failure.trouble == 'crowded' then
+    Queues.thin_out(queue)
     local earlier = (job.spent or 0) + (job.free_retries and job.free_retries.count or 0)
     failure.wait = math.max(failure.wait, math.min(failure.wait * 2 ^ math.min(earlier, 20), LONGEST_CROWDED))
   elseif Fallback.has_next(job) or NOW + failure.wait >= Life.deadline(job) then
@@ -162,7 +161,7 @@ end
 -- hear_failure also amends the failure. What the queue waits for costs the job nothing, unless the call may have been billed.
 function Circuit.hear_failure(queue, job, failure)
   if failure.trouble == 'unusable' then return end
-  if failure.trouble == 'put_off' or failure.trouble == 'crowded' then return hear_own(job, failure) end
+  if failure.trouble == 'put_off' or failure.trouble == 'crowded' then return hear_own(queue, job, failure) end
   Queues.save(queue)
   if not hear_trouble(queue, job, failure) or failure.usage then return end
   failure.free = true

@@ -22,6 +22,7 @@ local QUEUE = Fields.declare({
   turn = false, -- which of the ten turns is next
   cool_until = false, -- the provider has asked for no calls before then
   cool_downs = false, -- how many have come with no success between them
+  earned = false, -- since its provider was crowded, it has a slot for each SUCCESSES_A_SLOT of these
   failures = false, -- how many have come in a row
   failing = false, -- how many of those were each tenant's, for the first few tenants
   recovered_seq = false, -- the sequence number at the last success that followed a failure
@@ -76,7 +77,27 @@ end
 
 function Queues.is_metered(queue) return Queues.limit(queue, 'requests_per_minute') or Queues.limit(queue, 'tokens_per_minute') end
 function Queues.cooling_until(queue) return queue.cool_until and queue.cool_until > NOW and queue.cool_until end
-function Queues.free_slots(queue) return Queues.limit(queue, 'concurrency') - Index.count(Index.of_queue(queue.name), Index.SLOTS) end
+
+local SUCCESSES_A_SLOT = 10
+local function slots_taken(queue) return Index.count(Index.of_queue(queue.name), Index.SLOTS) end
+
+function Queues.free_slots(queue)
+  local slots = Queues.limit(queue, 'concurrency')
+  return (queue.earned and math.min(slots, math.floor(queue.earned / SUCCESSES_A_SLOT)) or slots) - slots_taken(queue)
+end
+
+-- thin_out is for a provider that could not hold what was running. Half as many run from now on.
+function Queues.thin_out(queue)
+  queue.earned = math.min(queue.earned or math.huge, math.max(math.floor(slots_taken(queue) / 2), 1) * SUCCESSES_A_SLOT)
+  Queues.save(queue)
+end
+
+-- hear_success ends a row of cool-downs, and wins back a little of what thin_out took.
+function Queues.hear_success(queue)
+  queue.cool_downs = nil
+  queue.earned = queue.earned and queue.earned + 1 < Queues.limit(queue, 'concurrency') * SUCCESSES_A_SLOT and queue.earned + 1 or nil
+  Queues.save(queue)
+end
 
 function Queues.free_tenant_slots(queue, tenant)
   local limit = Queues.limit(queue, 'tenant_concurrency')
