@@ -35,8 +35,8 @@ lint-lua: ## Run luacheck, and check that StyLua would change nothing
 	@stylua --check $(LUA_FILES)
 
 lint-python: ## Run ruff, and check that it would format nothing
-	@ruff check --quiet --no-cache
-	@ruff format --quiet --no-cache --diff --exclude '*.md'
+	@ruff check --config infra/ruff.toml --quiet --no-cache
+	@ruff format --config infra/ruff.toml --quiet --no-cache --diff --exclude '*.md'
 
 include infra/deploy.mk
 include infra/functions.mk

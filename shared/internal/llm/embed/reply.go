@@ -49,8 +49,8 @@ func (r request) Read(reply protocol.Reply) (protocol.Answer, error) {
 		body, _ := strictjson.Encode(read.members) // It came from JSON.
 		return answer, &protocol.Refusal{Body: body}
 	}
-	if least, most := r.vectors(); read.vectors < least || read.vectors > most {
-		return answer, protocol.Lacking("answered with %d vectors where %d were asked for", read.vectors, most)
+	if read.vectors < r.least || read.vectors > r.most {
+		return answer, protocol.Lacking("answered with %d vectors where %d were asked for", read.vectors, r.most)
 	}
 	return answer, read.fault
 }

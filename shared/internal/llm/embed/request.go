@@ -22,23 +22,29 @@ var Protocol = protocol.Protocol{Kind: "llm.embed", Path: path, Optional: true, 
 
 type request struct {
 	protocol.Input
-	input any
+	// least and most are how many vectors the reply may have.
+	least, most int
 }
 
 func parse(input json.RawMessage) (_ protocol.Request, err error) {
-	var r request
+	r := request{least: 1, most: 1}
 	if r.Input, err = protocol.ParseInput(path, input); err != nil {
 		return nil, err
 	}
-	switch r.input = r.Value("input"); r.input.(type) {
-	case nil:
+	var items []json.RawMessage
+	switch given := r.Fields["input"]; {
+	case !r.Has("input"):
 		return nil, job.Invalid("input", "is required: the text to embed, or an array of texts")
-	case string, []any:
-	default:
+	case given[0] == '"' && len(given) > len(`""`):
+	case given[0] != '"' && json.Unmarshal(given, &items) != nil:
 		return nil, job.Invalid("input", "must be a string or an array")
-	}
-	if loose.Blank(r.input) {
+	case len(items) == 0:
 		return nil, job.Invalid("input", "must not be empty")
+	// Objects may be the parts of one input, and numbers are one text's tokens.
+	case items[0][0] == '{':
+		r.most = len(items)
+	case items[0][0] == '"' || items[0][0] == '[':
+		r.least, r.most = len(items), len(items)
 	}
 	return r, nil
 }
@@ -48,26 +54,9 @@ func (request) Streams() bool { return false }
 func (r request) Body(model string, _ config.Provider) ([]byte, error) { return r.With(model, nil) }
 
 func (r request) Estimate() protocol.Estimate {
-	_, vectors := r.vectors()
 	dimensions := min(cmp.Or(loose.AsCount(r.Value("dimensions")), usualDimensions), maxOutputBytes)
 	return protocol.Estimate{
-		PromptTokens: max(protocol.ContentTokens(r.input), 1),
-		ReplyBytes:   min(vectors*dimensions*usualNumberBytes, maxOutputBytes),
+		PromptTokens: max(protocol.ContentTokens(r.Value("input")), 1),
+		ReplyBytes:   min(r.most*dimensions*usualNumberBytes, maxOutputBytes),
 	}
-}
-
-// vectors is how many the reply may have. An array of numbers is one text's tokens,
-// and one of objects may be the parts of one input.
-func (r request) vectors() (least, most int) {
-	items := loose.AsArray(r.input)
-	if len(items) == 0 {
-		return 1, 1
-	}
-	switch items[0].(type) {
-	case json.Number:
-		return 1, 1
-	case loose.Object:
-		return 1, len(items)
-	}
-	return len(items), len(items)
 }

@@ -47,8 +47,8 @@ func TestCoolDownsDoubleUntilASuccess(t *testing.T) {
 			r.equal(r.is(ids[1], "queued cool_down").Waiting.Until, r.now.Add(want))
 			r.pass(want)
 		}
-		for _, seconds := range []time.Duration{20, 20, 32, 60, 60} {
-			refuseAll(seconds * time.Second)
+		for _, seconds := range []int{20, 20, 32, 60, 60} {
+			refuseAll(time.Duration(seconds) * time.Second)
 		}
 		r.equal(idsOf(r.drain()), ids)
 		ids[1] = r.submit(NewJob{})
