@@ -37,8 +37,7 @@ func TestAmbiguousCronThatTheReleaseStoredKeepsItsTicks(t *testing.T) {
 	}
 	old.Kill()
 
-	_, api = kit.Launch(t, sluice(t, "serve"), env...)
-	api.Key, api.Patient = adminKey, true
+	api = upgraded(t, env)
 	for name, spelling := range spellings {
 		var after schedule
 		if api.Get(fmt.Sprint("/v1/schedules/", name), &after); after.Cron != spelling[1] {

@@ -35,8 +35,7 @@ func TestSafeDefaultsHoldForWhatTheReleaseStored(t *testing.T) {
 		t.Errorf("started from another folder, it gives %v: %s", err, output)
 	}
 
-	_, api = kit.Launch(t, sluice(t, "serve"), env...)
-	api.Key, api.Patient = adminKey, true
+	api = upgraded(t, env)
 	for _, request := range []string{
 		`{"kind": "email.send", "input": {"from": "a@example.com", "to": "b@example.org", "subject": "s", "text": "t"}}`,
 		`{"kind": "lambda.invoke", "input": {"function": "summarise"}}`, `{"kind": "http.request", "input": {"endpoint": "shop"}}`,
@@ -56,4 +55,12 @@ func TestSafeDefaultsHoldForWhatTheReleaseStored(t *testing.T) {
 			t.Errorf("%s is %s, want %s", path, got, want)
 		}
 	}
+}
+
+// upgraded starts this tree on what the release stored, and waits until that is migrated.
+func upgraded(t *testing.T, env []string) kit.Client {
+	_, api := kit.Launch(t, sluice(t, "serve"), env...)
+	api.Key, api.Patient = adminKey, true
+	kit.Eventually(t, "the migration", func() bool { return api.Call(http.MethodGet, "/v1/queues", nil, nil) == nil })
+	return api
 }

@@ -2,6 +2,7 @@ package fakeprovider
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -95,8 +96,13 @@ func (a *answer) send() {
 		}
 		a.whole(object{"error": object{"type": a.reply.Code, "code": a.reply.Code, "message": a.reply.Message}})
 	case a.call.Embed:
-		vector := object{"object": "embedding", "index": 0, "embedding": []float64{0.6, 0.8}}
-		a.whole(object{"object": "list", "model": a.call.Model, "data": []object{vector}, "usage": a.usage()})
+		var inputs []string
+		_ = json.Unmarshal([]byte(a.call.Prompt), &inputs) // Anything else is one input.
+		vectors := make([]object, max(len(inputs), 1))
+		for i := range vectors {
+			vectors[i] = object{"object": "embedding", "index": i, "embedding": []float64{0.6, 0.8}}
+		}
+		a.whole(object{"object": "list", "model": a.call.Model, "data": vectors, "usage": a.usage()})
 	case a.call.Stream:
 		a.stream(text)
 	default:
