@@ -1,7 +1,6 @@
 package httprequest
 
 import (
-	"bytes"
 	"mime"
 	"slices"
 	"strings"
@@ -26,13 +25,14 @@ func charsetOf(contentType string) encoding.Encoding {
 }
 
 // asText reports false for a body that is not text in its charset, or that would lose something as such.
-func asText(body []byte, contentType string) (text string, whole bool) {
+// body has been redacted, but a secret that is spelled in the charset shows only once that is decoded.
+func asText(body, contentType string, hidden secrets) (text string, whole bool) {
 	charset := charsetOf(contentType)
 	if charset == nil {
-		return string(body), utf8.Valid(body)
+		return body, utf8.ValidString(body)
 	}
-	decoded, err := charset.NewDecoder().Bytes(body)
-	return string(decoded), err == nil && !bytes.ContainsRune(decoded, utf8.RuneError)
+	decoded, err := charset.NewDecoder().String(body)
+	return hidden.redact(decoded), err == nil && !strings.ContainsRune(decoded, utf8.RuneError)
 }
 
 // inCharset gives text as the bytes that its Content-Type promises.

@@ -57,10 +57,11 @@ func readReply(ctx context.Context, run job.Run, resp *http.Response, hidden sec
 		out.File, err = saveReply(ctx, run, resp, start, hidden)
 		return out, err
 	}
-	if text, isText := asText(start, resp.Header.Get("Content-Type")); isText {
-		out.Body = new(hidden.redact(text))
+	body := hidden.redact(string(start))
+	if text, isText := asText(body, resp.Header.Get("Content-Type"), hidden); isText {
+		out.Body = &text
 	} else {
-		out.Body, out.Binary = new(""), []byte(hidden.redact(string(start)))
+		out.Body, out.Binary = new(""), []byte(body)
 	}
 	return out, nil
 }
@@ -117,8 +118,8 @@ func refusal(resp *http.Response, hidden secrets) error {
 	var body strings.Builder
 	// The status says enough if the body is cut or overlong.
 	if _ = hidden.copy(&body, http.MaxBytesReader(nil, resp.Body, maxRefusalBytes)); body.Len() > 0 {
-		text, _ := asText([]byte(body.String()), resp.Header.Get("Content-Type"))
-		message += fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(hidden.redact(text), "")), " "))
+		text, _ := asText(body.String(), resp.Header.Get("Content-Type"), hidden)
+		message += fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "))
 	}
 	if !outbound.Passing(status) {
 		return job.Permanent(job.Errorf("request_rejected", "%s", message))

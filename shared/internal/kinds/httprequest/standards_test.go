@@ -25,6 +25,7 @@ func TestPathGoesOutAsItWasGiven(t *testing.T) {
 	})
 	for path, want := range map[string]string{
 		"/a%2Fb/c d": "/a%2Fb/c%20d", "/a%2fb/한": "/a%2fb/%ED%95%9C", "/a%3Fb/{c}|d;e=1": "/a%3Fb/%7Bc%7D%7Cd;e=1", "/a%2Fb?q=한 %26": "/a%2Fb?q=%ED%95%9C%20%26",
+		"/a?signed={b}|c": "/a?signed={b}|c",
 	} {
 		for _, c := range []struct{ base, input, prefix string }{
 			{"", fmt.Sprintf(`{"url":%q}`, server+path), ""},
@@ -94,6 +95,21 @@ func TestTextIsReadAndWrittenInItsStatedCharset(t *testing.T) {
 		t.Errorf("the server got %q, %v", out.Body, err)
 	}
 	testkind.WantInvalid(t, withLoopback(), fmt.Sprintf(input, "🌊"), "body")
+}
+
+func TestSecretThatIsQuotedBackIsHiddenWhateverTheCharset(t *testing.T) {
+	t.Parallel()
+	const key = "clé-de-la-boutique"
+	for charset, quoted := range map[string]string{"as it was sent": key, "in its charset": "cl\xe9-de-la-boutique"} {
+		server := kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/plain; charset=iso-8859-1")
+			_, _ = io.WriteString(w, "saw "+quoted)
+		})
+		out, err := run(t.Context(), withLoopback(), fmt.Sprintf(`{"url":%q,"headers":{"X-Api-Key":%q}}`, server, key))
+		if err != nil || out.Body != "saw [secret]" {
+			t.Errorf("%s: got %q, %v", charset, out.Body, err)
+		}
+	}
 }
 
 func TestNotModifiedIsDoneAndCookiesStayApart(t *testing.T) {

@@ -121,8 +121,10 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := t.Transport.RoundTrip(req)
 	if err == nil && resp.StatusCode/100 == 3 && resp.Header.Get("Location") != "" {
-		// A redirect's path is kept for the same reason as in KeepPath.
-		resp.Header.Set("Location", Escape(resp.Header.Get("Location"), unsafeInPath))
+		// A redirect's path is kept for the same reason as in KeepPath. Its query may be signed as it stands.
+		location := resp.Header.Get("Location")
+		path, _, _ := strings.Cut(location, "?")
+		resp.Header.Set("Location", Escape(path, unsafeInPath)+location[len(path):])
 	}
 	return resp, err
 }
