@@ -1,6 +1,7 @@
 package video
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -11,7 +12,7 @@ import (
 
 const maxFrameRate = 60
 
-// footage is what ffmpeg says of a source's first video track. Its names only choose among options written here.
+// footage is what ffmpeg says of a file's first video track. Its names only choose among options written here.
 type footage struct {
 	width, height               int
 	rate                        float64
@@ -72,10 +73,7 @@ func (f footage) storedMatrix() string {
 
 // filters gives a preset's filters for this footage: its pace, its size, and its colours in SDR.
 func (f footage) filters(p preset) string {
-	rate := f.frameRate()
-	if p.rate != "" {
-		rate = p.rate
-	}
+	rate := cmp.Or(p.rate, f.frameRate())
 	// An even pace keeps a frame that is held, at the start or the end, for as long as the source shows it.
 	chain := "fps=" + rate + ":start_time=0:eof_action=pass," + within(p.long, p.short) + ":in_color_matrix=" + f.storedMatrix()
 	if f.wideColors() != nil {

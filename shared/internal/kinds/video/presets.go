@@ -24,8 +24,9 @@ type preset struct {
 }
 
 const (
-	// A capital V passes over cover art. Seeking stops at a key frame, and what precedes the start has negative times.
-	pictureOnly     = "-map 0:V:0 "
+	// A capital V passes over cover art.
+	pictureOnly = "-map 0:V:0 "
+	// Seeking stops at a key frame, and what precedes the start has negative times.
 	sound           = " -af atrim=start=0 -ac 2 "
 	pictureAndSound = "-map 0:V:0 -map 0:a:0?" + sound
 	soundOnly       = "-map 0:a:0" + sound

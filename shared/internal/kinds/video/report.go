@@ -53,8 +53,8 @@ var signs = []struct {
 // media is what ffmpeg's log says of the file that it opened.
 type media struct {
 	// length is zero if the file does not state one.
-	length        time.Duration
-	width, height int
+	length time.Duration
+	footage
 }
 
 func (m *media) read(line string) {
@@ -62,14 +62,7 @@ func (m *media) read(line string) {
 	if _, err := fmt.Sscanf(line, "[info] Duration: %f:%f:%f,", &hours, &minutes, &seconds); err == nil {
 		m.length = time.Duration((hours*3600 + minutes*60 + seconds) * float64(time.Second)).Round(time.Millisecond)
 	}
-	if strings.HasPrefix(line, "[info]") && strings.Contains(line, ": Video: ") {
-		for detail := range strings.SplitSeq(line, ", ") {
-			var width, height int
-			if _, err := fmt.Sscanf(detail, "%dx%d", &width, &height); err == nil {
-				m.width, m.height = width, height
-			}
-		}
-	}
+	m.footage.read(line)
 }
 
 // report gathers what the log of a conversion says. The log quotes the file's

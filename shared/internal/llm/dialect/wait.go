@@ -90,10 +90,7 @@ func parseDuration(text string) (wait time.Duration, ok bool) {
 // untilReset waits for the limits that are used up. If none is, the request was more
 // than what is left of one per minute, and the earliest reset is the first chance.
 func untilReset(header http.Header) (wait time.Duration, stated bool) {
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
-	}
+	now := outbound.SentAt(header)
 	var usedUp, earliest time.Duration
 	for name, values := range header {
 		if !strings.Contains(name, "Ratelimit-") || !strings.Contains(name, "-Reset") {

@@ -26,12 +26,15 @@ func RetryAfter(header http.Header) (time.Duration, bool) {
 	if err != nil {
 		return 0, false
 	}
-	// A date is on the sender's clock.
-	now, err := http.ParseTime(header.Get("Date"))
-	if err != nil {
-		now = time.Now()
+	return min(max(until.Sub(SentAt(header)), 0), maxRetryAfter), true
+}
+
+// SentAt is now by the clock of a reply's sender, which its dates go by.
+func SentAt(header http.Header) time.Time {
+	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
+		return sent
 	}
-	return min(max(until.Sub(now), 0), maxRetryAfter), true
+	return time.Now()
 }
 
 func parseWait(text string, unit time.Duration) (time.Duration, bool) {

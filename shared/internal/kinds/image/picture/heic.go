@@ -43,7 +43,7 @@ func heicHeader(file []byte) (h header, err error) {
 	if chroma, deep := samplingOf(find(described.ofPhoto, "hvcC", "")); chroma == chroma444 && deep {
 		return h, unsupportedError("over 8 bits with full colour detail (4:4:4)")
 	}
-	h.size, h.orientation, _ = described.geometry()
+	h.stored, h.orientation, _ = described.geometry()
 	h.weight = described.weight()
 	profile, coded := described.colors("prof"), described.colors("nclx")
 	if profile == nil {

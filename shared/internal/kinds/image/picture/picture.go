@@ -48,7 +48,8 @@ type opener func(file []byte) io.Reader
 
 // header is what a file says without being decoded.
 type header struct {
-	size        image.Point
+	// stored is the size before it is turned.
+	stored      image.Point
 	orientation orientation
 	// weight counts against MaxPixels, where decoding takes more than the size suggests.
 	weight int
@@ -57,7 +58,7 @@ type header struct {
 }
 
 func (h header) sized(config image.Config, err error) (header, error) {
-	h.size = image.Pt(config.Width, config.Height)
+	h.stored = image.Pt(config.Width, config.Height)
 	return h, err
 }
 
@@ -74,12 +75,9 @@ var codecs = map[string]codec{
 
 // Picture is an image file whose header has been read and found within the limits.
 type Picture struct {
-	file        []byte
-	codec       codec
-	stored      image.Point
-	orientation orientation
-	colors      *colorspace.Space
-	weight      int
+	file  []byte
+	codec codec
+	header
 }
 
 // Open reads the header of a JPEG, PNG, GIF, WebP or HEIC file. Its errors are permanent.
@@ -96,7 +94,7 @@ func Open(file []byte) (*Picture, error) {
 	if err != nil {
 		return nil, codec.explain(err)
 	}
-	width, height := header.size.X, header.size.Y
+	width, height := header.stored.X, header.stored.Y
 	if width < 1 || height < 1 {
 		return nil, refuse("invalid_image", "the %s has no pixels", codec.name)
 	}
@@ -108,7 +106,8 @@ func Open(file []byte) (*Picture, error) {
 		return nil, refuse("image_too_large", "the limit for a HEIC and each of its parts is %d megapixels, or half that with over 8 bits or full colour detail",
 			MaxPixels/1_000_000)
 	}
-	return &Picture{file, codec, header.size, header.orientation, header.colors, max(header.weight, width*height)}, nil
+	header.weight = max(header.weight, width*height)
+	return &Picture{file, codec, header}, nil
 }
 
 // TypeOf tells a file's media type by its first 512 bytes. It also knows what phones save.

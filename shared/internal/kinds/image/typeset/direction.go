@@ -55,12 +55,14 @@ var number = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\
 // deepenNumbers takes those that follow a right-to-left letter, and those in Arabic digits. After an Arabic letter all count as such.
 func deepenNumbers(run []rune, levels []bidi.Level, lastLetter classes.Class) {
 	spelled := make([]byte, len(run))
+	digits := map[classes.Class]byte{classes.R: '0', classes.AL: 'a'}
+	letters := map[classes.Class]byte{classes.AN: 'a', classes.ET: '$', classes.CS: ',', classes.ES: '+'}
 	for at, char := range run {
 		if isStrong(char) {
 			lastLetter = classes.L
 		}
-		digit := map[classes.Class]byte{classes.R: '0', classes.AL: 'a'}[lastLetter]
-		spelled[at] = map[classes.Class]byte{classes.EN: digit, classes.AN: 'a', classes.ET: '$', classes.CS: ',', classes.ES: '+'}[classOf(char)]
+		letters[classes.EN] = digits[lastLetter]
+		spelled[at] = letters[classOf(char)]
 	}
 	clear(levels)
 	for _, span := range number().FindAllIndex(spelled, -1) {
