@@ -74,6 +74,7 @@ Resources:
         Variables:
           SLUICE_WORKER_FUNCTION: ""
           SLUICE_CPU_WORKER_FUNCTION: ""
+          SLUICE_WORKER_TIMEOUT: ""
       Events:
         EveryMinute:
           Type: ScheduleV2

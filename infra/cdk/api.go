@@ -18,12 +18,19 @@ const accessLogFormat = `{"request_id":"$context.requestId","time":"$context.req
 	`"method":"$context.httpMethod","path":"$context.path","status":"$context.status","bytes":"$context.responseLength",` +
 	`"latency_ms":"$context.responseLatency","lambda_request_id":"$context.integration.requestId","error":"$context.error.responseType"}`
 
+// workerRoutes each have a throttle of their own, so that a flood of submits costs no remote worker its leases.
+var workerRoutes = []string{"/v1/worker/claim", "/v1/worker/heartbeat", "/v1/worker/finish"}
+
 func (d *deployment) addAPI() {
 	variables := map[string]*string{}
 	for name, value := range streamed.StageVariables() {
 		variables[name] = &value
 	}
 	rate := float64(cmp.Or(d.props.RequestsPerSecond, 500))
+	ownThrottles := map[string]*awsapigateway.MethodDeploymentOptions{}
+	for _, path := range workerRoutes {
+		ownThrottles[path+"/POST"] = &awsapigateway.MethodDeploymentOptions{ThrottlingRateLimit: &rate, ThrottlingBurstLimit: &rate}
+	}
 	d.API = awsapigateway.NewRestApi(d.scope, new("Gateway"), &awsapigateway.RestApiProps{
 		RestApiName: &d.settings.Namespace,
 		// An edge endpoint cuts a stream that is silent for 30 s.
@@ -35,6 +42,7 @@ func (d *deployment) addAPI() {
 		DeployOptions: &awsapigateway.StageOptions{
 			ThrottlingRateLimit:  &rate,
 			ThrottlingBurstLimit: &rate,
+			MethodOptions:        &ownThrottles,
 			AccessLogDestination: awsapigateway.NewLogGroupLogDestination(newLogGroup(d.scope, "AccessLogs")),
 			AccessLogFormat:      awsapigateway.AccessLogFormat_Custom(new(accessLogFormat)),
 			Variables:            &variables,
@@ -45,6 +53,9 @@ func (d *deployment) addAPI() {
 
 	for _, route := range streamed.Routes {
 		d.addMethod(d.API.Root().ResourceForPath(&route.Path), route.Method, awsapigateway.ResponseTransferMode_STREAM, functions[api].secs)
+	}
+	for _, path := range workerRoutes {
+		d.addMethod(d.API.Root().ResourceForPath(&path), "POST", awsapigateway.ResponseTransferMode_BUFFERED, 29)
 	}
 	d.addBuffered(d.API.Root())
 
@@ -78,7 +89,7 @@ func (d *deployment) addLoggingRole() {
 }
 
 // addBuffered sends the function every other request at or below resource.
-// The resources on the way to a streamed route would otherwise hide their
+// The resources on the way to a route of its own would otherwise hide their
 // paths from the root's {proxy+}.
 func (d *deployment) addBuffered(resource awsapigateway.IResource) {
 	d.addMethod(resource, "ANY", awsapigateway.ResponseTransferMode_BUFFERED, 29)

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 
@@ -20,6 +21,8 @@ var openSettings = []string{
 	"LLM_URL", "LLM_API_KEY_SECRET", "RESULT_TTL_SEC", "SLUICE_ACCEPT_LOSS", "SLUICE_ALLOW_NETS", "SLUICE_CPU_SLOTS",
 	"SLUICE_IO_SLOTS", "SLUICE_LEASE", "SLUICE_NAMESPACE", "SLUICE_PUBLIC_URL", "SLUICE_WORKER_INPUT_MB",
 }
+
+const leastWorkerTimeout = 15 * time.Minute
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -54,6 +57,9 @@ func (p Props) check() error {
 	require(len(p.Zones) == 0 || p.natGateways() > 0, "zones: apply only to a VPC that the stack makes")
 	require(p.RequestsPerSecond >= 0, "requests per second: must not be negative")
 	require(p.OldestWaitAlarm >= 0, "oldest wait alarm: must not be negative")
+	// With less, the built-in kinds' default timeouts would not fit.
+	require(p.WorkerTimeout == 0 || p.WorkerTimeout >= leastWorkerTimeout && p.WorkerTimeout <= config.MaxWorkerTimeout && p.WorkerTimeout%time.Second == 0,
+		"worker timeout: must be whole seconds, from 15m to 30m")
 	for _, name := range sortedKeys(p.Settings) {
 		require(slices.Contains(openSettings, name), "settings: %s cannot be set; these can: %s", name, strings.Join(openSettings, ", "))
 		require(!hasPassword(p.Settings[name]), "settings: %s holds a password, which would be in the template", name)

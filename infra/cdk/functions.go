@@ -1,6 +1,7 @@
 package cdk
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -38,6 +39,8 @@ var functions = map[string]struct {
 
 const deployedAt, stackID = "SLUICE_DEPLOYED_AT", "SLUICE_STACK"
 
+const bundledConfig = "/var/task/" + configName
+
 // maxEventAge is Lambda's least. A later event's jobs have gone elsewhere.
 const maxEventAge = 60.0
 
@@ -60,7 +63,11 @@ func (d *deployment) addFunctions(code bundles) {
 		d.Functions[name].AddEnvironment(new(stackID), d.stack().StackId(), nil)
 		d.Functions[name].AddToRolePolicy(allow(jsii.Strings("cloudformation:DescribeStacks"), d.stack().StackId()))
 	}
-	d.grantConfigured()
+	// The CPU worker, which decodes strangers' images and video, gets none of it.
+	d.grantConfigured(d.Functions[worker].Role())
+	if timeout := d.props.WorkerTimeout; timeout != 0 {
+		d.Functions[dispatcher].AddEnvironment(new("SLUICE_WORKER_TIMEOUT"), new(timeout.String()), nil)
+	}
 
 	if code.fonts != nil {
 		d.Functions[cpuWorker].AddLayers(awslambda.NewLayerVersion(d.scope, new("Fonts"), &awslambda.LayerVersionProps{Code: code.fonts}))
@@ -70,8 +77,11 @@ func (d *deployment) addFunctions(code bundles) {
 
 func (d *deployment) newFunction(name string, code bundles) awslambda.Function {
 	spec := functions[name]
+	if spec.main == "worker" {
+		spec.secs = cmp.Or(d.props.WorkerTimeout.Seconds(), spec.secs)
+	}
 	props := d.functionProps(name, code.mains[spec.main], spec.memoryMB, spec.secs)
-	props.EphemeralStorageSize, props.Environment = awscdk.Size_Mebibytes(&spec.tmpMB), d.environment()
+	props.EphemeralStorageSize, props.Environment = awscdk.Size_Mebibytes(&spec.tmpMB), d.environment(bundledConfig)
 	d.letUseStores(name, props.Role)
 	d.joinVpc(props)
 	if name != api {
@@ -115,8 +125,8 @@ func (d *deployment) joinVpc(props *awslambda.FunctionProps) {
 		"ec2:DescribeSubnets", "ec2:AssignPrivateIpAddresses", "ec2:UnassignPrivateIpAddresses"), new("*")))
 }
 
-// environment is what every function is told.
-func (d *deployment) environment() *map[string]*string {
+// environment is what every function is told. configPath is where it finds the configuration file, if there is one.
+func (d *deployment) environment(configPath string) *map[string]*string {
 	variables := map[string]string{}
 	maps.Copy(variables, d.props.Settings)
 	variables["SLUICE_NAMESPACE"] = d.settings.Namespace
@@ -129,7 +139,7 @@ func (d *deployment) environment() *map[string]*string {
 		variables["REDIS_CLUSTER"] = "true"
 	}
 	if d.props.ConfigFile != "" {
-		variables["SLUICE_CONFIG"] = "/var/task/" + configName
+		variables["SLUICE_CONFIG"] = configPath
 	}
 	environment := map[string]*string{}
 	for name, value := range variables {

@@ -35,7 +35,10 @@ func (d *deployment) newRole(name string, logs awslogs.ILogGroup) awsiam.Role {
 
 // excuseWildcards says why a role's statements name no single resource.
 func excuseWildcards(role awsiam.IRole, reason string) {
-	excuse(role.Node().FindChild(new("DefaultPolicy")), map[string]string{"IAM5": reason})
+	// An imported role has none.
+	if policy := role.Node().TryFindChild(new("DefaultPolicy")); policy != nil {
+		excuse(policy, map[string]string{"IAM5": reason})
+	}
 }
 
 // letUseStores gives one of Sluice's functions the bucket and Redis's password.
@@ -104,13 +107,12 @@ func (d *deployment) functionARN(name string) string {
 	return d.arn("lambda", "function:"+name)
 }
 
-// grantConfigured gives the I/O worker what the configuration file names. The
-// CPU worker, which decodes strangers' images and video, gets none of it.
-func (d *deployment) grantConfigured() {
+// grantConfigured gives a worker's role what the configuration file names.
+func (d *deployment) grantConfigured(role awsiam.IRole) {
 	file := d.settings.File
 	grant := func(action string, arns []string) {
 		if slices.Sort(arns); len(arns) > 0 {
-			d.Functions[worker].AddToRolePolicy(allow(jsii.Strings(action), *jsii.Strings(slices.Compact(arns)...)...))
+			role.AddToPrincipalPolicy(allow(jsii.Strings(action), *jsii.Strings(slices.Compact(arns)...)...))
 		}
 	}
 	var secrets, callees []string
@@ -137,5 +139,5 @@ func (d *deployment) grantConfigured() {
 	// configuration set and, in its sandbox, each recipient's identity.
 	send := allow(jsii.Strings("ses:SendEmail", "ses:SendRawEmail"), new(d.arn("ses", "identity/*")), new(d.arn("ses", "configuration-set/*")))
 	send.AddCondition(new("StringLike"), map[string]any{"ses:FromAddress": senders})
-	d.Functions[worker].AddToRolePolicy(send)
+	role.AddToPrincipalPolicy(send)
 }

@@ -60,7 +60,11 @@ type Props struct {
 	Bucket awss3.IBucket
 
 	// RequestsPerSecond throttles the API, and is its burst too. Zero means 500.
+	// Remote workers' claims, heartbeats and finishes each have as much again.
 	RequestsPerSecond int
+	// WorkerTimeout is the two worker functions' Lambda timeout, from 15 to 30 minutes. They
+	// get the jobs whose own is a minute less. Zero means 15, which every region allows.
+	WorkerTimeout time.Duration
 	// ReservedConcurrency is keyed as Sluice.Functions is. By default nothing
 	// is reserved, since a new account has nothing to spare.
 	ReservedConcurrency map[string]int
@@ -97,6 +101,8 @@ type Sluice struct {
 	// Functions has the keys Api, Dispatcher, Worker, CpuWorker and Reaper. In
 	// a VPC they share one security group.
 	Functions map[string]awslambda.Function
+
+	deployment *deployment
 }
 
 // deployment is what the parts of the construct share while it is built.
@@ -123,7 +129,7 @@ func New(scope constructs.Construct, id string, props Props) (*Sluice, error) {
 	if err := d.loadSettings(); err != nil {
 		return nil, err
 	}
-	d.Namespace = d.settings.Namespace
+	d.deployment, d.Namespace = d, d.settings.Namespace
 	code, err := d.bundle()
 	if err != nil {
 		return nil, err

@@ -146,8 +146,11 @@ func TestAPIIsRegionalThrottledAndLogged(t *testing.T) {
 	tp := stacks(t)[configured]
 	tp.one(t, "ApiGateway::RestApi", nil).expect(t, map[string]string{"EndpointConfiguration.Types": "REGIONAL", "BinaryMediaTypes": "*/*"})
 	stage := tp.one(t, "ApiGateway::Stage", nil)
-	stage.expect(t, map[string]string{
-		"MethodSettings": "{DataTraceEnabled=false HttpMethod=* ResourcePath=/* ThrottlingBurstLimit=50 ThrottlingRateLimit=50}"})
+	var throttles []string
+	for _, method := range []string{"* ResourcePath=/*", "POST ResourcePath=/~1v1~1worker~1claim", "POST ResourcePath=/~1v1~1worker~1finish", "POST ResourcePath=/~1v1~1worker~1heartbeat"} {
+		throttles = append(throttles, "{DataTraceEnabled=false HttpMethod="+method+" ThrottlingBurstLimit=50 ThrottlingRateLimit=50}")
+	}
+	stage.expect(t, map[string]string{"MethodSettings": strings.Join(throttles, " ")})
 	if !strings.Contains(stage.text("AccessLogSetting.DestinationArn"), "AccessLogs") {
 		t.Errorf("access logs: %s", stage.text("AccessLogSetting"))
 	}
@@ -164,8 +167,13 @@ func TestStageNamesExactlyTheRoutesThatStream(t *testing.T) {
 		return pathOf(r.text("ParentId")) + "/" + r.text("PathPart")
 	}
 	var streamed, buffered []string
+	throttled := 0
 	for _, method := range tp.all("ApiGateway::Method") {
 		path := pathOf(method.text("ResourceId"))
+		if method.text("HttpMethod") == "POST" && slices.Contains(workerRoutes, path) {
+			throttled++
+			continue
+		}
 		if method.text("Integration.ResponseTransferMode") != "STREAM" {
 			method.expect(t, map[string]string{"HttpMethod": "ANY", "Integration.Type": "AWS_PROXY", "Integration.TimeoutInMillis": "29000"})
 			buffered = append(buffered, path)
@@ -183,6 +191,10 @@ func TestStageNamesExactlyTheRoutesThatStream(t *testing.T) {
 	slices.Sort(streamed)
 	if slices.Sort(listed); !slices.Equal(streamed, want) || !slices.Equal(listed, want) {
 		t.Errorf("%q stream and the stage lists %q, want %q", streamed, listed, want)
+	}
+
+	if throttled != len(workerRoutes) {
+		t.Errorf("%d of the routes with a throttle of their own have a method", throttled)
 	}
 
 	// No path is a dead end: each answers every method, and has one variable child.

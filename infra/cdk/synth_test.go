@@ -111,6 +111,7 @@ func synthesize(t *testing.T) map[string]*template {
 				RequestsPerSecond:   50,
 				ReservedConcurrency: map[string]int{"CpuWorker": 8},
 				OldestWaitAlarm:     time.Hour,
+				WorkerTimeout:       leastWorkerTimeout,
 			}
 		},
 		borrowed: func(stack awscdk.Stack) Props {

@@ -1,4 +1,4 @@
-// The sluice command runs all of Sluice in one process, and checks its configuration.
+// The sluice command runs all of Sluice in one process or a standing worker, and checks its configuration.
 package main
 
 import (
@@ -19,7 +19,7 @@ func main() {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(), configCommand(), &cobra.Command{
+	root.AddCommand(serveCommand(), workerCommand(), configCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Println("sluice", root.Version) },
 	})

@@ -33,15 +33,17 @@ It needs no settings. These are the usual ones, and docs/configuration.md has al
   REDIS_URL         a Redis, in place of the embedded one
   LLM_URL           a model server, in place of the echo provider`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
-			context.AfterFunc(ctx, func() {
-				stop() // A second Ctrl-C ends the process at once.
-				fmt.Println("Stopping…")
-			})
-			return serve(ctx)
-		},
+		RunE: func(command *cobra.Command, _ []string) error { return serve(untilSignal(command.Context())) },
 	}
+}
+
+func untilSignal(ctx context.Context) context.Context {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() {
+		stop() // A second Ctrl-C ends the process at once.
+		fmt.Println("Stopping…")
+	})
+	return ctx
 }
 
 func serve(ctx context.Context) error {

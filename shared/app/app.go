@@ -1,5 +1,6 @@
 // Package app puts Sluice together from its settings and a list of kinds. The
 // same handlers run as four Lambda functions (Main) or in one process (App.Serve).
+// App.Work is a standing worker beside either.
 package app
 
 import (
@@ -123,7 +124,7 @@ func (a *App) openStores(catalog submit.Catalog) error {
 // Submit queues a job as POST /v1/jobs does for an admin, and gives its id.
 // A bad request gives a *job.FieldError.
 func (a *App) Submit(ctx context.Context, request job.Request) (id string, err error) {
-	prepared, err := a.submit.Prepare(submit.Caller{StandIn: hasStandIn(a.settings.File)}, request)
+	prepared, err := a.submit.Prepare(ctx, submit.Caller{StandIn: hasStandIn(a.settings.File)}, request)
 	if err == nil {
 		err = a.checkStores(ctx)
 	}
@@ -166,7 +167,7 @@ func (a *App) api() http.Handler {
 			PublicURL: a.settings.PublicURL, CORSOrigins: file.CORSOrigins, Lease: a.settings.Lease,
 			MaxStreams: file.MaxStreams, TenantStreams: file.TenantStreams, MaxWaits: file.MaxWaits, TenantWaits: file.TenantWaits,
 		},
-		Queue: a.queue, Blobs: a.blobs, Submit: a.submit,
+		Queue: a.queue, Blobs: a.blobs, Submit: a.submit, Links: a.worker.Links,
 		Models: names(file.Models), Endpoints: names(file.Endpoints),
 	})
 }
@@ -178,7 +179,9 @@ func (a *App) reaper() reap.Reaper {
 	}
 }
 
-func (a *App) dispatcher(invoke func(context.Context, queue.Launch) error) *dispatch.Dispatcher {
-	capacity := queue.Capacity{Life: work.Life, IOSlots: a.settings.IOSlots, CPUSlots: a.settings.CPUSlots, Bytes: a.settings.WorkerInputMB << 20, OneProcess: !a.onLambda}
+// dispatcher launches workers that are like this process, as capacity says of them.
+func (a *App) dispatcher(capacity queue.Capacity, invoke func(context.Context, queue.Launch) error) *dispatch.Dispatcher {
+	capacity.IOSlots, capacity.CPUSlots, capacity.Bytes = a.settings.IOSlots, a.settings.CPUSlots, a.settings.WorkerInputMB<<20
+	capacity.Kinds = a.runnableKinds()
 	return &dispatch.Dispatcher{Queue: a.queue, Reaper: a.reaper(), Capacity: capacity, Invoke: invoke}
 }

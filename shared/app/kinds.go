@@ -2,6 +2,7 @@ package app
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
@@ -31,4 +32,9 @@ func (a *App) builtInKinds(guarded *http.Client) []job.Definition {
 // internalKinds are the jobs that Sluice makes for itself.
 func (a *App) internalKinds(guarded *http.Client) []job.Definition {
 	return append(a.sender.Kinds(guarded), batches.Loader(a.submit))
+}
+
+// runnableKinds names those whose jobs this process should be given.
+func (a *App) runnableKinds() []string {
+	return slices.DeleteFunc(names(a.submit.Kinds), func(kind string) bool { return kind == video.Kind && !video.Installed() })
 }

@@ -140,7 +140,11 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 	functions := map[queue.Class]string{queue.IO: settings.WorkerFunction, queue.CPU: cmp.Or(settings.CPUWorkerFunction, settings.WorkerFunction)}
 	reply := dispatcherReply{Workers: []workerEvent{}}
 	var listing sync.Mutex
-	dispatched := a.dispatcher(func(ctx context.Context, launch queue.Launch) error {
+	capacity := queue.Capacity{Life: settings.WorkerTimeout}
+	if !settings.DeployedAt.IsZero() {
+		capacity.Deploy = settings.DeployedAt.String()
+	}
+	dispatched := a.dispatcher(capacity, func(ctx context.Context, launch queue.Launch) error {
 		if function := functions[launch.Class]; function != "" {
 			return invoke(ctx, function, workerEvent{Worker: launch.Worker})
 		}

@@ -9,11 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"os/signal"
-	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -69,10 +65,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		a.dispatchHere(ctx, working)
 	})
 	functions.Go(func() {
-		<-ctx.Done()
-		if isTerminated(ctx) {
-			a.drain(working, server)
-		}
+		a.drain(ctx, working, func(ctx context.Context) { _ = server.Shutdown(ctx) }) // What is still open gets the usual grace.
 		stopWork()
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestGrace)
 		defer cancel()
@@ -89,22 +82,6 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 		return nil
 	}
 	return err
-}
-
-// isTerminated goes by the cause's text, which is all that signal.NotifyContext tells of its signal.
-func isTerminated(ctx context.Context) bool {
-	return strings.HasPrefix(context.Cause(ctx).Error(), syscall.SIGTERM.String()+" signal")
-}
-
-// drain takes no new request, and waits until working ends with the last job, the time is up, or Ctrl-C comes.
-func (a *App) drain(working context.Context, server *http.Server) {
-	ctx, stop := signal.NotifyContext(working, os.Interrupt)
-	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, a.settings.Drain)
-	defer cancel()
-	slog.Info("draining: running jobs may end, and no other starts", "for", a.settings.Drain.String())
-	_ = server.Shutdown(ctx) // What is still open gets the usual grace.
-	<-ctx.Done()
 }
 
 func (a *App) checkExposure(listening net.Addr) error {
@@ -127,7 +104,7 @@ func (a *App) checkExposure(listening net.Addr) error {
 func (a *App) dispatchHere(ctx, working context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	a.dispatcher(func(_ context.Context, launch queue.Launch) error {
+	a.dispatcher(queue.Capacity{Life: queue.Forever, Process: processName()}, func(_ context.Context, launch queue.Launch) error {
 		workers.Go(func() {
 			if _, err := a.worker.RunUntil(working, ctx, launch.Worker, ""); err != nil && !errors.Is(err, work.ErrAbandoned) {
 				slog.Error("a worker could not start", "worker", launch.Worker, "error", err)

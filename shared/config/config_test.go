@@ -125,7 +125,7 @@ func TestFaultGivesItsLineAndCause(t *testing.T) {
 		"models:\n  m:\n  - {}\n  - max_wait: 1":             "4: models.m[1].max_wait: \"1\" is not a duration",
 		"functions: [f]":                                     "1: functions: must be a mapping of names",
 		provider + "    timeout: 30":                         "4: providers.p.timeout: \"30\" is not a duration",
-		provider + "    timeout: 15m":                        "4: providers.p.timeout: must be at most 14m",
+		provider + "    timeout: 25h":                        "4: providers.p.timeout: must be at most 24h",
 		provider + "    circuit_wait: -1s":                   "4: providers.p.circuit_wait: must not be negative",
 		provider + "    api_key_env: sk-hush":                "4: providers.p.api_key_env: must be the name of an environment variable",
 		provider + "    headers: {X-Version: 1.10}":          "4: providers.p.headers.X-Version: must be text",
@@ -221,7 +221,7 @@ func TestEmptyVariableCountsAsUnset(t *testing.T) {
 	}
 	want := Settings{
 		Addr: "127.0.0.1:8000", Namespace: "sluice", DataDir: ".sluice",
-		ResultTTLSec: 86400, Lease: 15 * time.Second, Drain: 25 * time.Second, IOSlots: 200, CPUSlots: 1, WorkerInputMB: 48,
+		ResultTTLSec: 86400, Lease: 15 * time.Second, Drain: 25 * time.Second, WorkerTimeout: 15 * time.Minute, IOSlots: 200, CPUSlots: 1, WorkerInputMB: 48,
 	}
 	if got, err := Load(); !reflect.DeepEqual(got, want) || err != nil {
 		t.Errorf("got %+v, %v", got, err)

@@ -20,9 +20,13 @@ import (
 // llmProvider is the provider that LLM_URL defines.
 const llmProvider = "llm"
 
+// MaxWorkerTimeout is the most that Lambda allows.
+const MaxWorkerTimeout = 30 * time.Minute
+
 const (
 	// minLease leaves a worker 100 ms between renewals.
-	minLease = 300 * time.Millisecond
+	minLease         = 300 * time.Millisecond
+	minWorkerTimeout = 10 * time.Second
 	// maxResultTTLSec is ten years, far from overflowing a time.Duration.
 	maxResultTTLSec = 10 * 365 * 24 * 60 * 60
 )
@@ -116,6 +120,7 @@ func (s *Settings) check() error {
 		fmt.Sprintf("must be from 1 to %d", maxResultTTLSec))
 	require(s.Lease >= minLease, "SLUICE_LEASE", "must be at least "+minLease.String())
 	require(s.Drain >= 0, "SLUICE_DRAIN", "must not be negative")
+	require(s.WorkerTimeout >= minWorkerTimeout && s.WorkerTimeout <= MaxWorkerTimeout, "SLUICE_WORKER_TIMEOUT", "must be from 10s to 30m")
 	require(s.IOSlots >= 1, "SLUICE_IO_SLOTS", "must be at least 1")
 	require(s.CPUSlots >= 1, "SLUICE_CPU_SLOTS", "must be at least 1")
 	require(s.WorkerInputMB >= 1 && s.WorkerInputMB <= 1<<20, "SLUICE_WORKER_INPUT_MB", "must be from 1 to 1048576")

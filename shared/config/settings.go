@@ -49,7 +49,9 @@ type Settings struct {
 	Lease time.Duration `env:"SLUICE_LEASE" envDefault:"15s"`
 	// Drain is how long running jobs get to end after a SIGTERM.
 	Drain time.Duration `env:"SLUICE_DRAIN" envDefault:"25s"`
-	// IOSlots and CPUSlots are how many jobs one worker invocation runs at a time.
+	// WorkerTimeout is the worker functions' Lambda timeout. They get the jobs whose own is a minute less.
+	WorkerTimeout time.Duration `env:"SLUICE_WORKER_TIMEOUT" envDefault:"15m"`
+	// IOSlots and CPUSlots are how many jobs one worker invocation, or a standing worker, runs at a time.
 	IOSlots  int `env:"SLUICE_IO_SLOTS" envDefault:"200"`
 	CPUSlots int `env:"SLUICE_CPU_SLOTS" envDefault:"1"`
 	// WorkerInputMB is how many MiB of large inputs it holds before it takes no further job.

@@ -53,8 +53,8 @@ type Request struct {
 	OrderKey       string          `json:"order_key,omitempty" doc:"A tenant's jobs that share it run one at a time, in submit order"`
 	RunAt          time.Time       `json:"run_at,omitzero" doc:"Not before this time"`
 	Delay          Duration        `json:"delay,omitempty" doc:"Not before this long from now"`
-	Deadline       Duration        `json:"deadline,omitempty" doc:"The job fails this long after it is due; 24h by default"`
-	Timeout        Duration        `json:"timeout,omitempty" doc:"Limit of one attempt, at most 14m"`
+	Deadline       Duration        `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, or three timeouts if that is more"`
+	Timeout        Duration        `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. Past 14m, a compiled-in kind needs a standing worker"`
 	MaxAttempts    int             `json:"max_attempts,omitempty" doc:"The first try included"`
 	IfLost         IfLost          `json:"if_lost,omitempty" enum:"retry,fail" doc:"What follows an attempt whose outcome is unknown; by default fail for mail, POST and PATCH"`
 	Keep           Duration        `json:"keep,omitempty" doc:"How long the finished job and its file are kept"`
@@ -86,7 +86,7 @@ type Attempt struct {
 	StartedAt  time.Time `json:"started_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	Queue      string    `json:"queue" doc:"Differs between attempts after a fallback"`
-	RequestID  string    `json:"request_id,omitempty" doc:"The worker's Lambda request id"`
+	RequestID  string    `json:"request_id,omitempty" doc:"The worker's Lambda request id, or a standing or remote worker's name"`
 	Error      *Error    `json:"error,omitempty"`
 }
 
@@ -99,7 +99,7 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"scheduled,backoff,dependencies,order,paused,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"scheduled,backoff,dependencies,order,paused,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
 }
@@ -120,6 +120,7 @@ const (
 	ReasonTenantLimit  Reason = "tenant_limit"
 	ReasonCoolDown     Reason = "cool_down"
 	ReasonCircuitOpen  Reason = "circuit_open"
+	ReasonNoWorker     Reason = "no_worker"
 	ReasonNoDispatcher Reason = "no_dispatcher"
 	ReasonDispatch     Reason = "dispatch"
 )

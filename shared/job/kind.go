@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"reflect"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
@@ -16,7 +17,7 @@ import (
 type Kind[In, Out any] struct {
 	// Name is lower-case words joined by dots. The first word names its queue.
 	Name string
-	// Timeout limits one attempt. Zero means one minute.
+	// Timeout limits one attempt, to 24 hours at most. Zero means one minute. Lambda workers take up to 14 minutes.
 	Timeout time.Duration
 	// MaxAttempts includes the first try. Zero means 3.
 	MaxAttempts int
@@ -76,6 +77,9 @@ type File struct {
 type Definition interface {
 	Untyped() Kind[json.RawMessage, json.RawMessage]
 }
+
+// InputType is In, from which GET /v1/kinds makes the kind's input_schema.
+func (k Kind[In, Out]) InputType() reflect.Type { return reflect.TypeFor[In]() }
 
 // Untyped returns the kind as the queue uses it: JSON in and out, with every
 // default filled in. Only Run can be nil, if it was.

@@ -30,6 +30,7 @@ type options struct {
 	FFmpeg              string                     `json:"ffmpeg"`
 	RequestsPerSecond   int                        `json:"requests_per_second"`
 	ReservedConcurrency map[string]int             `json:"reserved_concurrency"`
+	WorkerTimeout       job.Duration               `json:"worker_timeout"`
 	AlarmEmail          string                     `json:"alarm_email"`
 	OldestWaitAlarm     job.Duration               `json:"oldest_wait_alarm"`
 }
@@ -65,6 +66,7 @@ func (o options) props() cdk.Props {
 		FontsDir:            fromRoot(o.Fonts),
 		RequestsPerSecond:   o.RequestsPerSecond,
 		ReservedConcurrency: o.ReservedConcurrency,
+		WorkerTimeout:       time.Duration(o.WorkerTimeout),
 		OldestWaitAlarm:     o.oldestWait(),
 	}
 }

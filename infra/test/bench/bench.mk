@@ -4,7 +4,7 @@ PEERS = .build/peers
 
 .PHONY: bench
 
-bench: $(PEERS)/bullmq.mjs $(PEERS)/python/installed ## Measure Sluice beside BullMQ and Celery
+bench: $(PEERS)/bullmq.mjs $(PEERS)/python/installed python-env ## Measure Sluice beside BullMQ and Celery
 	go run ./infra/test/bench -bullmq $(PEERS)/bullmq.mjs -python $(CURDIR)/$(PEERS)/python/bin/python $(BENCH_ARGS)
 	go run ./infra/test/bench/lambdacost
 

@@ -30,6 +30,7 @@ const (
 //
 //	post N   submit N jobs over HTTP to a paused queue: the time taken
 //	cycle N  serve until N jobs have run, and stop: the time taken
+//	pythonS N  submit N remote jobs, and start a Python worker with S slots: the time until all have finished
 type sluiceDriver struct {
 	app     *app.App
 	request job.Request
@@ -84,6 +85,9 @@ func driveSluice(redisURL, text string) error {
 	}
 	commands := map[string]func(int) ([]float64, error){
 		"enqueue": d.enqueue, "drain": d.drain, "pickup": d.pickup, "post": d.post, "cycle": d.cycle,
+	}
+	for _, concurrency := range pythonSlots {
+		commands[fmt.Sprint("python", concurrency)] = func(count int) ([]float64, error) { return d.drainByPython(count, concurrency) }
 	}
 	for millis := []float64{}; err == nil; {
 		var name string

@@ -5,8 +5,8 @@ SEED ?= 1
 
 .PHONY: chaos chaos-checker
 
-chaos: ## Run JOBS jobs under the faults of SEED, and account for each
-	go run ./infra/test/chaos -jobs $(JOBS) -seed $(SEED)
+chaos: python-env ## Run JOBS jobs under the faults of SEED, and account for each
+	go run ./infra/test/chaos -remote -jobs $(JOBS) -seed $(SEED)
 
 chaos-checker: ## Show that the chaos checker notices a missing safeguard
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without token-check

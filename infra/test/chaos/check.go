@@ -41,7 +41,8 @@ var breaches = []breach{
 
 // verdict is the account of a history.
 type verdict struct {
-	accepted, calls, billed int
+	// billed leaves out the calls of the remote jobs, which Sluice does not see.
+	accepted, remote, calls, billed int
 	// endings counts the jobs by final state and error code, and repeats the runs after a job's first by their cause.
 	endings, repeats map[string]int
 	// onceOnly counts the jobs with if_lost: fail.
@@ -100,7 +101,11 @@ func (h *history) check() verdict {
 
 func (v *verdict) count(e *entry) {
 	v.accepted++
-	v.calls, v.billed = v.calls+len(e.calls), v.billed+e.timesWorkedOn()
+	if v.calls += len(e.calls); e.isRemote() {
+		v.remote++
+	} else {
+		v.billed += e.timesWorkedOn()
+	}
 	if e.request.IfLost == job.FailIfLost {
 		v.onceOnly++
 	}
@@ -138,6 +143,13 @@ func (e *entry) hasTwoOutcomes() bool {
 	}
 	for i, attempt := range e.last.Attempts {
 		if attempt.Error == nil || attempt.Error.Code != "worker_lost" {
+			continue
+		}
+		// A remote worker outlives its tasks' process, and may get the job again.
+		if e.isRemote() {
+			if slices.ContainsFunc(e.calls, func(c call) bool { return e.kept(c) && c.start.Before(attempt.FinishedAt) }) {
+				return true
+			}
 			continue
 		}
 		// A job that has lost a worker gets a new invocation for each attempt.

@@ -28,8 +28,12 @@ type fault struct {
 }
 
 // decks are played side by side, so faults of different decks overlap.
-func decks() [][]fault {
-	return [][]fault{processFaults(), invokeFaults(), redisFaults(), providerFaults(), callerFaults()}
+func (r *run) decks() [][]fault {
+	decks := [][]fault{processFaults(), invokeFaults(), redisFaults(), providerFaults(), callerFaults()}
+	if r.remote {
+		decks = append(decks, r.fleet.faults())
+	}
+	return decks
 }
 
 // play goes through a deck again and again until ctx ends, each time in a new order.

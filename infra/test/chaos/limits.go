@@ -44,6 +44,7 @@ func (h *history) limits() []limit {
 	return []limit{
 		mostAtOnce(limit{name: "Calls at once", allowed: mainConcurrency}, queues[mainQueue]),
 		perTenant,
+		mostAtOnce(limit{name: "Calls at once by remote workers", allowed: remoteConcurrency}, queues[remoteQueue]),
 		mostAtOnce(limit{name: "Calls at once to the metered provider", allowed: meteredConcurrency}, queues[meteredQueue]),
 		mostOverRate(rate, queues[meteredQueue]),
 	}

@@ -28,12 +28,13 @@ func main() {
 	seed := flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
 	without := flag.String("without", "", "build without token-check, processing-sweep or circuit-rules, and succeed only if the checker notices")
 	stopAfter := flag.Duration("stop-after", 0, "stop submitting after this long, even if -jobs is not reached")
+	remote := flag.Bool("remote", false, "add Python workers, which need make python-env")
 	binaries := flag.String("binaries", "", "a folder with the four functions, to run in place of a new build")
 	flag.Parse()
 	logging.Disable()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if err := inFolder(ctx, settings{jobs: *jobs, seed: *seed, stopAfter: *stopAfter, binaries: *binaries}, *without); err != nil {
+	if err := inFolder(ctx, settings{jobs: *jobs, seed: *seed, stopAfter: *stopAfter, binaries: *binaries, remote: *remote}, *without); err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(1)
 	}
@@ -47,6 +48,9 @@ func inFolder(ctx context.Context, s settings, without string) (err error) {
 	}
 	if known && s.binaries != "" {
 		return errors.New("-without makes its own build, so it cannot go with -binaries")
+	}
+	if s.remote && kit.Python() == "" {
+		return errors.New("-remote needs make python-env")
 	}
 	if s.jobs < 1 {
 		return errors.New("-jobs must be at least 1")
@@ -82,7 +86,7 @@ func testSluice(ctx context.Context, s settings) error {
 		return err
 	}
 	fmt.Printf("\n## Apart: a failover that loses the last %s of writes\n\n", replicaLag)
-	s.jobs, s.lossy = lossyJobs, true
+	s.jobs, s.lossy, s.remote = lossyJobs, true, false
 	v, err = account(ctx, s)
 	return errors.Join(err, v.failure(evenWithLostWrites...))
 }

@@ -42,7 +42,8 @@ func prepare(t *testing.T) *kit.Redis {
 
 func TestEveryJobIsAccountedForUnderEveryFault(t *testing.T) {
 	prepare(t).Stop()
-	h, err := perform(t.Context(), settings{jobs: 1500, seed: 1, binaries: binaries, dir: t.ArtifactDir()})
+	t.Run("remote workers too", func(t *testing.T) { kit.NeedsPython(t) })
+	h, err := perform(t.Context(), settings{jobs: 1500, seed: 1, remote: kit.Python() != "", binaries: binaries, dir: t.ArtifactDir()})
 	kit.Check(t, err)
 	v := h.check()
 	v.write(t.Output(), h)

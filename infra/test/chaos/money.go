@@ -87,6 +87,9 @@ func (h *history) miscounts() (faults []string) {
 	}
 	ledgers := map[string]ledger{}
 	for _, e := range h.entries {
+		if e.isRemote() {
+			continue
+		}
 		l := ledgers[e.request.Tenant]
 		for _, c := range e.calls {
 			l.billed, l.answered, l.kept = l.billed+oneIf(!c.refused), l.answered+oneIf(c.fault == ""), l.kept+oneIf(e.kept(c))

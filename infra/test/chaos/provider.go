@@ -83,6 +83,9 @@ func (r *run) answer(c fakeprovider.Call) fakeprovider.Reply {
 	case e.doomedTo != "":
 		fault, reply = e.doomedTo, map[string]fakeprovider.Reply{answers400: fakeprovider.BadRequest(), answers500: fakeprovider.ServerError()}[e.doomedTo]
 	case r.spring(e, c):
+		if e.isRemote() {
+			reply.Delay = time.Second // Its worker is harmed meanwhile.
+		}
 	case e.hangsUp:
 		reply.Gap = slowWord
 	case r.healed.Load(), e.request.Queue == quietQueue:
@@ -139,6 +142,8 @@ func processOf(c fakeprovider.Call) string {
 // trap catches a worker in the middle of a call.
 type trap struct {
 	wanted func(*entry) bool
+	// remote says that it wants a remote worker, which comes as an invocation with its name for an id.
+	remote bool
 	// sprung runs before the provider answers.
 	sprung func(worker lambdahost.Invocation, jobID string)
 	done   chan struct{}
@@ -146,7 +151,11 @@ type trap struct {
 
 // catch reports whether a wanted job's call came soon.
 func (r *run) catch(ctx context.Context, wanted func(*entry) bool, sprung func(lambdahost.Invocation, string)) bool {
-	t := &trap{wanted: wanted, sprung: sprung, done: make(chan struct{})}
+	return r.setTrap(ctx, &trap{wanted: wanted, sprung: sprung})
+}
+
+func (r *run) setTrap(ctx context.Context, t *trap) bool {
+	t.done = make(chan struct{})
 	r.mu.Lock()
 	r.traps = append(r.traps, t)
 	r.mu.Unlock()
@@ -180,6 +189,9 @@ func (r *run) spring(e *entry, c fakeprovider.Call) bool {
 		if !t.wanted(e) {
 			return false
 		}
+		if caller.ID = processOf(c); e.isRemote() {
+			return t.remote
+		}
 		for _, caller = range r.stack.Running(stack.Worker) {
 			if caller.Process.Name == processOf(c) {
 				return true
@@ -203,9 +215,12 @@ func (r *run) gatherCalls() {
 	for _, c := range r.provider.Calls() {
 		e, own := r.entry(c.Prompt), byProcess[processOf(c)]
 		if later := sort.Search(len(own), func(i int) bool { return own[i].Start.After(c.Start) }); e != nil {
-			fault := r.spoiled[c.Number]
+			fault, invocation := r.spoiled[c.Number], processOf(c)
+			if !e.isRemote() {
+				invocation = own[later-1].ID
+			}
 			e.calls = append(e.calls, call{
-				number: c.Number, jobID: c.JobID, invocation: own[later-1].ID, model: c.Model, start: c.Start, end: c.End,
+				number: c.Number, jobID: c.JobID, invocation: invocation, model: c.Model, start: c.Start, end: c.End,
 				fault: fault, refused: fault == answers400 || fault == answers429 || fault == answers500,
 			})
 		}

@@ -13,8 +13,8 @@ import (
 const examples = 5
 
 func (v verdict) write(w io.Writer, h *history) {
-	fmt.Fprintf(w, "%d jobs accepted, %d of them with `if_lost: fail`, and %d calls, in %s. The slowest job took %s.\n",
-		v.accepted, v.onceOnly, v.calls, h.took.Round(time.Second), v.slowest.Round(time.Second))
+	fmt.Fprintf(w, "%d jobs accepted, %d of them with `if_lost: fail` and %d for remote workers, and %d calls, in %s. The slowest job took %s.\n",
+		v.accepted, v.onceOnly, v.remote, v.calls, h.took.Round(time.Second), v.slowest.Round(time.Second))
 	writeCounts(w, "Fault | Hits", h.struck)
 	writeCounts(w, "Ending | Jobs", v.endings)
 	writeCounts(w, "Cause of a repeated run | Runs", v.repeats)
@@ -22,7 +22,7 @@ func (v verdict) write(w io.Writer, h *history) {
 	for _, u := range h.usage {
 		all.Requests, all.Estimated = all.Requests+u.Requests, all.Estimated+u.Estimated
 	}
-	fmt.Fprintf(w, "\nThe provider worked on %d calls. Usage counts %d, of which %d are estimates.\n", v.billed, all.Requests, all.Estimated)
+	fmt.Fprintf(w, "\nThe provider worked on %d calls of LLM jobs. Usage counts %d, of which %d are estimates.\n", v.billed, all.Requests, all.Estimated)
 	fmt.Fprint(w, "\n| Limit | Peak | Allowed |\n|---|---|---|\n")
 	for _, l := range v.limits {
 		fmt.Fprintf(w, "| %s | %d | %d |\n", l.name, l.peak, l.allowed)

@@ -42,6 +42,8 @@ type settings struct {
 	seed      uint64
 	// lossy replaces all faults with one failover that loses writes.
 	lossy bool
+	// remote adds Python workers, and jobs for them.
+	remote bool
 	// binaries holds the built functions, and dir gets their files.
 	binaries, dir string
 }
@@ -52,6 +54,7 @@ type run struct {
 	redis    *redisSet
 	stack    *stack.Stack
 	provider *fakeprovider.Server
+	fleet    *fleet
 	timeline *slog.Logger
 	// whole ends only when the run is given up.
 	whole    context.Context
@@ -104,9 +107,20 @@ func perform(ctx context.Context, s settings) (*history, error) {
 	r.stack.Schedule(stack.Dispatcher, scheduleEvery)
 	r.stack.Schedule(stack.Reaper, scheduleEvery)
 
+	stopFleet := func() {}
+	if s.remote {
+		r.fleet, err = r.startFleet()
+		stopFleet = r.fleet.stop
+	}
+	defer stopFleet()
+	if err != nil {
+		return nil, err
+	}
+
 	began := time.Now()
 	r.drive(ctx, receiver.URL)
 	r.took = time.Since(began)
+	stopFleet()
 	if ctx.Err() == nil {
 		r.awaitExpiry(ctx)
 	}
@@ -140,7 +154,7 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 			r.inflict(faulty, faults[0])
 		})
 	} else {
-		for i, deck := range decks() {
+		for i, deck := range r.decks() {
 			faults = append(faults, deck...)
 			players.Go(func() { r.play(faulty, deck, dice(r.seed, -3, i)) })
 		}
@@ -165,6 +179,9 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 		<-pace.C
 		window <- struct{}{}
 		e := plan(r.seed, number, previous, callbackURL)
+		if r.remote && number%10 == 1 && e.doomedTo == "" && e.request.Queue == mainQueue {
+			e.request.Kind, e.request.Queue, e.stream = remoteKind, remoteQueue, false
+		}
 		if e.follows == nil { // A parent must not expire before its child is submitted.
 			r.yieldToReads(ctx)
 		}

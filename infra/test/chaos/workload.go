@@ -45,7 +45,9 @@ providers:
   %[9]s: {%[1]s}
 models:
   %[10]s: [{provider: %[8]s}, {provider: %[9]s, model: %[9]s}]
-`, shared, mainQueue, mainConcurrency, tenantConcurrency, meteredQueue, meteredConcurrency, 60*meteredPerSecond, quietQueue, paidQueue, routed)
+queues:
+  %[11]s: {concurrency: %[12]d}
+`, shared, mainQueue, mainConcurrency, tenantConcurrency, meteredQueue, meteredConcurrency, 60*meteredPerSecond, quietQueue, paidQueue, routed, remoteQueue, remoteConcurrency)
 }
 
 // dice gives the same throws for the same seed and subject, whatever else has been thrown.

@@ -34,11 +34,9 @@ data: {"choices":[{"finish_reason":"stop"}]}
 
 // Each script makes the same calls with the SDK's defaults, and prints what it got.
 func TestOfficialPythonAndNodeSDKsGetRightAnswers(t *testing.T) {
-	python, modules := kit.Path(".build/python/bin/python"), kit.Path(".build/node/node_modules")
-	for _, path := range []string{python, modules} {
-		if _, err := os.Stat(path); err != nil {
-			t.Skip("needs OpenAI's Python and Node SDKs: .ci/run installs them")
-		}
+	python, modules := kit.NeedsPython(t), kit.Path(".build/node/node_modules")
+	if _, err := os.Stat(modules); err != nil {
+		t.Skip("needs OpenAI's Node SDK: .ci/run installs it")
 	}
 	node := kit.Needs(t, "node", "nodejs")
 	s, p, _ := startWithLlama(t, twoSlots, "")

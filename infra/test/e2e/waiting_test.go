@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -66,6 +67,16 @@ func withoutCommands(matches ...faultproxy.Match) obstacle {
 	}}
 }
 
+// withoutItsWorker has a remote kind's job wait, until the test does a worker's part.
+func withoutItsWorker(s *system, p *process) (string, func()) {
+	p.ok("PUT", "/v1/kinds/remote.chat", nil)
+	return p.submit(job.Request{Kind: "remote.chat", Input: chatInput("waiter", nil)}), func() {
+		claimed := kit.Decode[struct{ Jobs []object }](s.t, p.ok("POST", "/v1/worker/claim", `{"kinds": ["remote.chat"]}`)).Jobs[0]
+		answer := p.ok("POST", s.llm.URL()+"/chat/completions", claimed["input"])
+		p.ok("POST", "/v1/worker/finish", object{"lease": claimed["lease"], "result": json.RawMessage(answer)})
+	}
+}
+
 func obstacles() map[job.Reason]obstacle {
 	plain := func(string) job.Request { return job.Request{} }
 	later := fakeprovider.ServerError()
@@ -89,6 +100,7 @@ func obstacles() map[job.Reason]obstacle {
 		job.ReasonTenantLimit:  behindRunning("tenant_concurrency: 1", plain),
 		job.ReasonCoolDown:     behindAnswered("", fakeprovider.RateLimited(hold)),
 		job.ReasonCircuitOpen:  behindAnswered("circuit_wait: 20s", fakeprovider.BadKey()),
+		job.ReasonNoWorker:     {raise: withoutItsWorker},
 		job.ReasonNoDispatcher: withoutCommands(faultproxy.Script("sweep"), faultproxy.Script("claim")),
 		job.ReasonDispatch:     withoutCommands(faultproxy.Script("claim")),
 	}

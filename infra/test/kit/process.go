@@ -35,8 +35,8 @@ func Environment(more ...string) []string {
 	}, more)
 }
 
-// Launch runs command in a process group of its own, as a terminal would, and waits for its greeting.
-func Launch(t testing.TB, command *exec.Cmd, env ...string) (*Process, Client) {
+// Spawn runs command in a process group of its own, as a terminal would, until the test ends.
+func Spawn(t testing.TB, command *exec.Cmd, env ...string) *Process {
 	t.Helper()
 	p := &Process{t: t, Command: command, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{})}
 	log, err := os.Create(p.logPath)
@@ -55,6 +55,13 @@ func Launch(t testing.TB, command *exec.Cmd, env ...string) (*Process, Client) {
 			t.Logf("the end of the log of process %d:\n%s", command.Process.Pid, strings.Join(lines[max(0, len(lines)-20):], ""))
 		}
 	})
+	return p
+}
+
+// Launch is Spawn for a server, and waits for its greeting.
+func Launch(t testing.TB, command *exec.Cmd, env ...string) (*Process, Client) {
+	t.Helper()
+	p := Spawn(t, command, env...)
 	// make run may have to compile first.
 	Within(t, 5*Patience, "the greeting", func() bool { return !p.Alive() || greeting.MatchString(p.Log()) })
 	if !p.Alive() {

@@ -18,6 +18,8 @@ type Options struct {
 	Queue  *queue.Store
 	Blobs  blob.Store
 	Submit *submit.Service
+	// Links makes those that a reference to a parent's file becomes, for remote workers.
+	Links submit.Links
 	// Models are the names of the models that have a route.
 	Models []string
 	// Endpoints are the names that http.request may call.

@@ -63,8 +63,10 @@ func wantedRoles(pattern string) []string {
 	switch pattern {
 	case "GET /healthz", "GET /openapi.json":
 		return nil
-	case "PATCH /v1/queues/{name}", "POST /v1/keys", "DELETE /v1/keys/{id}":
+	case "PATCH /v1/queues/{name}", "POST /v1/keys", "DELETE /v1/keys/{id}", "DELETE /v1/kinds/{name}":
 		return []string{"admin"}
+	case "PUT /v1/kinds/{name}", "POST /v1/worker/claim", "POST /v1/worker/heartbeat", "POST /v1/worker/finish", "POST /v1/worker/open", "POST /v1/worker/save":
+		return []string{"admin", "worker"}
 	case "GET /v1/keys":
 		return []string{"viewer", "admin"}
 	case "GET /metrics", "GET /v1/status", "GET /v1/history":
@@ -83,7 +85,7 @@ func wantedRoles(pattern string) []string {
 func TestEachRoleMayCallExactlyItsRoutes(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, nil)
-	clients := map[string]kit.Client{"tenant": keyFor(server.Client, "tenant", "acme")}
+	clients := map[string]kit.Client{"tenant": keyFor(server.Client, "tenant", "acme"), "worker": keyFor(server.Client, "worker", "", "nothing")}
 	for _, role := range []string{"service", "viewer", "admin", "monitor"} {
 		clients[role] = keyFor(server.Client, role, "")
 	}

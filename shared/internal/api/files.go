@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"mime"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -19,8 +18,6 @@ import (
 )
 
 const (
-	// maxUploadBytes is the most that S3 takes in one PUT.
-	maxUploadBytes      = 5 << 30
 	maxContentTypeBytes = 255
 	defaultFileKeep     = 24 * time.Hour
 	uploadLinkLasts     = time.Hour
@@ -115,8 +112,8 @@ func (s *server) createUpload(c *web.Call) error {
 	if err := c.Decode(&request); err != nil {
 		return err
 	}
-	if request.Bytes < 1 || request.Bytes > maxUploadBytes {
-		return job.Invalid("bytes", "must be the file's size, from 1 byte to %d GiB", maxUploadBytes>>30)
+	if request.Bytes < 1 || request.Bytes > blob.MaxUploadBytes {
+		return job.Invalid("bytes", "must be the file's size, from 1 byte to %d GiB", blob.MaxUploadBytes>>30)
 	}
 	file, err := s.recordFile(c, request.Tenant, request.Keep, uploadLinkLasts)
 	if err != nil {
@@ -128,15 +125,8 @@ func (s *server) createUpload(c *web.Call) error {
 	}
 	c.Log(slog.LevelInfo, "upload link made", "file", file.ID, "tenant", file.Tenant, "bytes", request.Bytes)
 	view := viewFile(file)
-	view.UploadURL = absolute(c, link)
+	view.UploadURL = blob.Absolute(link, c.BaseURL())
 	return c.Reply(http.StatusCreated, view)
-}
-
-func absolute(c *web.Call, link string) string {
-	if strings.HasPrefix(link, "/") {
-		return c.BaseURL() + link
-	}
-	return link
 }
 
 func (s *server) getFile(c *web.Call) error {
@@ -155,7 +145,7 @@ func (s *server) getFile(c *web.Call) error {
 	if err != nil {
 		return store.BlobFailure(err)
 	}
-	view.Bytes, view.ContentType, view.URL = info.Bytes, info.ContentType, absolute(c, view.URL)
+	view.Bytes, view.ContentType, view.URL = info.Bytes, info.ContentType, blob.Absolute(view.URL, c.BaseURL())
 	return c.Reply(http.StatusOK, view)
 }
 

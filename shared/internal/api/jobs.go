@@ -36,7 +36,7 @@ func (s *server) submitJob(c *web.Call) error {
 	if request.IdempotencyKey, err = c.IdempotencyKey(request.IdempotencyKey); err != nil {
 		return err
 	}
-	prepared, err := s.Submit.Prepare(c.Caller, request)
+	prepared, err := s.Submit.Prepare(c.Ctx, c.Caller, request)
 	if err != nil {
 		return err
 	}

@@ -21,15 +21,15 @@ import (
 const maxKeysInPage = 1000
 
 type keyRequest struct {
-	Role      string   `json:"role,omitempty" enum:"tenant,service,viewer,admin,monitor" doc:"tenant by default"`
+	Role      string   `json:"role,omitempty" enum:"tenant,service,viewer,admin,monitor,worker" doc:"tenant by default"`
 	Tenant    string   `json:"tenant,omitempty" doc:"Required for the role tenant, and only for it"`
-	Kinds     []string `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant"`
+	Kinds     []string `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant. Required for a worker"`
 	Endpoints []string `json:"endpoints,omitzero" doc:"The named endpoints that it may call. By default none for a tenant, and all for the others"`
 }
 
 type identity struct {
 	ID        string   `json:"id,omitempty" doc:"Absent for the first admin key, and while authentication is off"`
-	Role      string   `json:"role" enum:"tenant,service,viewer,admin,monitor"`
+	Role      string   `json:"role" enum:"tenant,service,viewer,admin,monitor,worker"`
 	Tenant    string   `json:"tenant,omitempty"`
 	Kinds     []string `json:"kinds,omitempty"`
 	Endpoints []string `json:"endpoints,omitzero"`
@@ -50,26 +50,43 @@ func viewKey(key access.Key) keyView {
 	return keyView{identity: identity{ID: key.ID, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds, Endpoints: key.Endpoints}, CreatedAt: key.CreatedAt}
 }
 
-func (s *server) checkKeyRequest(request keyRequest) error {
+func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
 	switch role := web.RoleNamed(request.Role); {
 	case role == 0:
-		return job.Invalid("role", "must be tenant, service, viewer, admin or monitor")
+		return job.Invalid("role", "must be tenant, service, viewer, admin, monitor or worker")
 	case role == web.RoleTenant && request.Tenant == "":
 		return job.Invalid("tenant", "is required for a key whose role is tenant")
 	case role != web.RoleTenant && request.Tenant != "":
 		return job.Invalid("tenant", "cannot limit a %s key, which sees every tenant", request.Role)
-	case request.Kinds != nil && role&(web.RoleTenant|web.RoleService) == 0:
-		return job.Invalid("kinds", "can limit only a tenant or service key")
+	case request.Kinds != nil && role&(web.RoleTenant|web.RoleService|web.RoleWorker) == 0:
+		return job.Invalid("kinds", "can limit only a tenant, service or worker key")
+	case len(request.Kinds) == 0 && role == web.RoleWorker:
+		return job.Invalid("kinds", "is required for a key whose role is worker")
 	case request.Endpoints != nil && role&(web.RoleTenant|web.RoleService) == 0:
 		return job.Invalid("endpoints", "can limit only a tenant or service key")
 	case request.Kinds != nil && len(request.Kinds) == 0:
 		return job.Invalid("kinds", "is empty: name a kind, or leave it out")
 	}
 	return cmp.Or(
-		checkNames("kinds", request.Kinds, s.Submit.Kinds.Public()),
+		s.checkKeyKinds(c, request),
 		checkNames("endpoints", request.Endpoints, s.Endpoints),
 		submit.CheckText("tenant", request.Tenant, submit.MaxTenantBytes),
 	)
+}
+
+// checkKeyKinds lets a worker's key name kinds that it has yet to declare.
+func (s *server) checkKeyKinds(c *web.Call, request keyRequest) (err error) {
+	if web.RoleNamed(request.Role) == web.RoleWorker {
+		for i, name := range request.Kinds {
+			err = cmp.Or(err, submit.CheckKindName(fmt.Sprintf("kinds[%d]", i), name))
+		}
+		return err
+	}
+	if len(request.Kinds) == 0 {
+		return nil
+	}
+	kinds, _, err := s.Submit.AllKinds(c.Ctx)
+	return cmp.Or(err, checkNames("kinds", request.Kinds, kinds.Public()))
 }
 
 func checkNames(field string, names, known []string) error {
@@ -93,7 +110,7 @@ func (s *server) createKey(c *web.Call) error {
 		return err
 	}
 	request.Role = cmp.Or(request.Role, "tenant")
-	if err := s.checkKeyRequest(request); err != nil {
+	if err := s.checkKeyRequest(c, request); err != nil {
 		return err
 	}
 	stored := access.Key{

@@ -9,6 +9,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/metrics"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/remote"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -135,6 +136,34 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "GET /v1/schedules", Summary: "List schedules", Allow: web.Readers, Handle: s.listSchedules, Reply: schedulePage{},
 			Query: []web.Parameter{{Name: "tenant", Doc: "Only those that make this tenant's jobs"}, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 50"}},
+		},
+
+		{Pattern: "GET /v1/kinds", Summary: "List the kinds that the caller may submit", Allow: web.Readers, Handle: s.listKinds, Reply: kindList{}},
+		{
+			Pattern: "PUT /v1/kinds/{name}", Summary: "Declare a remote kind", Allow: web.Workers, Handle: s.declareKind,
+			Body: submit.Declaration{}, Reply: kindView{},
+		},
+		{Pattern: "DELETE /v1/kinds/{name}", Summary: "Refuse new jobs of a remote kind", Allow: web.RoleAdmin, Handle: s.withdrawKind, Status: http.StatusNoContent},
+		{
+			Pattern: "POST /v1/worker/claim", Summary: "Lease jobs of remote kinds", Allow: web.Workers, Handle: forWorker(s, claimJobs),
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key gives the jobs of the earlier claim that have not started"}},
+			Body:    remote.Claim{}, Reply: claimedJobs{},
+		},
+		{
+			Pattern: "POST /v1/worker/heartbeat", Summary: "Start or renew leased jobs, with their progress and text", Allow: web.Workers,
+			Handle: forWorker(s, heartbeat), Body: remote.Heartbeat{}, Reply: heartbeatReply{},
+		},
+		{
+			Pattern: "POST /v1/worker/finish", Summary: "Give leased jobs' results or errors", Allow: web.Workers,
+			Handle: forWorker(s, finishJobs), Body: remote.Finish{}, Reply: finishReply{},
+		},
+		{
+			Pattern: "POST /v1/worker/open", Summary: "Get a link to a file that a leased job's input names", Allow: web.Workers,
+			Handle: forWorker(s, openFile), Body: remote.Open{}, Reply: job.File{},
+		},
+		{
+			Pattern: "POST /v1/worker/save", Summary: "Get a link to PUT a leased job's file to", Allow: web.Workers,
+			Handle: forWorker(s, saveFile), Body: remote.Save{}, Reply: remote.Upload{},
 		},
 
 		{Pattern: "GET /v1/queues", Summary: "List the queues", Allow: web.Readers | web.RoleMonitor, Handle: s.listQueues, Query: tenant, Reply: queueList{}},

@@ -55,7 +55,7 @@ func TestBadSubmitNamesItsFieldAndStoresNothing(t *testing.T) {
 		{start + `"delay":"soon"}`, 422, "delay", "90s"},
 		{start + `"delay":5}`, 422, "delay", "must be a string, not number"},
 		{start + `"delay":"-1s"}`, 422, "delay", "from 0s"},
-		{start + `"timeout":"15m"}`, 422, "timeout", "14m"},
+		{start + `"timeout":"25h"}`, 422, "timeout", "24h"},
 		{start + `"run_at":"tomorrow"}`, 422, "run_at", "RFC 3339"},
 		{start + `"run_at":17}`, 422, "run_at", "RFC 3339"},
 		{start + `"max_attempts":1.5}`, 422, "max_attempts", "whole number, not number 1.5"},

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -31,15 +32,18 @@ type order struct {
 	Checked int `json:"checked,omitempty"`
 }
 
-// jobOf makes a line's job. Its errors are a *LineError.
-func (o order) jobOf(service *submit.Service, l line) (queue.NewJob, error) {
+// jobOf makes a line's job. Its errors are a *LineError or store.ErrUnavailable.
+func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queue.NewJob, error) {
 	e, err := parseLine(l.text)
 	if err != nil {
 		return queue.NewJob{}, &LineError{l.number, err}
 	}
 	e.Tenant, e.Priority = cmp.Or(e.Tenant, o.Tenant), cmp.Or(e.Priority, o.Priority)
 	e.Keep, e.Deadline = cmp.Or(e.Keep, o.Keep), cmp.Or(e.Deadline, o.Deadline)
-	j, err := service.Prepare(o.Caller, e.Request)
+	j, err := service.Prepare(ctx, o.Caller, e.Request)
+	if errors.Is(err, store.ErrUnavailable) {
+		return queue.NewJob{}, err
+	}
 	if err == nil && j.Tenant != o.Tenant {
 		err = job.Invalid("tenant", "must be the batch's, which is %q: set that with the batch's own tenant parameter", o.Tenant)
 	}
@@ -83,6 +87,7 @@ type findings struct {
 
 // inspect checks every line, and stores nothing.
 func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (found findings, err error) {
+	service = service.Remembering()
 	var doubtful chunk
 	check := func(some []queue.NewJob) error { return service.Queue.Check(ctx, some) }
 	// Of the requests that take one route, only the largest yet can be too large for it.
@@ -90,7 +95,7 @@ func (o order) inspect(ctx context.Context, service *submit.Service, file io.Rea
 	for l, err := range linesOf(file) {
 		var j queue.NewJob
 		if err = cmp.Or(err, ctx.Err()); err == nil {
-			j, err = o.jobOf(service, l)
+			j, err = o.jobOf(ctx, service, l)
 		}
 		if err != nil {
 			return findings{}, cmp.Or(doubtful.flush(check), err)
@@ -132,6 +137,7 @@ func routeOf(j queue.NewJob) string {
 // submit makes jobs of the lines after batch.Loaded. Several may do so at once:
 // the queue takes each line only at its turn.
 func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader, patience time.Duration) error {
+	service = service.Remembering()
 	var next chunk
 	send := func(some []queue.NewJob) error {
 		if err := awaitRoom(ctx, service, batch.ID, patience); err != nil {
@@ -152,7 +158,7 @@ func (o order) submit(ctx context.Context, service *submit.Service, batch queue.
 		if l.position <= batch.Loaded {
 			continue
 		}
-		j, err := o.jobOf(service, l)
+		j, err := o.jobOf(ctx, service, l)
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ type Dispatcher struct {
 	Queue    *queue.Store
 	Reaper   reap.Reaper
 	Capacity queue.Capacity
-	// Invoke starts a worker, and does not wait for it.
+	// Invoke starts a worker, and does not wait for it. One that only stands in, with no Capacity, needs none.
 	Invoke func(ctx context.Context, launch queue.Launch) error
 }
 
@@ -45,9 +45,16 @@ func (d *Dispatcher) Run(ctx context.Context, yield bool) (dispatched int) {
 	onDuty, relieve := context.WithCancel(ctx)
 	background.Go(func() {
 		defer relieve()
-		_, _ = d.Reaper.Until(ctx, d.Queue.NewDispatcherID(ctx), func(swept queue.Swept) bool { // It logs its errors.
+		id, attendedAt := queue.AsStandIn, time.Time{}
+		if d.Capacity.Life > 0 {
+			id = d.Queue.NewDispatcherID(ctx)
+		}
+		_, _ = d.Reaper.Until(ctx, id, func(swept queue.Swept) bool { // It logs its errors.
 			if yield && swept.Superseded {
 				relieve()
+			} else if id != queue.AsStandIn && (swept.SideLanes || time.Since(attendedAt) > d.Queue.Lease()/3) {
+				attendedAt = time.Now()
+				_ = d.Queue.Attend(ctx, d.Capacity) // The sweep reports an outage.
 			}
 			return onDuty.Err() != nil
 		})

@@ -147,7 +147,7 @@ func (s Stored) prepare(ctx context.Context, service *submit.Service) (queue.New
 	case len(s.Job.After) > 0:
 		return queue.NewJob{}, job.Invalid("job.after", "cannot be given: a schedule outlives the jobs that it would name")
 	}
-	j, err := service.Prepare(s.Caller, *s.Job)
+	j, err := service.Prepare(ctx, s.Caller, *s.Job)
 	return j, under("job", err)
 }
 

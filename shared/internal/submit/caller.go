@@ -69,6 +69,14 @@ func (c Caller) MayRun(kind string) error {
 	return nil
 }
 
+// MayWork gives a *Forbidden for a kind that is not a worker's or an admin's to declare and claim.
+func (c Caller) MayWork(field, kind string) error {
+	if len(c.Kinds) > 0 && !slices.Contains(c.Kinds, kind) {
+		return forbid(field, "this key may work only on %s", strings.Join(c.Kinds, ", "))
+	}
+	return nil
+}
+
 func (c Caller) limitsEndpointsOf(kind string) bool {
 	return kind == httpKind && (c.Endpoints != nil || c.Tenant != store.AnyTenant)
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/platform/inputschema"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -34,11 +36,19 @@ type Kind struct {
 	Plan func(input json.RawMessage, queue string) (provider.Plan, error)
 	// Internal kinds are made by Sluice, and callers cannot submit them.
 	Internal bool
+	// Remote kinds are declared through the API, and have no Run.
+	Remote bool
+	// Deadline is a job's default, unless it is zero.
+	Deadline time.Duration
+	// Schema describes its input, or gives nil.
+	Schema func() json.RawMessage
 }
 
 // HomeQueue is the queue of a job that names none.
-func (k Kind) HomeQueue() string {
-	first, _, _ := strings.Cut(k.Name, ".")
+func (k Kind) HomeQueue() string { return homeQueue(k.Name) }
+
+func homeQueue(kind string) string {
+	first, _, _ := strings.Cut(kind, ".")
 	return first
 }
 
@@ -50,19 +60,31 @@ const maxKindBytes = 64
 // A counted repeat would take long to compile at each start, so the length is checked apart.
 var kindName = regexp.MustCompile(`^[a-z][a-z0-9_]*(\.[a-z0-9_]+)*$`)
 
+// CheckKindName refuses what no kind can be called.
+func CheckKindName(field, name string) error {
+	if len(name) > maxKindBytes || !kindName.MatchString(name) {
+		return job.Invalid(field, "%.80q: a name is lower-case words joined by dots, such as report.build, and at most %d long", name, maxKindBytes)
+	}
+	return nil
+}
+
 // NewCatalog registers the kinds that callers may submit, and Sluice's own.
 func NewCatalog(public, internal []job.Definition) (Catalog, error) {
 	catalog := Catalog{}
 	for i, definition := range slices.Concat(public, internal) {
 		kind := Kind{Kind: definition.Untyped(), Internal: i >= len(public)}
+		kind.Schema = func() json.RawMessage { return nil }
+		if typed, ok := definition.(interface{ InputType() reflect.Type }); ok {
+			kind.Schema = func() json.RawMessage { return inputschema.Of(typed.InputType()) }
+		}
 		if routed, ok := definition.(provider.Kind); ok {
 			kind.Plan = routed.Plan
 		}
 		if _, taken := catalog[kind.Name]; taken {
 			return nil, fmt.Errorf("two kinds are named %q", kind.Name)
 		}
-		if !kindName.MatchString(kind.Name) || len(kind.Name) > maxKindBytes {
-			return nil, fmt.Errorf("kind %q: a name is lower-case words joined by dots, such as report.build, and at most %d long", kind.Name, maxKindBytes)
+		if err := CheckKindName("", kind.Name); err != nil {
+			return nil, fmt.Errorf("kind %w", err)
 		}
 		if kind.Run == nil {
 			return nil, fmt.Errorf("kind %q has no Run", kind.Name)
@@ -108,23 +130,24 @@ func (c Catalog) Queues(file config.File) ([]queue.Config, error) {
 	}
 
 	var queues []queue.Config
-	add := func(name string, limits config.Limits, byDefault int, circuit config.Provider) {
-		limits.Concurrency = cmp.Or(limits.Concurrency, byDefault)
-		queues = append(queues, queue.Config{
-			Name: name, Limits: queue.Limits(limits),
-			CircuitFailures: cmp.Or(circuit.CircuitFailures, defaultCircuitFailures),
-			CircuitWait:     cmp.Or(time.Duration(circuit.CircuitWait), defaultCircuitWait),
-		})
-	}
 	for name, configured := range file.Providers {
-		add(name, configured.Limits, defaultProviderConcurrency, configured)
+		queues = append(queues, queueConfig(name, configured.Limits, defaultProviderConcurrency, configured))
 		delete(concurrency, name)
 	}
 	for name, byDefault := range concurrency {
-		add(name, file.Queues[name], byDefault, config.Provider{})
+		queues = append(queues, queueConfig(name, file.Queues[name], byDefault, config.Provider{}))
 	}
 	limitLoaders(queues)
 	return queues, nil
+}
+
+func queueConfig(name string, limits config.Limits, concurrency int, circuit config.Provider) queue.Config {
+	limits.Concurrency = cmp.Or(limits.Concurrency, concurrency)
+	return queue.Config{
+		Name: name, Limits: queue.Limits(limits),
+		CircuitFailures: cmp.Or(circuit.CircuitFailures, defaultCircuitFailures),
+		CircuitWait:     cmp.Or(time.Duration(circuit.CircuitWait), defaultCircuitWait),
+	}
 }
 
 // limitLoaders keeps one tenant's batches, whose loaders can wait long for room, from taking all

@@ -39,7 +39,7 @@ func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (
 	if err != nil {
 		return nil, false, err
 	}
-	prepared, err := s.prepareGraph(caller, graph, order)
+	prepared, err := s.Remembering().prepareGraph(ctx, caller, graph, order)
 	if err != nil {
 		return nil, false, err
 	}
@@ -77,7 +77,7 @@ func (g Graph) ids(stem string) map[string]string {
 	return ids
 }
 
-func (s *Service) prepareGraph(caller Caller, graph Graph, order []int) (prepared []queue.NewJob, err error) {
+func (s *Service) prepareGraph(ctx context.Context, caller Caller, graph Graph, order []int) (prepared []queue.NewJob, err error) {
 	if _, err := caller.TenantFor(graph.Tenant); err != nil {
 		return nil, err
 	}
@@ -85,7 +85,7 @@ func (s *Service) prepareGraph(caller Caller, graph Graph, order []int) (prepare
 	for _, index := range order {
 		node := graph.Jobs[index]
 		node.Tenant = cmp.Or(node.Tenant, graph.Tenant)
-		j, err := s.PrepareInGraph(caller, node.Request, ids)
+		j, err := s.PrepareInGraph(ctx, caller, node.Request, ids)
 		if err != nil {
 			return nil, Under(nodeField(index), err)
 		}

@@ -59,7 +59,8 @@ func beyondReferences(j *queue.NewJob, kind Kind, err error) error {
 	excused := func(err error) bool {
 		shape, misshapen := errors.AsType[*handler.Misshapen](err)
 		fault, named := errors.AsType[*job.FieldError](err)
-		return named && (!misshapen || !shape.UnknownField) && refs.Touches(j.Input, fault.Field)
+		// A schema can blame the whole input for what one part of it is.
+		return named && (!misshapen || !shape.UnknownField) && (refs.Touches(j.Input, fault.Field) || kind.Remote && fault.Field == "")
 	}
 	if !excused(err) {
 		return err

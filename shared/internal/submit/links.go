@@ -46,3 +46,12 @@ func (l Links) toFile(ctx context.Context, reader Reader, of queue.Record, usedU
 	secret, err := l.Secret(ctx)
 	return base + "/v1/jobs/" + of.ID + "/file?signature=" + SignFile(secret, of.ID), err
 }
+
+// JobOfLink gives the id of the job whose file such a link leads to, or nothing for other text.
+func JobOfLink(link string) string {
+	rest, _, found := strings.Cut(link, "/file?signature=")
+	if _, id, isJobs := strings.Cut(rest, "/v1/jobs/"); found && isJobs {
+		return id
+	}
+	return ""
+}

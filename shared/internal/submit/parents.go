@@ -3,7 +3,6 @@ package submit
 import (
 	"context"
 	"errors"
-	"io"
 	"iter"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
@@ -39,11 +38,9 @@ func (r Reader) Lines(ctx context.Context, batch queue.Batch, first, last int) i
 	}
 }
 
-// OpenStored opens an upload of the job's tenant, or the file of one of its
+// StoredKey gives the key of an upload of the job's tenant, or of the file of one of its
 // parents. Anything else is blob.ErrNotFound.
-func (r Reader) OpenStored(ctx context.Context, record queue.Record, ref source.Ref) (io.ReadCloser, blob.Info, error) {
-	var key string
-	var err error
+func (r Reader) StoredKey(ctx context.Context, record queue.Record, ref source.Ref) (key string, err error) {
 	if ref.File != "" {
 		var file queue.File
 		file, err = r.Queue.File(ctx, record.Tenant, ref.File)
@@ -56,8 +53,5 @@ func (r Reader) OpenStored(ctx context.Context, record queue.Record, ref source.
 	if errors.Is(err, store.ErrNotFound) || err == nil && key == "" {
 		err = blob.ErrNotFound
 	}
-	if err != nil {
-		return nil, blob.Info{}, err
-	}
-	return r.Blobs.Open(ctx, key)
+	return key, err
 }

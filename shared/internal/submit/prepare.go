@@ -2,6 +2,8 @@ package submit
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -27,15 +29,15 @@ const (
 	DefaultDeadline = 24 * time.Hour
 )
 
-// Prepare checks a request and fills in its defaults, without touching Redis.
-// Its errors are a *job.FieldError or a *Forbidden, or handler.ErrNotHere for a stored caller.
-func (s *Service) Prepare(caller Caller, request job.Request) (queue.NewJob, error) {
-	return s.PrepareInGraph(caller, request, nil)
+// Prepare checks a request and fills in its defaults. It asks Redis only for a remote kind. Its errors
+// are a *job.FieldError, a *Forbidden, store.ErrUnavailable, or handler.ErrNotHere for a stored caller.
+func (s *Service) Prepare(ctx context.Context, caller Caller, request job.Request) (queue.NewJob, error) {
+	return s.PrepareInGraph(ctx, caller, request, nil)
 }
 
 // PrepareInGraph is Prepare for a request that may call its parents by name. ids gives each name's id.
-func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[string]string) (queue.NewJob, error) {
-	kind, err := s.kindFor(caller, request.Kind)
+func (s *Service) PrepareInGraph(ctx context.Context, caller Caller, request job.Request, ids map[string]string) (queue.NewJob, error) {
+	kind, err := s.kindFor(ctx, caller, request.Kind)
 	if err != nil {
 		return queue.NewJob{}, err
 	}
@@ -47,10 +49,9 @@ func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[str
 		return queue.NewJob{}, err
 	}
 	j := queue.NewJob{
-		ID: queue.NewID(), Kind: kind.Name, Tenant: tenant, Priority: request.Priority, CPUBound: kind.CPUBound,
+		ID: queue.NewID(), Kind: kind.Name, Tenant: tenant, Priority: request.Priority, CPUBound: kind.CPUBound, Remote: kind.Remote,
 		Timeout:     cmp.Or(time.Duration(request.Timeout), kind.Timeout),
 		MaxAttempts: cmp.Or(request.MaxAttempts, kind.MaxAttempts),
-		Deadline:    cmp.Or(time.Duration(request.Deadline), DefaultDeadline),
 		Keep:        cmp.Or(time.Duration(request.Keep), s.DefaultKeep), OwnKeep: request.Keep != 0,
 		CallbackURL: request.CallbackURL, Trace: caller.Trace,
 		Spec: queue.Spec{
@@ -70,6 +71,7 @@ func (s *Service) PrepareInGraph(caller Caller, request job.Request, ids map[str
 	} else {
 		err = s.setQueue(&j, kind, request.Queue)
 	}
+	j.Deadline = cmp.Or(time.Duration(request.Deadline), kind.Deadline, max(DefaultDeadline, 3*j.Timeout))
 	if err == nil && request.IdempotencyKey != "" {
 		request.Tenant = tenant
 		j.Dedupe, err = Idempotent(tenant, request.IdempotencyKey, request)
@@ -83,15 +85,18 @@ func Idempotent(tenant, key string, request any) (queue.Dedupe, error) {
 	return queue.Dedupe{Key: queue.Digest("idempotency", tenant, key), Fingerprint: queue.Digest(canonical)}, err
 }
 
-func (s *Service) kindFor(caller Caller, name string) (Kind, error) {
-	kind, known := s.Kinds[name]
+func (s *Service) kindFor(ctx context.Context, caller Caller, name string) (kind Kind, err error) {
+	kind, compiledIn := s.Kinds[name]
+	if !compiledIn {
+		kind, err = s.Remote(ctx, name)
+	}
 	switch {
 	case name == "":
-		return kind, job.Invalid("kind", "is required: one of %s", strings.Join(s.Kinds.Public(), ", "))
-	case !known || kind.Internal:
-		return kind, job.Invalid("kind", "%.80q is not one of %s", name, strings.Join(s.Kinds.Public(), ", "))
+		return kind, job.Invalid("kind", "is required: a remote kind, or one of %s", strings.Join(s.Kinds.Public(), ", "))
+	case errors.Is(err, store.ErrNotFound) || kind.Internal:
+		return kind, job.Invalid("kind", "%.80q is not one of %s, and no worker has declared it", name, strings.Join(s.Kinds.Public(), ", "))
 	}
-	return kind, caller.MayRun(name)
+	return kind, cmp.Or(err, caller.MayRun(name))
 }
 
 // CheckText refuses a name or key that is too long or is not UTF-8.
@@ -124,14 +129,19 @@ func CheckCallbackURL(url string) error {
 	return nil
 }
 
+func checkMaxAttempts(attempts int) error {
+	if attempts < 0 || attempts > MaxAttempts {
+		return job.Invalid("max_attempts", "must be from 1 to %d", MaxAttempts)
+	}
+	return nil
+}
+
 func checkOptions(r job.Request) error {
 	switch {
 	case !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, r.Priority):
 		return job.Invalid("priority", "must be high, normal or low")
 	case !slices.Contains([]job.IfLost{"", job.RetryIfLost, job.FailIfLost}, r.IfLost):
 		return job.Invalid("if_lost", "must be retry or fail")
-	case r.MaxAttempts < 0 || r.MaxAttempts > MaxAttempts:
-		return job.Invalid("max_attempts", "must be from 1 to %d", MaxAttempts)
 	case !r.RunAt.IsZero() && r.Delay != 0:
 		return job.Invalid("run_at", "cannot be given together with delay")
 	case !r.RunAt.IsZero() && time.Until(r.RunAt) > MaxSpan:
@@ -142,6 +152,7 @@ func checkOptions(r job.Request) error {
 		return job.Invalid("after", "must hold the ids of jobs or batches")
 	}
 	return cmp.Or(
+		checkMaxAttempts(r.MaxAttempts),
 		CheckText("idempotency_key", r.IdempotencyKey, MaxKeyBytes),
 		CheckText("order_key", r.OrderKey, MaxKeyBytes),
 		CheckSpan("delay", r.Delay, MaxSpan),

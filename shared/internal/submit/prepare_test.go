@@ -13,6 +13,7 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
+	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -48,14 +49,18 @@ func newService(t *testing.T) *Service {
 	kit.Check(t, err)
 	queues, err := catalog.Queues(testFile)
 	kit.Check(t, err)
-	return New(queue.New(&store.Redis{}, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
+	server := kit.Must(memredis.Start())
+	t.Cleanup(server.Close)
+	redis := kit.Must(store.Open(store.Options{URL: server.URL(), Namespace: "test"}))
+	t.Cleanup(func() { redis.Close() })
+	return New(queue.New(redis, queue.Options{Queues: queues}), nil, catalog, testFile, time.Minute)
 }
 
 func prepare(t *testing.T, caller Caller, text string) (queue.NewJob, error) {
 	t.Helper()
 	var request job.Request
 	kit.Check(t, json.Unmarshal([]byte(text), &request))
-	return newService(t).Prepare(caller, request)
+	return newService(t).Prepare(t.Context(), caller, request)
 }
 
 func mustPrepare(t *testing.T, text string) queue.NewJob {
@@ -83,7 +88,7 @@ func TestBadRequestNamesItsField(t *testing.T) {
 		echoWith + `"priority":"urgent"}`:                                                     "priority",
 		echoWith + `"if_lost":"pray"}`:                                                        "if_lost",
 		echoWith + `"max_attempts":-1}`:                                                       "max_attempts",
-		echoWith + `"timeout":"15m"}`:                                                         "timeout",
+		echoWith + `"timeout":"25h"}`:                                                         "timeout",
 		echoWith + `"delay":"-1s"}`:                                                           "delay",
 		echoWith + `"keep":"9000h"}`:                                                          "keep",
 		echoWith + `"deadline":"-1h"}`:                                                        "deadline",
@@ -184,7 +189,7 @@ func TestEveryQueueHasAFiniteConcurrency(t *testing.T) {
 
 func TestCatalogRefusesAKindThatCannotWork(t *testing.T) {
 	badName, tooLong, noHandler := printKind, printKind, printKind
-	badName.Name, tooLong.Timeout, noHandler.Run = "Print|page", time.Hour, nil
+	badName.Name, tooLong.Timeout, noHandler.Run = "Print|page", 25*time.Hour, nil
 	for _, kinds := range [][]job.Definition{{badName}, {tooLong}, {noHandler}, {printKind, printKind}} {
 		if _, err := NewCatalog(kinds, nil); err == nil {
 			t.Errorf("%+v was accepted", kinds)

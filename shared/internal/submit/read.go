@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
@@ -67,11 +66,13 @@ func (r Reader) SignedResult(ctx context.Context, record queue.Record, baseURL s
 
 // FileURL gives a fresh link to the file that a job saved.
 func (r Reader) FileURL(ctx context.Context, record queue.Record, baseURL string) (string, error) {
-	link, err := r.Blobs.DownloadURL(ctx, record.Output.FileBlob, LinkLasts)
-	if strings.HasPrefix(link, "/") {
-		link = baseURL + link
-	}
-	return link, store.BlobFailure(err)
+	return r.Link(ctx, record.Output.FileBlob, baseURL)
+}
+
+// Link gives a fresh link to a blob.
+func (r Reader) Link(ctx context.Context, key, baseURL string) (string, error) {
+	link, err := r.Blobs.DownloadURL(ctx, key, LinkLasts)
+	return blob.Absolute(link, baseURL), store.BlobFailure(err)
 }
 
 func withURL(result json.RawMessage, link string) json.RawMessage {

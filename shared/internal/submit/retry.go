@@ -73,7 +73,7 @@ func (s *Service) RetryWith(ctx context.Context, caller Caller, record queue.Rec
 	if err != nil {
 		return queue.Record{}, err
 	}
-	j, err := s.prepareAgain(caller, record, oldInput, input)
+	j, err := s.prepareAgain(ctx, caller, record, oldInput, input)
 	if err == nil {
 		err = reader.mayRevive(ctx, caller, record)
 	}
@@ -89,8 +89,8 @@ func (s *Service) RetryWith(ctx context.Context, caller Caller, record queue.Rec
 }
 
 // prepareAgain keeps what the job's caller chose, and works out afresh what followed from its input.
-func (s *Service) prepareAgain(caller Caller, record queue.Record, oldInput, input json.RawMessage) (queue.NewJob, error) {
-	kind, err := s.kindFor(caller, record.Kind)
+func (s *Service) prepareAgain(ctx context.Context, caller Caller, record queue.Record, oldInput, input json.RawMessage) (queue.NewJob, error) {
+	kind, err := s.kindFor(ctx, caller, record.Kind)
 	if err != nil {
 		return queue.NewJob{}, err
 	}
@@ -112,10 +112,10 @@ func (s *Service) prepareAgain(caller Caller, record queue.Record, oldInput, inp
 	if record.IfLost != kind.IfLost(oldInput) {
 		request.IfLost = record.IfLost
 	}
-	j, err := s.PrepareInGraph(caller, request, record.Spec.Names)
+	j, err := s.PrepareInGraph(ctx, caller, request, record.Spec.Names)
 	if fault, ok := errors.AsType[*job.FieldError](err); ok && fault.Field == "queue" && kind.Plan != nil {
 		request.Queue = "" // The new model has a route of its own.
-		j, err = s.PrepareInGraph(caller, request, record.Spec.Names)
+		j, err = s.PrepareInGraph(ctx, caller, request, record.Spec.Names)
 	}
 	fresh := j.Spec
 	j.ID, j.Spec = record.ID, record.Spec

@@ -31,12 +31,16 @@ type Service struct {
 	DefaultKeep time.Duration
 	// WakeDispatcher starts a dispatcher. It may be nil.
 	WakeDispatcher func(ctx context.Context) error
+
+	declared   *declaredKinds
+	remembered Catalog
 }
 
 // New takes the providers from file.
 func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, defaultKeep time.Duration) *Service {
 	return &Service{
 		Queue: jobs, Blobs: blobs, Kinds: kinds, Providers: slices.Collect(maps.Keys(file.Providers)), DefaultKeep: defaultKeep,
+		declared: &declaredKinds{},
 	}
 }
 

@@ -86,16 +86,16 @@ func (a *attempt) run() {
 }
 
 func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
-	if a.kind.Run == nil {
-		// During a deploy, a newer function may have accepted it.
-		return nil, &queue.Failure{Error: job.Error{Code: "unknown_kind", Message: "this worker has no kind " + a.record.Kind}, Wait: 30 * time.Second}
+	// Its dispatcher took this worker for one like itself, which in a deploy it may not be.
+	if ends, _ := a.inv.running.Deadline(); a.kind.Run == nil || ends.Sub(a.began) < time.Duration(a.record.Timeout) {
+		return nil, a.handBack()
 	}
 	input, linked, err := a.inv.reader().RunnableInput(a.ctx, *a.record, a.inv.Links)
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return nil, a.failureOf(err)
 	}
 	if err != nil || errors.Is(a.ctx.Err(), context.Canceled) {
-		return nil, a.notStarted(err)
+		return nil, NotStarted(a.ctx, a.record, a.kind.Backoff, err)
 	}
 	a.linked = linked
 	ctx := a.ctx
@@ -132,7 +132,7 @@ func (a *attempt) stash(result json.RawMessage) json.RawMessage {
 	}
 	key, err := a.blobKey("result", func(folder string) {
 		// Finishing needs Redis too, so waiting costs nothing. Unreserved, the blob would outlive a worker that dies.
-		_ = insist(a.inv.storing, func() error { return a.inv.Queue.ReserveFolder(a.inv.storing, folder) })
+		_ = insist(a.inv.storing, func() error { return a.inv.Queue.ReserveForAttempt(a.inv.storing, a.record, folder) })
 	})
 	if err != nil {
 		return nil
@@ -188,19 +188,23 @@ func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 	}) {
 		return
 	}
-	// An error's message may quote a prompt, so only its code is logged.
+	LogEnd(a.ctx, a.record, failure, time.Since(a.began))
+}
+
+// LogEnd writes an attempt's line. An error's message may quote a prompt, so only its code is logged.
+func LogEnd(ctx context.Context, record *queue.Record, failure *queue.Failure, took time.Duration) {
 	level, code := slog.LevelInfo, "done"
 	if failure != nil {
 		level, code = slog.LevelWarn, failure.Code
 	}
-	if logger := slog.Default(); logger.Enabled(a.ctx, level) {
+	if logger := slog.Default(); logger.Enabled(ctx, level) {
 		attrs := []slog.Attr{
-			slog.String("job", a.record.ID), slog.String("kind", a.record.Kind), slog.String("queue", a.record.Queue),
-			slog.String("outcome", code), slog.Int64("ms", time.Since(a.began).Milliseconds()),
+			slog.String("job", record.ID), slog.String("kind", record.Kind), slog.String("queue", record.Queue),
+			slog.String("outcome", code), slog.Int64("ms", took.Milliseconds()),
 		}
-		if a.record.Trace != "" {
-			attrs = append(attrs, slog.String("traceparent", a.record.Trace))
+		if record.Trace != "" {
+			attrs = append(attrs, slog.String("traceparent", record.Trace))
 		}
-		logger.LogAttrs(a.ctx, level, "attempt ended", attrs...)
+		logger.LogAttrs(ctx, level, "attempt ended", attrs...)
 	}
 }

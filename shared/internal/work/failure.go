@@ -32,6 +32,11 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 		failure.Unknown = !certain
 		return failure
 	}
+	return Judge(err, a.kind.Backoff(a.Attempt()))
+}
+
+// Judge reads what an error is marked with. backoff is the wait unless it names its own.
+func Judge(err error, backoff time.Duration) *queue.Failure {
 	failure := &queue.Failure{Error: job.Error{Code: "error", Message: clip(err.Error())}}
 	if coded, ok := errors.AsType[*job.Error](err); ok && validCode().MatchString(coded.Code) {
 		failure.Code, failure.Param, failure.ProviderCode = coded.Code, clip(coded.Param), clip(coded.ProviderCode)
@@ -49,25 +54,24 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 		failure.Trouble, failure.Wait, failure.LeastWait = string(trouble.Trouble), max(failure.Wait, trouble.Wait), trouble.LeastWait.Milliseconds()
 	}
 	if failure.Wait <= 0 {
-		failure.Wait = a.kind.Backoff(a.Attempt())
+		failure.Wait = backoff
 	}
 	return failure
 }
 
-// notStarted describes an attempt that could not get its input. The handler has not run, so there is
+// NotStarted describes an attempt that could not get its input within ctx. The handler has not run, so there is
 // nothing to fear. A store's outage costs nothing, but an input that takes too long would do so each time.
-func (a *attempt) notStarted(err error) *queue.Failure {
-	if errors.Is(a.ctx.Err(), context.DeadlineExceeded) {
-		message := "reading the input and its references took longer than " + a.record.Timeout.String()
-		return &queue.Failure{Error: job.Error{Code: "timeout", Message: message}, Wait: a.kind.Backoff(a.Attempt())}
+func NotStarted(ctx context.Context, record *queue.Record, backoff job.Backoff, err error) *queue.Failure {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return &queue.Failure{Error: job.Error{Code: "timeout", Message: "reading the input and its references took too long"}, Wait: backoff(record.Spent + 1)}
 	}
 	failure := &queue.Failure{Error: job.Error{Code: "not_started", Message: "the worker was shut down"}, Free: true, Wait: time.Second}
-	if a.ctx.Err() == nil {
+	if ctx.Err() == nil {
 		// The cause names a bucket or an address, which is not the caller's business.
-		slog.Error("could not read a job's input", "job", a.record.ID, "error", err)
+		slog.Error("could not read a job's input", "job", record.ID, "error", err)
 		failure.Message = "the input could not be read: the server's log has the cause"
 		failure.Free = errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrBlobStore)
-		if free := a.record.FreeRetries; free != nil {
+		if free := record.FreeRetries; free != nil {
 			failure.Wait = min(time.Duration(free.Count+1)*time.Second, time.Minute)
 		}
 	}
@@ -78,7 +82,7 @@ func (a *attempt) notStarted(err error) *queue.Failure {
 // as when it was started without the file, or a deploy has replaced it.
 func (a *attempt) isForAnother(failure *queue.Failure) bool {
 	switch failure.Code {
-	case "unknown_kind", "provider_unknown", "bad_alert_url", "invalid_line":
+	case "provider_unknown", "bad_alert_url", "invalid_line":
 	case "invalid_input":
 		// The handler may give that code too, after work that must not be repeated for free.
 		if !a.refusedInput {
@@ -111,9 +115,7 @@ func (a *attempt) interruption() *queue.Failure {
 		Error:   job.Error{Code: "timeout", Message: "the attempt took longer than " + a.record.Timeout.String()},
 		Unknown: true, Wait: a.kind.Backoff(a.Attempt()),
 	}
-	if a.inv.running.Err() != nil {
-		failure.Message = "the worker's invocation ended before the attempt did"
-	} else if a.kind.Plan != nil && !a.record.Spec.OwnTimeout {
+	if a.kind.Plan != nil && !a.record.Spec.OwnTimeout {
 		// With a timeout of its own choosing, a caller could open the circuit at will.
 		failure.Trouble = string(provider.Down)
 	}

@@ -16,10 +16,10 @@ import (
 )
 
 const (
-	// maxDeltaBytes is how much of one attempt's stream Redis keeps.
-	maxDeltaBytes = 8 << 20
-	// deltaOverhead is about what Redis needs for a delta beside its text.
-	deltaOverhead = 16
+	// MaxDeltaBytes is how much of one attempt's stream Redis keeps.
+	MaxDeltaBytes = 8 << 20
+	// DeltaOverhead is about what Redis needs for a delta beside its text.
+	DeltaOverhead = 16
 )
 
 // An attempt is the job.Run that its handler gets.
@@ -42,7 +42,7 @@ func (a *attempt) Progress(share float64) {
 func (a *attempt) Chunk(text string, chunk json.RawMessage) {
 	a.update(func() {
 		a.deltas++
-		if a.deltaBytes += deltaOverhead + len(text) + len(chunk); a.deltaBytes <= maxDeltaBytes {
+		if a.deltaBytes += DeltaOverhead + len(text) + len(chunk); a.deltaBytes <= MaxDeltaBytes {
 			delta := queue.Delta{Number: a.deltas, Text: text, Chunk: append(json.RawMessage(nil), chunk...)}
 			a.inv.outbox.report(queue.Report{Ticket: a.ticket, Deltas: []queue.Delta{delta}})
 		}
@@ -63,7 +63,11 @@ func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) 
 
 func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.ReadCloser, error) {
 	stored := func(ctx context.Context, ref source.Ref) (io.ReadCloser, blob.Info, error) {
-		return a.inv.reader().OpenStored(ctx, *a.record, ref)
+		key, err := a.inv.reader().StoredKey(ctx, *a.record, ref)
+		if err != nil {
+			return nil, blob.Info{}, err
+		}
+		return a.inv.Blobs.Open(ctx, key)
 	}
 	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, cmp.Or(a.linked[url], url), maxBytes)
 }
@@ -74,7 +78,7 @@ func (a *attempt) Save(ctx context.Context, contentType string, content io.ReadS
 		return job.File{}, err
 	}
 	// Without Redis the work goes on, lest it time out: finish will see to the folder.
-	key, err := a.blobKey("file", func(folder string) { _ = a.inv.Queue.ReserveFolder(ctx, folder) })
+	key, err := a.blobKey("file", func(folder string) { _ = a.inv.Queue.ReserveForAttempt(ctx, a.record, folder) })
 	if err != nil {
 		return job.File{}, err
 	}

@@ -1,5 +1,5 @@
-// Package work is what a worker invocation does: it runs the jobs that come to
-// its inbox, many at a time, and ends when it falls idle.
+// Package work is what a worker does: it runs the jobs that come to its inbox, many
+// at a time. An invocation ends when it falls idle, and a standing worker when it is stopped.
 package work
 
 import (
@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// Life is the longest invocation: Lambda's own limit.
-	Life = 15 * time.Minute
 	// windDown is the time kept for stopping handlers and storing their outcomes.
 	windDown = 10 * time.Second
 	// retryPause spaces the tries of a call that must get through.
@@ -48,6 +46,8 @@ func (w *Worker) reader() submit.Reader { return submit.Reader{Queue: w.Queue, B
 type invocation struct {
 	*Worker
 	worker *queue.Worker
+	// post is set for a standing worker.
+	post *queue.Post
 	// taking ends when it must take no more jobs, and running when handlers must stop. storing outlasts that by windDown.
 	taking, running, storing context.Context
 	outbox                   outbox
@@ -56,7 +56,9 @@ type invocation struct {
 	// held are the attempts from their start until their outcome is stored.
 	held map[queue.Ticket]*attempt
 	// earned is its credit, with the tickets that it is through with.
-	earned    queue.Credit
+	earned queue.Credit
+	// received counts the tickets that it has read.
+	received  queue.Credit
 	started   int
 	abandoned bool
 	// unfit says that it was given a job which it is not configured to run.
@@ -78,29 +80,48 @@ func (w *Worker) Run(ctx context.Context, id, requestID string) (started int, er
 
 // RunUntil is Run for a worker that takes no more jobs once open ends, and finishes those that it has.
 func (w *Worker) RunUntil(ctx, open context.Context, id, requestID string) (started int, err error) {
-	running, storing, end := lifetimes(ctx)
+	inv, end := w.newInvocation(ctx, open)
 	defer end()
-	taking, stopTaking := context.WithCancel(running)
-	defer stopTaking()
-	defer context.AfterFunc(open, stopTaking)()
-	inv := &invocation{Worker: w, taking: taking, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
-	inv.outbox.filled, inv.collecting, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
-	defer close(inv.spare)
 	if err := inv.join(id, requestID); err != nil {
 		if errors.Is(err, store.ErrNotFound) {
 			return 0, nil // A duplicate of the event, or one that came too late.
 		}
 		return 0, err
 	}
-	inv.earned, inv.worker.Collects = inv.worker.Credit, true
+	return inv.work()
+}
 
-	background, stopBackground := context.WithCancel(storing)
+// Stand is RunUntil for a standing worker. Nothing but its two contexts ends it.
+func (w *Worker) Stand(ctx, open context.Context, post queue.Post) {
+	inv, end := w.newInvocation(ctx, open)
+	defer end()
+	inv.worker, inv.post = w.Queue.Standing(post), &post
+	_, _ = inv.work() // An abandoned handler has been logged.
+}
+
+func (w *Worker) newInvocation(ctx, open context.Context) (inv *invocation, end func()) {
+	running, storing, endLifetimes := lifetimes(ctx)
+	taking, stopTaking := context.WithCancel(running)
+	stopWatching := context.AfterFunc(open, stopTaking)
+	inv = &invocation{Worker: w, taking: taking, running: running, storing: storing, held: map[queue.Ticket]*attempt{}, emptied: make(chan struct{}, 1)}
+	inv.outbox.filled, inv.collecting, inv.spare = make(chan struct{}, 1), make(chan struct{}, 1), make(chan *attempt)
+	return inv, func() {
+		close(inv.spare)
+		stopWatching()
+		stopTaking()
+		endLifetimes()
+	}
+}
+
+func (inv *invocation) work() (started int, err error) {
+	inv.earned, inv.worker.Collects = inv.worker.Credit, true
+	background, stopBackground := context.WithCancel(inv.storing)
 	var loops sync.WaitGroup
 	loops.Go(func() { inv.renewLeases(background) })
 	loops.Go(func() { inv.sendOutbox(background) })
 	if cursor, left := inv.receive(); !left {
-		if err := inv.worker.Leave(storing, cursor); err != nil {
-			slog.Warn("could not hand back unstarted jobs; their leases will expire", "worker", id, "error", err)
+		if err := inv.worker.Leave(inv.storing, cursor); err != nil {
+			slog.Warn("could not hand back unstarted jobs; their leases will expire", "error", err)
 		}
 	}
 	inv.awaitEmpty()
@@ -118,7 +139,7 @@ func (w *Worker) RunUntil(ctx, open context.Context, id, requestID string) (star
 func lifetimes(ctx context.Context) (running, storing context.Context, end func()) {
 	deadline, has := ctx.Deadline()
 	if !has {
-		deadline = time.Now().Add(Life)
+		deadline = time.Now().Add(queue.Forever)
 	}
 	margin := min(windDown, time.Until(deadline)/4)
 	running, stopRunning := context.WithDeadline(ctx, deadline.Add(-margin))
@@ -165,8 +186,12 @@ func pause(ctx context.Context) (goOn bool) {
 
 // receive starts jobs as they come, until the worker is idle or must stop.
 func (inv *invocation) receive() (cursor string, left bool) {
-	heardAt := time.Now()
+	heardAt, stoodAt := time.Now(), time.Time{}
 	for {
+		if inv.post != nil && time.Since(stoodAt) > inv.Queue.Lease()/3 && inv.taking.Err() == nil &&
+			inv.worker.Stand(inv.storing, *inv.post, cursor, inv.credit(nil), inv.received) == nil {
+			stoodAt = time.Now()
+		}
 		mail, err := inv.worker.Receive(inv.taking, cursor)
 		if inv.taking.Err() != nil {
 			return cursor, false
@@ -182,13 +207,14 @@ func (inv *invocation) receive() (cursor string, left bool) {
 			}
 			cursor, heardAt = mail.Cursor, time.Now()
 		}
-		if err == nil && len(mail.Run)+len(mail.Started) == 0 && inv.idle() {
+		mayEnd := inv.post == nil && inv.idle()
+		if err == nil && len(mail.Run)+len(mail.Started) == 0 && mayEnd {
 			if left, err = inv.worker.LeaveIfIdle(inv.taking, cursor); left {
 				return cursor, true
 			}
 		}
 		// With nothing in hand, waiting for Redis to return would only cost money.
-		if err != nil && (inv.idle() && time.Since(heardAt) > inv.Queue.Lease() || !pause(inv.taking)) {
+		if err != nil && (mayEnd && time.Since(heardAt) > inv.Queue.Lease() || !pause(inv.taking)) {
 			return cursor, false
 		}
 	}
@@ -206,6 +232,7 @@ func (inv *invocation) start(begin func(context.Context, string, []queue.Ticket)
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	for i, ticket := range tickets {
+		inv.received = inv.received.After(ticket)
 		if err != nil || records[i] == nil || inv.held[ticket] != nil {
 			inv.earned = inv.earned.After(ticket)
 			continue
@@ -271,7 +298,8 @@ func (inv *invocation) awaitEmpty() {
 func (inv *invocation) credit(finishing []queue.Outcome) queue.Credit {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
-	if inv.abandoned || inv.unfit || inv.taking.Err() != nil {
+	// A standing worker has no successor that could do better.
+	if (inv.abandoned || inv.unfit) && inv.post == nil || inv.taking.Err() != nil {
 		return queue.Closed
 	}
 	credit := inv.earned

@@ -3,10 +3,12 @@
 package stack
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -53,6 +55,8 @@ type Stack struct {
 	// Blobs is the blob store's folder, and Log the file with every function's output.
 	Blobs string
 	Log   *os.File
+	// Env is the functions' settings.
+	Env []string
 }
 
 // Deploy starts a host with the four functions. The I/O worker takes CPU-bound jobs too.
@@ -71,12 +75,12 @@ func Deploy(options Options) (*Stack, error) {
 	}
 	s := &Stack{Host: lambdahost.Start(log), Functions: functions, Blobs: filepath.Join(options.Dir, "blobs"), Log: log}
 	s.Client = kit.Client{URL: "http://127.0.0.1", Key: adminKey, Transport: s}
-	env := append([]string{
+	s.Env = append([]string{
 		"REDIS_URL=" + options.RedisURL, "SLUICE_CONFIG=" + config, "SLUICE_DATA=" + s.Blobs, "SLUICE_ADMIN_KEY=" + adminKey,
 		"SLUICE_ACCEPT_LOSS=true", "SLUICE_DISPATCHER_FUNCTION=" + Dispatcher, "SLUICE_WORKER_FUNCTION=" + Worker,
 	}, options.Env...)
 	for name, function := range functions {
-		function.Binary, function.Env = filepath.Join(options.Binaries, name), env
+		function.Binary, function.Env = filepath.Join(options.Binaries, name), s.Env
 		functions[name] = function
 		s.Add(function)
 	}
@@ -110,6 +114,23 @@ func readTemplate() (map[string]lambdahost.Function, error) {
 func (s *Stack) Close() {
 	s.Host.Close()
 	_ = s.Log.Close()
+}
+
+// ServeHTTP is RoundTrip for a caller in another process. A function that fails gives a 502.
+func (s *Stack) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	var response *http.Response
+	if r.Body = io.NopCloser(bytes.NewReader(body)); err == nil {
+		response, err = s.RoundTrip(r)
+	}
+	if err != nil {
+		http.Error(w, `{"message": "Internal server error"}`, http.StatusBadGateway)
+		return
+	}
+	defer response.Body.Close()
+	maps.Copy(w.Header(), response.Header)
+	w.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(w, response.Body)
 }
 
 // RoundTrip hands a request to the api function, as API Gateway would.

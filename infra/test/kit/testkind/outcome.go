@@ -1,3 +1,4 @@
+// Package testkind checks what the built-in kinds' handlers return.
 package testkind
 
 import (
@@ -6,32 +7,13 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
-// Outcome is "done", or an error's code and what follows it: "unreachable
-// retry", "source_not_found permanent", "connection_lost unknown" or
-// "rate_limited free".
-func Outcome(err error) string {
-	if err == nil {
-		return "done"
-	}
-	code := "(no code)"
-	if coded, ok := errors.AsType[*job.Error](err); ok {
-		code = coded.Code
-	}
-	if verdict, ok := errors.AsType[interface {
-		error
-		Next() string
-	}](err); ok {
-		return code + " " + verdict.Next()
-	}
-	return code + " retry"
-}
-
-// Want fails the test unless err has that Outcome.
+// Want fails the test unless err has that jobtest.Outcome.
 func Want(t testing.TB, err error, outcome string) {
 	t.Helper()
-	if got := Outcome(err); got != outcome {
+	if got := jobtest.Outcome(err); got != outcome {
 		t.Fatalf("outcome is %q (%v), want %q", got, err, outcome)
 	}
 }

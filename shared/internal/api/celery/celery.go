@@ -109,7 +109,7 @@ func (h Handlers) Submit(c *web.Call) error {
 	if err != nil {
 		return err
 	}
-	prepared, err := h.Submitter.Prepare(c.Caller, job.Request{Kind: "llm.chat", Input: input, Tenant: cmp.Or(c.Caller.Tenant, request.UserID)})
+	prepared, err := h.Submitter.Prepare(c.Ctx, c.Caller, job.Request{Kind: "llm.chat", Input: input, Tenant: cmp.Or(c.Caller.Tenant, request.UserID)})
 	if fault, ok := errors.AsType[*job.FieldError](err); ok && fault.Field == "input.model" {
 		return job.Invalid("model", "%s", fault.Message)
 	} else if ok {

@@ -106,7 +106,7 @@ func (c *completion) read(kind string) error {
 
 func (c *completion) prepare(kind string) (err error) {
 	header := c.R.Header
-	c.job, err = c.Submitter.Prepare(c.Caller, job.Request{
+	c.job, err = c.Submitter.Prepare(c.Ctx, c.Caller, job.Request{
 		Kind: kind, Input: c.body, Deadline: job.Duration(c.lifetime),
 		Tenant: cmp.Or(header.Get("Sluice-Tenant"), c.Caller.Tenant, c.user),
 		Queue:  header.Get("Sluice-Queue"), Priority: job.Priority(header.Get("Sluice-Priority")),

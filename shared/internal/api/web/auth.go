@@ -15,7 +15,7 @@ import (
 )
 
 // Roles is a set of roles.
-type Roles uint8
+type Roles uint16
 
 // The roles, and the sets of them that routes allow.
 const (
@@ -24,6 +24,7 @@ const (
 	RoleViewer
 	RoleAdmin
 	RoleMonitor
+	RoleWorker
 	// Public routes need no key.
 	Public
 	// SignedLink admits a request with a signature parameter in place of a key. Its handler checks that.
@@ -36,9 +37,11 @@ const (
 	Submitters = RoleTenant | RoleService | RoleAdmin
 	// Overseers see every tenant.
 	Overseers = RoleService | RoleViewer | RoleAdmin
+	// Workers must be held to c.Caller.MayWork.
+	Workers = RoleAdmin | RoleWorker
 )
 
-var roleNames = [...]string{"tenant", "service", "viewer", "admin", "monitor"}
+var roleNames = [...]string{"tenant", "service", "viewer", "admin", "monitor", "worker"}
 
 // RoleNamed gives no role for an unknown name.
 func RoleNamed(name string) Roles {

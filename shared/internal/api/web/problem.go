@@ -81,6 +81,9 @@ func ProblemOf(err error) *Problem {
 	if forbidden, ok := errors.AsType[*submit.Forbidden](err); ok {
 		return RefuseField(http.StatusForbidden, forbidden.Field, forbidden.Message)
 	}
+	if taken, ok := errors.AsType[*submit.NameTaken](err); ok {
+		return RefuseField(http.StatusConflict, taken.Field, taken.Message)
+	}
 	if fault, ok := errors.AsType[*job.FieldError](err); ok {
 		return RefuseField(http.StatusUnprocessableEntity, fault.Field, fault.Message)
 	}

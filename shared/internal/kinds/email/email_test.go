@@ -20,6 +20,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 type fields = map[string]any
@@ -35,7 +36,7 @@ func letter(changes fields) string {
 const receipt, literal = "%PDF-\x00\xff\r\n.\r\n", "literal:"
 
 func send(ctx context.Context, cfg config.Email, input string) (string, error) {
-	run := &testkind.Run{Files: map[string][]byte{"sluice://files/01KD3W5M2N": []byte(receipt), "big": make([]byte, maxAttachmentBytes/2+1)}}
+	run := &jobtest.Run{Files: map[string][]byte{"sluice://files/01KD3W5M2N": []byte(receipt), "big": make([]byte, maxAttachmentBytes/2+1)}}
 	var in struct{ Attachments []attachment }
 	_ = json.Unmarshal([]byte(input), &in)
 	for _, a := range in.Attachments {
@@ -85,7 +86,7 @@ func TestDocumentedExampleArrivesIntact(t *testing.T) {
 	testkind.Want(t, err, "done")
 	got := server.received(t, 1)[0]
 	headers, parts := read(got.raw)
-	id := "<" + testkind.JobID + "@example.com>"
+	id := "<" + jobtest.JobID + "@example.com>"
 	for name, want := range map[string]string{"From": "가게 <orders@example.com>", "To": "Zoë <zoe@example.org>", "Subject": "주문 1042 영수증", "Message-Id": id} {
 		if headers[name] != want {
 			t.Errorf("%s is %q", name, headers[name])

@@ -12,6 +12,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 // ses answers as SES. The tests that set it do not run in parallel.
@@ -61,8 +62,8 @@ func TestSESFailureIsSortedAndNeverResent(t *testing.T) {
 			w.Header().Set("X-Amzn-Errortype", c.name)
 			http.Error(w, "{}", c.status)
 		})))
-		if _, err := send(t.Context(), throughSES, letter(nil)); testkind.Outcome(err) != c.outcome || calls.Load() != 1 {
-			t.Errorf("%+v: got %s (%v) after %d calls", c, testkind.Outcome(err), err, calls.Load())
+		if _, err := send(t.Context(), throughSES, letter(nil)); jobtest.Outcome(err) != c.outcome || calls.Load() != 1 {
+			t.Errorf("%+v: got %s (%v) after %d calls", c, jobtest.Outcome(err), err, calls.Load())
 		}
 	}
 }

@@ -7,9 +7,12 @@ import (
 	"time"
 )
 
-// MaxTimeout is the longest attempt. It leaves a Lambda one minute to start
-// and to store the outcome.
-const MaxTimeout = 14 * time.Minute
+const (
+	// MaxTimeout is the longest attempt.
+	MaxTimeout = 24 * time.Hour
+	// LambdaTimeout is the longest that needs no standing worker, unless a deployment has raised it.
+	LambdaTimeout = 14 * time.Minute
+)
 
 // ErrNotHere hands a job back for a process that has what it needs, and spends no attempt.
 var ErrNotHere = errors.New("this process is not configured to run the job")

@@ -15,6 +15,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 const token = "hush/hush+hush"
@@ -31,7 +32,7 @@ func TestDocumentedExampleCallsTheEndpoint(t *testing.T) {
 		}
 	})
 	out, err := run(t.Context(), withShop(shopAt(t, url+"/api")), string(kit.ExampleInput(t, "kinds-messaging.md", "http.request")))
-	if want := "POST /api/orders/1042/ship?notify=true|" + testkind.JobID + `|application/json|{"carrier": "CJ대한통운"}`; out.Body != want {
+	if want := "POST /api/orders/1042/ship?notify=true|" + jobtest.JobID + `|application/json|{"carrier": "CJ대한통운"}`; out.Body != want {
 		t.Errorf("got %q, %v", out.Body, err)
 	}
 }

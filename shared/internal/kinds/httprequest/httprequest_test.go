@@ -20,6 +20,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 // mirror answers with the request on one line.
@@ -46,7 +47,7 @@ type result struct {
 }
 
 func run(ctx context.Context, kind job.Definition, input string) (out result, err error) {
-	attempt := &testkind.Run{}
+	attempt := &jobtest.Run{}
 	text, err := kind.Untyped().Run(ctx, attempt, []byte(input))
 	if err == nil {
 		err = json.Unmarshal(text, &out)
@@ -74,7 +75,7 @@ func TestMethodAndTypeFollowTheBody(t *testing.T) {
 		`"body": "a=1", "headers": {"content-type": "application/x-www-form-urlencoded"}`: "POST /|ID|application/x-www-form-urlencoded|a=1",
 	} {
 		out, err := run(t.Context(), withLoopback(), fmt.Sprintf(`{"url": %q, %s}`, url, fields))
-		if out.Body != strings.Replace(want, "ID", testkind.JobID, 1) || out.Status != http.StatusOK || out.Headers["x-seen"] != "a, b" {
+		if out.Body != strings.Replace(want, "ID", jobtest.JobID, 1) || out.Status != http.StatusOK || out.Headers["x-seen"] != "a, b" {
 			t.Errorf("%s: got %+v, %v", fields, out, err)
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
-	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 const childVariable = "SLUICE_TEST_IMAGE_KIND"
@@ -37,7 +37,7 @@ func runAsChild(kind, input, path string) error {
 	if err != nil {
 		return err
 	}
-	run := &testkind.Run{Files: files{"photo": photo}}
+	run := &jobtest.Run{Files: files{"photo": photo}}
 	kinds := map[string]job.Definition{"thumbnail": Thumbnail(), "compose": bare}
 	if _, err := kinds[kind].Untyped().Run(context.Background(), run, []byte(input)); err != nil {
 		return err

@@ -24,6 +24,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/typeset"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 var updatePoster = flag.Bool("update-poster", false, "redraw docs/images/poster.jpg")
@@ -93,7 +94,7 @@ func TestDocumentedPosterRuns(t *testing.T) {
 	nanum(t, "NanumGothic.ttf")
 	kind := Compose("").Untyped()
 	example := kit.ExampleInput(t, "kinds-media.md", "image.compose")
-	run := &testkind.Run{Files: files{kind.Sources(example)[0].URL: asJPEG(t, sunset(1600, 1200))}}
+	run := &jobtest.Run{Files: files{kind.Sources(example)[0].URL: asJPEG(t, sunset(1600, 1200))}}
 	if _, err := kind.Run(t.Context(), run, example); err != nil {
 		t.Fatal(err)
 	}
@@ -286,7 +287,7 @@ func TestScrambledFontsNeverAskForARetry(t *testing.T) {
 }
 
 type cancellingRun struct {
-	*testkind.Run
+	*jobtest.Run
 	cancel func()
 }
 
@@ -296,7 +297,7 @@ func TestCancelStopsBeforeTheNextLayer(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := bare.Untyped().Run(ctx, cancellingRun{&testkind.Run{}, cancel}, []byte(poster(text("a", "")+`,{"image":"gone"}`)))
+	_, err := bare.Untyped().Run(ctx, cancellingRun{&jobtest.Run{}, cancel}, []byte(poster(text("a", "")+`,{"image":"gone"}`)))
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

@@ -22,8 +22,8 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
-	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 var (
@@ -150,7 +150,7 @@ type files = map[string][]byte
 // attempt checks that the result describes the file that was saved.
 func attempt(t testing.TB, kind job.Definition, input string, sources files) (*image.NRGBA, output, error) {
 	t.Helper()
-	run := &testkind.Run{Files: sources}
+	run := &jobtest.Run{Files: sources}
 	result, err := kind.Untyped().Run(t.Context(), run, []byte(input))
 	if err != nil {
 		return nil, output{}, err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 func asHEIC(t testing.TB, pngFile []byte, options ...string) []byte {
@@ -184,8 +185,8 @@ func TestBadHEICFailsOnceWithItsCause(t *testing.T) {
 	for range 100 {
 		scrambled := slices.Clone(file)
 		scrambled[12+random.IntN(500)] = byte(random.Int())
-		if _, _, err := tryThumbnail(t, scrambled, `"width":16`); err != nil && !strings.HasSuffix(testkind.Outcome(err), "permanent") {
-			t.Fatalf("got %s: %v", testkind.Outcome(err), err)
+		if _, _, err := tryThumbnail(t, scrambled, `"width":16`); err != nil && !strings.HasSuffix(jobtest.Outcome(err), "permanent") {
+			t.Fatalf("got %s: %v", jobtest.Outcome(err), err)
 		}
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 func tryThumbnail(t *testing.T, file []byte, fields string) (*image.NRGBA, output, error) {
@@ -303,7 +304,7 @@ func TestCancelledThumbnailSavesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	run := &testkind.Run{Files: files{"photo": asPNG(t, quarters(8, 8, red))}}
+	run := &jobtest.Run{Files: files{"photo": asPNG(t, quarters(8, 8, red))}}
 	_, err := Thumbnail().Untyped().Run(ctx, run, []byte(`{"image":"photo","width":4}`))
 	if !errors.Is(err, context.Canceled) || run.Saved != nil {
 		t.Errorf("got %v and %d bytes", err, len(run.Saved))

@@ -49,7 +49,7 @@ func New(functions map[string]string) job.Definition {
 	return job.Kind[input, output]{
 		Name: "lambda.invoke",
 		// A timeout cannot stop the function, so a retry would run beside it.
-		Timeout:  handler.MaxTimeout,
+		Timeout:  handler.LambdaTimeout,
 		Validate: i.validate,
 		Sources:  sources,
 		Run:      i.run,

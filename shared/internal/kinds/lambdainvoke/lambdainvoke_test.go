@@ -16,6 +16,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/fakeaws"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 // service is Lambda's Invoke API.
@@ -61,14 +62,14 @@ func TestFunctionGetsThePayloadAndTheJobsID(t *testing.T) {
 		event, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(w, "[%q,%s,%s]", r.Header.Get("X-Amz-Invocation-Type"), clientContext, event)
 	})
-	run := &testkind.Run{Files: map[string][]byte{"x": []byte("1"), "y": []byte("2")}}
+	run := &jobtest.Run{Files: map[string][]byte{"x": []byte("1"), "y": []byte("2")}}
 	for fields, event := range map[string]string{
 		``: `{}`,
 		`,"payload":[12345678901234567890,"<한>"]`:                         `[12345678901234567890,"<한>"]`,
 		`,"payload":{"n":12345678901234567890},"files":{"b":"y","a":"x"}`: `{"files":{"a":{"base64":"MQ=="},"b":{"base64":"Mg=="}},"n":12345678901234567890}`,
 	} {
 		result, err := kind.Untyped().Run(t.Context(), run, []byte(`{"function":"summarise"`+fields+`}`))
-		want := `{"output":["RequestResponse",{"custom":{"attempt":"1","job_id":"` + testkind.JobID + `","tenant":"default"}},` + event + `]}`
+		want := `{"output":["RequestResponse",{"custom":{"attempt":"1","job_id":"` + jobtest.JobID + `","tenant":"default"}},` + event + `]}`
 		if string(result) != want {
 			t.Errorf("got %s, %v\nwant %s", result, err, want)
 		}
@@ -115,9 +116,9 @@ func TestFailureIsSortedAndNeverResent(t *testing.T) {
 		{func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, "connection_lost unknown"},
 	} {
 		kind, calls := deploy(c.handler)
-		_, err := kind.Untyped().Run(t.Context(), &testkind.Run{}, []byte(`{"function": "summarise"}`))
-		if testkind.Outcome(err) != c.outcome || calls.Load() != 1 || strings.Contains(fmt.Sprint(err), "hush") {
-			t.Errorf("got %s (%v) after %d calls, want %s", testkind.Outcome(err), err, calls.Load(), c.outcome)
+		_, err := kind.Untyped().Run(t.Context(), &jobtest.Run{}, []byte(`{"function": "summarise"}`))
+		if jobtest.Outcome(err) != c.outcome || calls.Load() != 1 || strings.Contains(fmt.Sprint(err), "hush") {
+			t.Errorf("got %s (%v) after %d calls, want %s", jobtest.Outcome(err), err, calls.Load(), c.outcome)
 		}
 	}
 }
@@ -125,7 +126,7 @@ func TestFailureIsSortedAndNeverResent(t *testing.T) {
 func TestOversizedEventFailsWithoutACall(t *testing.T) {
 	t.Parallel()
 	kind, calls := deploy(returns("1"))
-	run := &testkind.Run{Files: map[string][]byte{"half": bytes.Repeat([]byte("x"), maxFileBytes/2), "byte": {1}}}
+	run := &jobtest.Run{Files: map[string][]byte{"half": bytes.Repeat([]byte("x"), maxFileBytes/2), "byte": {1}}}
 	for fields, outcome := range map[string]string{
 		`"files": {"a": "half", "b": "half"}`:              "done",
 		`"files": {"a": "half", "b": "half", "c": "byte"}`: "source_too_large permanent",
@@ -149,13 +150,13 @@ func (storeIsDown) Save(context.Context, string, io.ReadSeeker) (job.File, error
 func TestFileThatCannotBeSavedDoesNotRerunTheFunctionUnasked(t *testing.T) {
 	t.Parallel()
 	for reply, outcome := range map[string]string{
-		`{"file": {"base64": "MQ=="}}`: "(no code) unknown",
+		`{"file": {"base64": "MQ=="}}`: "error unknown",
 		`{"file": {"base64": "?"}}`:    "invalid_result permanent",
 		`{"file": {}}`:                 "invalid_result permanent",
 		`null`:                         "invalid_result permanent",
 	} {
 		kind, _ := deploy(returns(reply))
-		_, err := kind.Untyped().Run(t.Context(), storeIsDown{&testkind.Run{}}, []byte(`{"function": "summarise", "save_file": true}`))
+		_, err := kind.Untyped().Run(t.Context(), storeIsDown{&jobtest.Run{}}, []byte(`{"function": "summarise", "save_file": true}`))
 		testkind.Want(t, err, outcome)
 	}
 }
@@ -168,6 +169,6 @@ func TestCancelEndsTheWait(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	_, err := kind.Untyped().Run(ctx, &testkind.Run{}, []byte(`{"function": "summarise"}`))
+	_, err := kind.Untyped().Run(ctx, &jobtest.Run{}, []byte(`{"function": "summarise"}`))
 	testkind.Want(t, err, "connection_lost unknown")
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
-	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/chat"
@@ -26,6 +25,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 const (
@@ -150,7 +150,7 @@ func TestDocumentedExamplesRun(t *testing.T) {
 		result, run, err := attempt(t, example.op, settings, input)
 		kit.Check(t, err)
 		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+example.op.Path ||
-			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != testkind.JobID {
+			got.Header.Get("Authorization") != "Bearer "+testKey || got.Header.Get("Idempotency-Key") != jobtest.JobID {
 			t.Errorf("the provider got %s %v %s", got.URL, got.Header, got.body)
 		}
 		if result.Model != example.model || result.Provider != "fake" || string(result.Output) != example.reply {
@@ -309,7 +309,7 @@ func TestOversizedReplyFailsOnlyItsJob(t *testing.T) {
 
 // providerRun also records what only a provider's kind reports.
 type providerRun struct {
-	testkind.Run
+	jobtest.Run
 	Provider, Model string
 	Chunks          []json.RawMessage
 	Usage           provider.Usage

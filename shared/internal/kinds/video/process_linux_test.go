@@ -17,13 +17,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
-	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 type watchedRun struct {
-	*testkind.Run
+	*jobtest.Run
 	onProgress func()
 }
 

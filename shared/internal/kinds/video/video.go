@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gofrs/flock"
+
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/kinds/image/picture"
 	"github.com/sluiceq/sluice/shared/job"
@@ -51,13 +53,19 @@ type transcoder struct {
 // standard has limits that together fit the 2 GB of a worker's /tmp.
 var standard = transcoder{program: "ffmpeg", maxInputBytes: 1 << 30, maxOutputBytes: 768 << 20}
 
+// Kind is the name of the kind.
+const Kind = "video.transcode"
+
+// Installed reports whether this process has the ffmpeg that the kind needs.
+func Installed() bool { return standard.installed() }
+
 // Transcode returns the kind video.transcode.
 func Transcode() job.Definition { return standard.kind() }
 
 func (t transcoder) kind() job.Definition {
 	return job.Kind[input, output]{
-		Name:        "video.transcode",
-		Timeout:     handler.MaxTimeout,
+		Name:        Kind,
+		Timeout:     handler.LambdaTimeout,
 		MaxAttempts: 3,
 		CPUBound:    true,
 		Validate:    t.validate,
@@ -81,18 +89,23 @@ func (t transcoder) validate(in input) error {
 	case duration != 0 && (duration < 100*time.Millisecond || duration > cmp.Or(preset.longest, maxOffset)):
 		return job.Invalid("duration", "must be from 100ms to %s", job.Duration(cmp.Or(preset.longest, maxOffset)))
 	}
-	if _, err := exec.LookPath(t.program); err != nil {
+	if !t.installed() {
 		return job.Invalid("", noFFmpeg)
 	}
 	return nil
 }
 
+func (t transcoder) installed() bool {
+	_, err := exec.LookPath(t.program)
+	return err == nil
+}
+
 func (t transcoder) run(ctx context.Context, run job.Run, in input) (output, error) {
-	dir, err := t.workDir()
+	dir, release, err := t.workDir()
 	if err != nil {
 		return output{}, err
 	}
-	defer os.RemoveAll(dir)
+	defer release()
 	if err := t.download(ctx, run, in.Video, filepath.Join(dir, inputName)); err != nil {
 		return output{}, err
 	}
@@ -120,16 +133,35 @@ func (t transcoder) run(ctx context.Context, run job.Run, in input) (output, err
 }
 
 // workDir first clears what killed workers left: Lambda keeps /tmp across a crash.
-func (t transcoder) workDir() (string, error) {
+// A folder is locked while it is in use, which may be for a day.
+func (t transcoder) workDir() (dir string, release func(), err error) {
 	const pattern = "sluice-video-*"
 	parent := cmp.Or(t.tempDir, os.TempDir())
+	lockOf := func(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }
 	earlier, _ := filepath.Glob(filepath.Join(parent, pattern))
 	for _, dir := range earlier {
-		if info, err := os.Lstat(dir); err == nil && time.Since(info.ModTime()) > handler.MaxTimeout+time.Minute {
-			_ = os.RemoveAll(dir) // it may be another user's
+		// A new one may be yet to be locked.
+		if info, err := os.Lstat(dir); err == nil && info.IsDir() && time.Since(info.ModTime()) > time.Minute {
+			lock := lockOf(dir)
+			if free, _ := lock.TryLock(); free {
+				_ = os.RemoveAll(dir) // it may be another user's
+			}
+			_ = lock.Close()
 		}
 	}
-	return os.MkdirTemp(parent, pattern)
+	if dir, err = os.MkdirTemp(parent, pattern); err != nil {
+		return "", nil, err
+	}
+	lock := lockOf(dir)
+	release = func() {
+		_ = os.RemoveAll(dir)
+		_ = lock.Close()
+	}
+	if err := lock.Lock(); err != nil {
+		release()
+		return "", nil, err
+	}
+	return dir, release, nil
 }
 
 // download gives ffmpeg a file: most formats cannot be read without seeking.

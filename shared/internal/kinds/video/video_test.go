@@ -18,6 +18,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 const source = "sluice://files/clip"
@@ -65,9 +66,9 @@ func attempt(ctx context.Context, t *testing.T, with transcoder, run job.Run, in
 
 func request(fields string) []byte { return fmt.Appendf(nil, `{"video":%q,%s}`, source, fields) }
 
-func runOn(file []byte) *testkind.Run { return &testkind.Run{Files: map[string][]byte{source: file}} }
+func runOn(file []byte) *jobtest.Run { return &jobtest.Run{Files: map[string][]byte{source: file}} }
 
-func transcode(t *testing.T, file []byte, fields string) (output, *testkind.Run) {
+func transcode(t *testing.T, file []byte, fields string) (output, *jobtest.Run) {
 	t.Helper()
 	run := runOn(file)
 	out, err := attempt(t.Context(), t, standard, run, request(fields))
@@ -118,7 +119,7 @@ func TestDocumentedExampleRuns(t *testing.T) {
 	t.Parallel()
 	example := kit.ExampleInput(t, "kinds-media.md", "video.transcode")
 	clip := generate(t, "clip.mp4", "-f lavfi -i testsrc=s=1920x1080:r=2:d=1 -preset ultrafast")
-	run := &testkind.Run{Files: map[string][]byte{Transcode().Untyped().Sources(example)[0].URL: clip}}
+	run := &jobtest.Run{Files: map[string][]byte{Transcode().Untyped().Sources(example)[0].URL: clip}}
 	out, err := attempt(t.Context(), t, standard, run, example)
 	if err != nil || out.Width != 1280 || out.Height != 720 || out.ContentType != "video/mp4" {
 		t.Fatalf("%+v, %v", out, err)
@@ -311,12 +312,15 @@ func TestFilesOfAKilledWorkerAreCleared(t *testing.T) {
 	t.Parallel()
 	worker := transcoder{tempDir: t.TempDir()}
 	workDir := func() string {
-		dir, err := worker.workDir()
+		dir, release, err := worker.workDir()
 		kit.Check(t, err)
+		t.Cleanup(release)
 		return dir
 	}
-	abandoned, inUse := workDir(), workDir()
-	kit.Check(t, os.Chtimes(abandoned, time.Time{}, time.Now().Add(-time.Hour)))
+	abandoned, inUse := kit.Must(os.MkdirTemp(worker.tempDir, "sluice-video-*")), workDir()
+	for _, dir := range []string{abandoned, inUse} {
+		kit.Check(t, os.Chtimes(dir, time.Time{}, time.Now().Add(-time.Hour)))
+	}
 	workDir()
 	if _, err := os.Stat(abandoned); err == nil {
 		t.Error("the abandoned folder remains")

@@ -36,6 +36,17 @@ type Store interface {
 // LinkPath is where the API mounts a Store that is also an http.Handler.
 const LinkPath = "/blobs/"
 
+// MaxUploadBytes is the most that S3 takes in one PUT.
+const MaxUploadBytes = 5 << 30
+
+// Absolute puts the API's address before a link that is relative to it.
+func Absolute(link, baseURL string) string {
+	if strings.HasPrefix(link, "/") {
+		return baseURL + link
+	}
+	return link
+}
+
 // Info describes a stored blob.
 type Info struct {
 	ContentType string

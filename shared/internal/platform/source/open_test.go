@@ -16,6 +16,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
 func origin(w http.ResponseWriter, r *http.Request) {
@@ -83,8 +84,8 @@ func TestOpenGivesTheContentOrAnErrorFitForAHandler(t *testing.T) {
 		if source[0] == '/' {
 			source = server + source + "?token=hush"
 		}
-		if _, err := read(t.Context(), opener, source, 5); testkind.Outcome(err) != outcome || strings.Contains(err.Error(), "hush") {
-			t.Errorf("%s: got %s (%v), want %s", source, testkind.Outcome(err), err, outcome)
+		if _, err := read(t.Context(), opener, source, 5); jobtest.Outcome(err) != outcome || strings.Contains(err.Error(), "hush") {
+			t.Errorf("%s: got %s (%v), want %s", source, jobtest.Outcome(err), err, outcome)
 		}
 	}
 

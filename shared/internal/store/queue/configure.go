@@ -23,6 +23,14 @@ type Config struct {
 	CircuitWait     time.Duration `json:"-"`
 }
 
+// line spells it as lua/lib/queues.lua has it.
+func (c Config) line() string {
+	return writeLine(struct {
+		Config
+		CircuitWait int64 `json:"circuit_wait"`
+	}{c, ceilMillis(c.CircuitWait)})
+}
+
 // Quotas are tenants' tokens a day. Zero means none.
 type Quotas struct {
 	Everyone int
@@ -63,10 +71,7 @@ func (s *Store) configure(ctx context.Context, action string, made time.Time) (t
 	args := []any{action, max(made.UnixMilli(), 0), s.options.Digest, InForce.Milliseconds(), ceilMillis(s.options.AlertsEvery)}
 	args = append(args, s.options.Quotas.arguments()...)
 	for _, config := range s.options.Queues {
-		args = append(args, writeLine(struct {
-			Config
-			CircuitWait int64 `json:"circuit_wait"`
-		}{config, ceilMillis(config.CircuitWait)}))
+		args = append(args, config.line())
 	}
 	answer, err := s.eval(ctx, configureScript, args)
 	if s.configured.Store(err == nil); err != nil {

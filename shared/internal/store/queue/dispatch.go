@@ -23,6 +23,8 @@ type Class string
 const (
 	IO  Class = "io"
 	CPU Class = "cpu"
+	// remote is the class of a remote kind's jobs, for which no worker is launched.
+	remote Class = "remote"
 )
 
 // Launch is a new worker that has jobs in its inbox and waits to be invoked.
@@ -31,14 +33,39 @@ type Launch struct {
 	Class  Class
 }
 
-// Capacity describes a new worker.
+// Forever is the life of a worker that ends only when it is stopped.
+const Forever = 3650 * 24 * time.Hour
+
+// Capacity describes the workers that a dispatcher launches. With no Life, it launches none.
 type Capacity struct {
 	Life              time.Duration
 	IOSlots, CPUSlots int
 	// Bytes is how much input from the blob store it holds before it takes no further job.
 	Bytes int
-	// OneProcess says that all workers die together, so that suspects are not worth keeping apart.
-	OneProcess bool
+	// Kinds are those that it runs. None means any.
+	Kinds []string
+	// Process names the process that all of them share, if they do.
+	Process string
+	// Deploy tells one deploy's workers from another's. It may be empty.
+	Deploy string
+}
+
+// longestTimeout leaves a worker a minute to start and to store the outcome.
+func (c Capacity) longestTimeout() time.Duration { return c.Life - min(time.Minute, c.Life/2) }
+
+// kindList spells kinds as lua/lib/workers.lua has them.
+func kindList(kinds []string) string {
+	if len(kinds) == 0 {
+		return ""
+	}
+	return " " + strings.Join(kinds, " ") + " "
+}
+
+// Attend says what a dispatcher can launch workers for, and gets back such jobs that another has set aside.
+// Call it several times in a lease, and whenever Swept.SideLanes says so.
+func (s *Store) Attend(ctx context.Context, capacity Capacity) error {
+	_, err := s.run(ctx, attendScript, kindList(capacity.Kinds), capacity.longestTimeout().Milliseconds(), capacity.Process, capacity.Deploy)
+	return err
 }
 
 // Pop blocks in BLMOVE until a job is ready, and gives "" if none came for a
@@ -56,7 +83,8 @@ func (s *Store) Pop(ctx context.Context) (item string, err error) {
 // Claim leases item, if any, and whatever else is ready, and hands them to workers.
 // Sent again under the same callID, it names the workers that it launched before.
 func (s *Store) Claim(ctx context.Context, callID, item string, capacity Capacity) (claimed int, launches []Launch, err error) {
-	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots, capacity.Bytes, capacity.OneProcess)
+	answer, err := s.run(ctx, claimScript, callID, item, capacity.Life.Milliseconds(), capacity.IOSlots, capacity.CPUSlots, capacity.Bytes,
+		kindList(capacity.Kinds), capacity.longestTimeout().Milliseconds(), s.options.Digest, capacity.Process)
 	for i := 1; i < len(answer); i += 2 {
 		launches = append(launches, Launch{Worker: answer.text(i), Class: Class(strings.TrimRight(answer.text(i+1), "0123456789"))})
 	}
@@ -95,6 +123,8 @@ type Swept struct {
 	Superseded bool
 	// There is work for EmptyTrash, for a schedule, for PackStreams, and for RestoreDue.
 	TrashDue, ScheduleDue, StreamDue, BundleDue bool
+	// SideLanes says that jobs wait which some dispatcher could launch no worker for.
+	SideLanes bool
 	// Faults are the errors that scripts have got past since the last sweep.
 	Faults []Fault
 }
@@ -124,8 +154,12 @@ func (s *Store) NewDispatcherID(ctx context.Context) string {
 	return ulid.MustNew(ulid.Timestamp(now), rand.Reader).String()
 }
 
-// AsReaper is what the reaper gives Sweep in place of a dispatcher's id.
-const AsReaper = ""
+// What others give Sweep in place of a dispatcher's id.
+const (
+	AsReaper = ""
+	// AsStandIn is for a standing worker while no dispatcher is live. Any dispatcher supersedes it.
+	AsStandIn = "0"
+)
 
 // Sweep does a bounded piece of everything that is due: it reclaims leases,
 // returns abandoned items, fires timers, expires, and admits. A dispatcher's
@@ -135,6 +169,6 @@ func (s *Store) Sweep(ctx context.Context, dispatcher string) (Swept, error) {
 	return Swept{
 		Reclaimed: answer.list(0).texts(), NextIn: answer.duration(1), GraceLeft: answer.duration(2),
 		Superseded: answer.flag(3), TrashDue: answer.flag(4), ScheduleDue: answer.flag(5), StreamDue: answer.flag(6), BundleDue: answer.flag(7),
-		Faults: parseFaults(answer.list(8).texts()),
+		Faults: parseFaults(answer.list(8).texts()), SideLanes: answer.flag(9),
 	}, err
 }

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 )
 
@@ -74,6 +76,7 @@ func (r *rig) checkInvariants() {
 	r.t.Helper()
 	d := r.dump()
 	tickets, indexed, slots := d.tickets(), map[string]int{}, map[string]int{}
+	needs := map[string]int{}
 	for name, text := range d.texts {
 		id, isJob := strings.CutPrefix(name, "job:")
 		if !isJob {
@@ -89,8 +92,15 @@ func (r *rig) checkInvariants() {
 		var extra struct {
 			optional
 			HoldUntil int64 `json:"hold_until"`
+			Aside     *int
+			GroupSize json.Number `json:"group_size"`
 		}
 		readLine(lines[2], &extra)
+		ring, need := fmt.Sprintf("turns:%s:%d", queue, number), ""
+		if stage == "in_lane" && (policy[4] == "remote" || extra.Aside != nil) {
+			need = fmt.Sprintf("%s%s:%d:%s", policy[4], extra.GroupSize, *cmp.Or(extra.Aside, new(0)), policy[0])
+			ring, number = ring+":"+need, 3
+		}
 		holds := func(ok bool, what string) {
 			r.t.Helper()
 			if !ok {
@@ -106,9 +116,14 @@ func (r *rig) checkInvariants() {
 		holds(d.texts["request:"+id] != "" || policy[0] == "", "has no request")
 		holds(d.texts["result:"+id] != "" || stage != "done", "has no result")
 		holds(!slices.Contains(d.keys, "events:"+id) || stage == "running" || d.has("unpacked", id), "has a stream that would never be packed")
+		if side := "side:" + queue + ":" + tenant + ":" + need; need != "" {
+			indexed[side]++
+			needs[queue+" "+need]++
+			holds(d.has(side, id) && d.has("backoffs:"+queue, id), "is not in its side lane, or would not count as the oldest")
+		}
 		switch {
 		case stage == "in_lane":
-			holds(d.has(fmt.Sprintf("turns:%s:%d", queue, number), tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
+			holds(d.has(ring, tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
 		case stage == "held" && extra.HoldUntil > 0:
 			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
 		case stage == "held":
@@ -123,7 +138,7 @@ func (r *rig) checkInvariants() {
 	}
 	r.checkNoCycleOfWaits(d)
 	for name, members := range d.sets {
-		if strings.HasPrefix(name, "jobs:") && len(members) != indexed[name] {
+		if (strings.HasPrefix(name, "jobs:") || strings.HasPrefix(name, "side:")) && len(members) != indexed[name] {
 			r.t.Fatalf("%s has %d entries for %d records", name, len(members), indexed[name])
 		}
 	}
@@ -133,6 +148,15 @@ func (r *rig) checkInvariants() {
 			r.t.Fatalf("%s has outlived its job", name)
 		}
 	}
+	counted := map[string]int{}
+	for _, name := range kit.Must(r.queueNames(background)) {
+		var queue struct{ Needs map[string]int }
+		readLine(d.texts["queue:"+name], &queue)
+		for need, count := range queue.Needs {
+			counted[name+" "+need] = count
+		}
+	}
+	r.equal(counted, needs)
 	for queue, used := range slots {
 		var limits struct {
 			Concurrency int
@@ -179,7 +203,7 @@ func (r *rig) checkNoCycleOfWaits(d dump) {
 	}
 }
 
-var lastingKey = regexp.MustCompile(`^(meta|queues|quotas|(queue|stats|samples|usage):.*)$`)
+var lastingKey = regexp.MustCompile(`^(meta|queues|quotas|roll|roll_due|(queue|stats|samples|usage):.*)$`)
 
 // rigBlobs is a folder that notes its deletions, and can fail.
 type rigBlobs struct {

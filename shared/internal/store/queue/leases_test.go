@@ -163,8 +163,13 @@ func TestNothingIsAdmittedWithoutADispatcherAndOneCallerWakesIt(t *testing.T) {
 func TestLiveWorkerGetsJobsOnlyWhileItHasRoomAndTime(t *testing.T) {
 	onEachServer(t, func(r *rig) {
 		first := r.takeOnly(r.submit(NewJob{}))
-		r.equal(r.takeOnly(r.submit(NewJob{})).worker, first.worker)
-		if r.takeOnly(r.submit(NewJob{Timeout: capacity.Life})).worker == first.worker {
+		second := r.takeOnly(r.submit(NewJob{}))
+		r.equal([]any{second.worker, second.succeed()}, []any{first.worker, true})
+		for range 10 {
+			r.pass(lease / 3)
+			first.renew()
+		}
+		if r.takeOnly(r.submit(NewJob{Timeout: capacity.longestTimeout()})).worker == first.worker {
 			r.t.Fatal("a job went to a worker that would end before its timeout")
 		}
 		r.submitMany(2, NewJob{CPUBound: true})

@@ -24,12 +24,15 @@ type model struct {
 	// attempts are all that ever started. Any of them may speak at any time.
 	attempts []attempt
 	launches []Launch
+	stands   []*rigWorker
 	// latest is the one attempt of each job that may still count.
 	latest map[string]Ticket
 	// final is the state and result of each job that has been seen to end.
 	final   map[string]string
 	deleted map[string]bool
-	batches []*modelBatch
+	// answered holds the remote attempts whose outcome has counted.
+	answered map[Ticket]bool
+	batches  []*modelBatch
 	// ticks holds the times for which the schedule has made a job.
 	ticks map[time.Time]bool
 	// billed counts each job's failed calls that may have been billed, since it was last retried.
@@ -55,6 +58,11 @@ func (m *model) submitAny() {
 		j.Route = routed(pick(m, 0, 10*time.Second)).Route
 	}
 	j.Tenant, j.Priority, j.CPUBound = pick(m, "a", "b", "c"), pick(m, job.High, job.Normal, job.Low), m.oneIn(5)
+	if sort := m.random.IntN(6); sort == 0 {
+		j.Kind, j.Remote, j.Route, j.Tokens = pick(m, "q.a", "q.b"), true, nil, 0
+	} else if sort == 1 {
+		j.Timeout = time.Hour
+	}
 	j.FailIfLost, j.Deadline, j.MaxAttempts = m.oneIn(4), pick(m, 20*time.Second, time.Hour, time.Hour), pick(m, 1, 3)
 	j.Spec.OrderKey, j.Spec.Delay = pick(m, "", "", "k"), job.Duration(pick(m, 0, 0, 3*time.Second))
 	j.Dedupe.Key, j.CallbackURL, j.Keep = pick(m, "", "", "", j.Tenant), pick(m, "", "", "https://example.com/"), 24*time.Hour
@@ -120,6 +128,10 @@ func (m *model) endAny() {
 		}
 	}
 	counted := a.end(outcome)
+	if m.answered[a.ticket] {
+		return // A remote worker gets its first answer again, and the audit sees that nothing has changed.
+	}
+	m.answered[a.ticket] = counted && a.worker.id == sharedMark
 	if counted && m.latest[a.ID] != a.ticket {
 		m.t.Fatalf("the stale attempt %s counted", a.ticket)
 	}
@@ -150,9 +162,19 @@ func (m *model) actOnAny() {
 	}
 }
 
+// standAll has a standing worker of each class show a sign of life.
+func (m *model) standAll() {
+	if m.stands == nil {
+		m.stands = []*rigWorker{m.standing(IO, 2), m.standing(CPU, 1)}
+	}
+	for _, s := range m.stands {
+		m.stand(s)
+	}
+}
+
 func (m *model) step() {
 	m.resend, m.collects = m.oneIn(4), !m.oneIn(4)
-	switch m.random.IntN(26) {
+	switch m.random.IntN(31) {
 	case 0, 1, 2, 3:
 		m.submitAny()
 	case 4: // A dispatcher dies between its pop and its claim.
@@ -184,6 +206,15 @@ func (m *model) step() {
 		m.actOnAnyBatch()
 	case 25:
 		m.tickAny()
+	case 26, 27:
+		m.note(m.claimRemote(pick(m, 1, 3), pick(m, []string{"q.a"}, []string{"q.a", "q.b"})...))
+	case 28: // Its reply is lost, or it waits.
+		_, err := m.run(background, takeScript, sharedMark+pick(m, "x", "y", NewID()), "box", " q.a q.b ", 2, 1<<20, m.oneIn(2), false)
+		m.must(err)
+	case 29:
+		m.standAll()
+	case 30: // Another dispatcher takes over.
+		m.capacity.Life, m.capacity.Process = pick(m, capacity.Life, capacity.Life, Forever), pick(m, "", "serve")
 	case 18:
 		m.archiveAll()
 	case 17: // Nobody sweeps for a while.
@@ -236,7 +267,10 @@ func (m *model) heal() {
 		if round == 150 {
 			m.t.Fatalf("%d jobs are stuck", m.audit())
 		}
-		started := m.take()
+		// New ones, since the old may be full of attempts that never end.
+		m.stands = nil
+		m.standAll()
+		started := append(m.take(), m.claimRemote(10, "q.a", "q.b")...)
 		m.note(started)
 		for _, a := range started {
 			a.end(Outcome{Result: []byte(strconv.Quote(string(a.ticket)))})
@@ -259,7 +293,7 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 				rig:    newRig(t, options, limited(limits), named("spare", Limits{Concurrency: 2}), named(LoadersQueue, Limits{})),
 				random: rand.New(rand.NewPCG(seed, 0)),
 				latest: map[string]Ticket{}, final: map[string]string{}, deleted: map[string]bool{},
-				ticks: map[time.Time]bool{}, billed: map[string]int{},
+				ticks: map[time.Time]bool{}, billed: map[string]int{}, answered: map[Ticket]bool{},
 			}
 			m.redis.Client.FlushAll(background)
 			for i := range 500 {

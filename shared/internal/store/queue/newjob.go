@@ -19,7 +19,7 @@ type NewJob struct {
 	ID                  string
 	Kind, Queue, Tenant string
 	Priority            job.Priority
-	CPUBound            bool
+	CPUBound, Remote    bool
 	Timeout, Deadline   time.Duration
 	MaxAttempts         int
 	FailIfLost          bool
@@ -94,7 +94,9 @@ func Digest(texts ...string) string {
 // arguments spells the job as lua/submit.lua takes it.
 func (j NewJob) arguments(wantView bool) []any {
 	class, due, view := IO, "", ""
-	if j.CPUBound {
+	if j.Remote {
+		class = remote
+	} else if j.CPUBound {
 		class = CPU
 	}
 	if j.Spec.Delay > 0 {
@@ -120,7 +122,7 @@ func (j NewJob) shortcut() submitOptions {
 	rest.Dedupe, rest.Fingerprint = "", ""
 	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace = false, false, false, "", ""
 	rest.Tokens, rest.Prompt, rest.Model = 0, 0, ""
-	if j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
+	if j.Remote || j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
 		return submitOptions{}
 	}
 	return options

@@ -81,6 +81,9 @@ type Status struct {
 	Totals  Totals
 	// Causes counts the failed jobs by their error's code, for up to 100 codes.
 	Causes map[string]int
+
+	// declared says that it is a remote kind's.
+	declared bool
 }
 
 // Circuit is the state of a queue's circuit breaker, as far as it concerns the tenant that was asked about.
@@ -123,7 +126,7 @@ func circuitFor(tenant string, failures int, open map[string]storedCircuit) Circ
 	return circuit
 }
 
-// Queues describes, by name, the queues that are configured or have jobs.
+// Queues describes, by name, the queues that are configured, are a remote kind's, or have jobs.
 func (s *Store) Queues(ctx context.Context, tenant string) ([]Status, error) {
 	return s.statuses(ctx, tenant)
 }
@@ -144,7 +147,7 @@ func (s *Store) statuses(ctx context.Context, tenant string, names ...string) ([
 	answers, err := s.run(ctx, statusScript, withAll([]any{store.Escape(tenant)}, names)...)
 	var statuses []Status
 	for i := range answers {
-		if status := parseStatus(tenant, answers.list(i)); s.HasQueue(status.Name) || status.Counts != (Counts{}) {
+		if status := parseStatus(tenant, answers.list(i)); s.HasQueue(status.Name) || status.declared || status.Counts != (Counts{}) {
 			statuses = append(statuses, status)
 		}
 	}
@@ -156,6 +159,7 @@ func parseStatus(tenant string, answer reply) Status {
 	var stored struct {
 		Config
 		Overrides json.RawMessage          `json:"overrides"`
+		Declared  json.RawMessage          `json:"declared"`
 		Paused    bool                     `json:"paused"`
 		Failures  int                      `json:"failures"`
 		Circuits  map[string]storedCircuit `json:"circuits"`
@@ -165,7 +169,7 @@ func parseStatus(tenant string, answer reply) Status {
 		Name: stored.Name, Paused: stored.Paused, Limits: stored.Limits, Configured: stored.Limits,
 		Counts: parseCounts(answer.list(1)), SlotsUsed: answer.number(2), OldestWait: answer.duration(3),
 		Circuit: circuitFor(tenant, stored.Failures, stored.Circuits),
-		Totals:  parseTotals(answer.list(6).texts()), Causes: map[string]int{},
+		Totals:  parseTotals(answer.list(6).texts()), Causes: map[string]int{}, declared: stored.Declared != nil,
 	}
 	_ = json.Unmarshal(stored.Overrides, &status.Limits) // Most queues have none.
 	if reason := answer.text(4); reason != "" {

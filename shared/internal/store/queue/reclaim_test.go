@@ -28,16 +28,51 @@ func TestPoisonJobIsFoundWithoutAWorkerForEachBystander(t *testing.T) {
 	})
 }
 
-func TestWorkersThatShareAProcessDoNotKeepSuspectsApart(t *testing.T) {
-	onEachServer(t, func(r *rig) {
-		r.submitMany(capacity.IOSlots, NewJob{})
-		r.take()
-		r.pass(lease)
-		shared := capacity
-		shared.OneProcess = true
-		claimed, launches, err := r.Claim(background, NewID(), "", shared)
-		r.equal([]any{claimed, len(launches), err}, []any{capacity.IOSlots, 1, nil})
-	})
+// sharers run jobs in a process whose death takes them all. Each gives what starts now.
+var sharers = map[string]func(r *rig) (j NewJob, take func() []attempt){
+	"serve": func(r *rig) (NewJob, func() []attempt) {
+		r.capacity.Process = "serve"
+		return NewJob{}, r.take
+	},
+	"standing": func(r *rig) (NewJob, func() []attempt) {
+		r.capacity.Kinds = []string{"other"}
+		s := r.standing(IO, 100)
+		return NewJob{}, func() []attempt { r.stand(s); return r.take() }
+	},
+	"remote": func(r *rig) (NewJob, func() []attempt) {
+		return remoteJob("q.a"), func() []attempt { return r.claimRemote(100, "q.a") }
+	},
+}
+
+func TestPoisonJobOfASharedProcessFailsAloneAndARestartKeepsNobodyApart(t *testing.T) {
+	for name, sharer := range sharers {
+		t.Run(name, func(t *testing.T) {
+			onEachServer(t, func(r *rig) {
+				j, take := sharer(r)
+				j.MaxAttempts = 1
+				ids := r.submitMany(40, j)
+				guilty, rounds := ids[17], []int{}
+				for started := take(); len(started) > 0; started = take() {
+					rounds = append(rounds, len(started))
+					if slices.Contains(idsOf(started), guilty) {
+						r.pass(5 * lease)
+						for _, a := range started {
+							a.worker.earned = a.worker.earned.After(a.ticket)
+						}
+						continue
+					}
+					for _, a := range started {
+						a.succeed()
+					}
+					r.sweep()
+				}
+				r.is(guilty, "failed worker_lost")
+				r.equal(r.status("q").Counts, Counts{Done: len(ids) - 1, Failed: 1})
+				r.equal(rounds[:3], []int{40, 40, 4})
+				r.checkMemoryReturns()
+			})
+		})
+	}
 }
 
 func TestOldestWaitCountsABackoffButNoSnooze(t *testing.T) {

@@ -113,6 +113,7 @@ type optional struct {
 
 	FreeRetries *job.FreeRetries `json:"free_retries,omitempty"`
 	Blocked     bool             `json:"blocked,omitempty"`
+	Saved       string           `json:"saved,omitempty"`
 }
 
 type storedStep struct {
@@ -147,6 +148,8 @@ type Record struct {
 	Files []string
 	// Trace is the submitter's traceparent.
 	Trace string
+	// SavedFile is the key that some remote attempt was last given for its file.
+	SavedFile string
 	// Damaged says that a part which only Go reads could not be read.
 	Damaged bool
 
@@ -208,7 +211,7 @@ func (s stored) parse() Record {
 	}
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
 	r.FreeRetries, r.blocked = extra.FreeRetries, extra.Blocked
-	r.Spent, r.Files, r.Trace = extra.Spent, extra.Files, extra.Trace
+	r.Spent, r.Files, r.Trace, r.SavedFile = extra.Spent, extra.Files, extra.Trace, extra.Saved
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
 	r.Attempts = attemptsOf(r.Job, moving[5], extra.Attempts)
 	if extra.FailIfLost {

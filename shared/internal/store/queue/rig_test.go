@@ -38,6 +38,8 @@ type rig struct {
 	resend bool
 	// collects is Worker.Collects for those that join.
 	collects bool
+	// capacity is that of its dispatcher.
+	capacity Capacity
 	workers  []*rigWorker
 	blobs    *rigBlobs
 }
@@ -46,6 +48,9 @@ type rigWorker struct {
 	*Worker
 	cursor string
 	earned Credit
+	// post and received are a standing worker's.
+	post     Post
+	received Credit
 }
 
 // attempt is a job that a worker has started.
@@ -72,7 +77,7 @@ func newRig(t testing.TB, where store.Options, queues ...Config) *rig {
 	blobs := &rigBlobs{Store: blob.NewFolder(t.TempDir(), nil)}
 	jobs := New(conn, Options{Lease: lease, Blobs: blobs, Queues: append([]Config{named("webhook", Limits{})}, queues...)})
 	t.Cleanup(func() { jobs.Close(); conn.Close() })
-	r := &rig{Store: jobs, blobs: blobs, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
+	r := &rig{Store: jobs, blobs: blobs, capacity: capacity, t: t, now: time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)}
 	conn.Client.AddHook(r)
 	r.sweep()
 	return r
@@ -217,6 +222,9 @@ func (r *rig) sweep() (swept Swept) {
 		var err error
 		swept, err = r.Sweep(background, "dispatcher")
 		r.must(err)
+		if swept.SideLanes {
+			r.must(r.Attend(background, r.capacity))
+		}
 		if swept.StreamDue {
 			r.must(r.PackStreams(background))
 		}
@@ -242,14 +250,14 @@ func (r *rig) pass(d time.Duration) {
 
 func (r *rig) claim() []Launch {
 	r.t.Helper()
-	_, launches, err := r.Claim(background, NewID(), "", capacity)
+	_, launches, err := r.Claim(background, NewID(), "", r.capacity)
 	r.must(err)
 	return launches
 }
 
 func (r *rig) join(launch Launch) *rigWorker {
 	r.t.Helper()
-	worker, err := r.Join(background, launch.Worker, NewID(), "request", capacity.Life)
+	worker, err := r.Join(background, launch.Worker, NewID(), "request", r.capacity.Life)
 	r.must(err)
 	worker.Collects = r.collects
 	r.workers = append(r.workers, &rigWorker{Worker: worker, cursor: inboxStart, earned: worker.Credit})
@@ -281,7 +289,7 @@ func (r *rig) begin(s *rigWorker, how func(context.Context, string, []Ticket) ([
 	records, err := how(background, s.cursor, tickets)
 	r.must(err)
 	for i, record := range records {
-		if record == nil {
+		if s.received = s.received.After(tickets[i]); record == nil {
 			s.earned = s.earned.After(tickets[i])
 		} else {
 			started = append(started, attempt{Record: record, r: r, worker: s, ticket: tickets[i]})
@@ -353,7 +361,44 @@ func (a attempt) fail(failure Failure) (counted bool) {
 
 func (a attempt) renew() (held bool) {
 	a.r.t.Helper()
+	if a.worker.id == sharedMark {
+		return kit.Must(a.worker.Heartbeat(background, []Beat{{Ticket: a.ticket}}, 0))[0] != Stop
+	}
 	_, lost, err := a.worker.Renew(background, a.worker.earned, []Ticket{a.ticket})
 	a.r.must(err)
 	return len(lost) == 0
+}
+
+func remoteJob(kind string) NewJob { return NewJob{Kind: kind, Remote: true, Timeout: time.Hour} }
+
+// lease is a remote worker's claim.
+func (r *rig) lease(id string, most int, kinds ...string) []Ticket {
+	r.t.Helper()
+	return kit.Must(r.Take(background, Claim{ID: id, Worker: "box", Kinds: kinds, Room: Credit{most, 1 << 20}}, 0))
+}
+
+// claimRemote claims jobs and sends their first heartbeat.
+func (r *rig) claimRemote(most int, kinds ...string) (started []attempt) {
+	r.t.Helper()
+	id, worker := NewID(), &rigWorker{Worker: r.Remote("box")}
+	for _, ticket := range r.lease(id, most, kinds...) {
+		if kit.Must(worker.Heartbeat(background, []Beat{{Ticket: ticket, Claim: id}}, 0))[0] != Stop {
+			started = append(started, attempt{Record: kit.Must(r.Holders(background, []Ticket{ticket}))[0], r: r, worker: worker, ticket: ticket})
+		}
+	}
+	return started
+}
+
+// standing starts a standing worker, whose jobs come with take.
+func (r *rig) standing(class Class, slots int, kinds ...string) *rigWorker {
+	post := Post{Class: class, Process: NewID(), Kinds: kinds, Credit: Credit{slots, capacity.Bytes}}
+	s := &rigWorker{Worker: r.Standing(post), cursor: inboxStart, earned: post.Credit, post: post}
+	s.Collects, r.workers = r.collects, append(r.workers, s)
+	r.stand(s)
+	return s
+}
+
+func (r *rig) stand(s *rigWorker) {
+	r.t.Helper()
+	r.must(s.Stand(background, s.post, s.cursor, s.earned, s.received))
 }

@@ -27,6 +27,7 @@ func load(name string) *script.Script {
 var (
 	actScript          = load("act")
 	archiveScript      = load("archive")
+	attendScript       = load("attend")
 	batchScript        = load("batch")
 	blobStoreScript    = load("blob_store")
 	claimScript        = load("claim")
@@ -38,8 +39,12 @@ var (
 	finishScript       = load("finish")
 	followScript       = load("follow")
 	getScript          = load("get")
+	giveBackScript     = load("give_back")
 	healthScript       = load("health")
+	heartbeatScript    = load("heartbeat")
 	joinScript         = load("join")
+	kindScript         = load("kind")
+	kindsScript        = load("kinds")
 	leaveScript        = load("leave")
 	lookupScript       = load("lookup")
 	overrideScript     = load("override")
@@ -51,11 +56,14 @@ var (
 	reportedScript     = load("reported")
 	reserveScript      = load("reserve")
 	restoreScript      = load("restore")
+	saveScript         = load("save")
 	scheduleScript     = load("schedule")
+	standScript        = load("stand")
 	startScript        = load("start")
 	statusScript       = load("status")
 	submitScript       = load("submit")
 	sweepScript        = load("sweep")
+	takeScript         = load("take")
 	takeDueScript      = load("take_due")
 	waiterScript       = load("waiter")
 )
@@ -112,6 +120,13 @@ func (r reply) texts() []string {
 		texts[i] = r.text(i)
 	}
 	return texts
+}
+
+func (r reply) tickets(from int) (tickets []Ticket) {
+	for i := from; i < len(r); i++ {
+		tickets = append(tickets, Ticket(r.text(i)))
+	}
+	return tickets
 }
 
 func millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// reservationLasts is well past the life of whichever invocation writes the blob.
+	// reservationLasts is well past the time from writing a blob to adopting it.
 	reservationLasts = time.Hour
 	parallelDeletes  = 20
 )
@@ -19,6 +19,16 @@ const (
 func (s *Store) ReserveFolder(ctx context.Context, folder string) error {
 	_, err := s.run(ctx, reserveScript, folder, reservationLasts.Milliseconds())
 	return err
+}
+
+// ReserveForAttempt is ReserveFolder for a running job, which may go on for as long as its timeout.
+func (s *Store) ReserveForAttempt(ctx context.Context, running *Record, folder string) error {
+	_, err := s.run(ctx, reserveScript, folder, attemptReservation(running).Milliseconds())
+	return err
+}
+
+func attemptReservation(running *Record) time.Duration {
+	return time.Duration(running.Timeout) + reservationLasts
 }
 
 // ReserveFolderUnlessFull is ReserveFolder for new work. Its two calls share one time limit.

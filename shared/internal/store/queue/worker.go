@@ -37,10 +37,23 @@ func (t Ticket) JobID() string {
 	return id
 }
 
+func (t Ticket) field(i int) string {
+	if fields := strings.Split(string(t), ":"); i < len(fields) {
+		return fields[i]
+	}
+	return ""
+}
+
+// Token tells the ticket from its job's others.
+func (t Ticket) Token() string { return t.field(1) }
+
+// Kind is that of the ticket's job.
+func (t Ticket) Kind() string { return t.field(5) }
+
 // MarshalBinary lets a Ticket be a command's argument.
 func (t Ticket) MarshalBinary() ([]byte, error) { return []byte(t), nil }
 
-// Worker is one invocation, as the queue knows it.
+// Worker is one invocation, standing worker or remote worker, as the queue knows it.
 type Worker struct {
 	store *Store
 	id    string
@@ -61,8 +74,12 @@ func (s *Store) Join(ctx context.Context, id, nonce, requestID string, life time
 	if len(answer) == 0 {
 		return nil, store.ErrNotFound
 	}
+	return s.newWorker(id, requestID, Credit{max(answer.number(1), 1), answer.number(2)}), nil
+}
+
+func (s *Store) newWorker(id, requestID string, credit Credit) *Worker {
 	owner := strings.TrimSpace(id + " " + strings.NewReplacer("|", "", "\n", "").Replace(requestID))
-	return &Worker{store: s, id: id, owner: owner, Credit: Credit{max(answer.number(1), 1), answer.number(2)}}, nil
+	return &Worker{store: s, id: id, owner: owner, Credit: credit}
 }
 
 // Mail is a piece of a worker's inbox.
@@ -138,14 +155,20 @@ func (w *Worker) Collect(ctx context.Context, cursor string, tickets []Ticket) (
 	return records, nil
 }
 
-// runThenRead reads some parts of jobs right behind a script, since Lua would copy and hash each.
-func (w *Worker) runThenRead(ctx context.Context, lua *script.Script, args []any, tickets []Ticket, parts ...string) (answer, texts reply, err error) {
-	s, keys := w.store, make([]string, 0, len(parts)*len(tickets))
+// partKeys gives the keys of the tickets' jobs for one part after another.
+func (s *Store) partKeys(tickets []Ticket, parts ...string) []string {
+	keys := make([]string, 0, len(parts)*len(tickets))
 	for _, part := range parts {
 		for _, ticket := range tickets {
 			keys = append(keys, s.redis.Prefix+part+ticket.JobID())
 		}
 	}
+	return keys
+}
+
+// runThenRead reads some parts of jobs right behind a script, since Lua would copy and hash each.
+func (w *Worker) runThenRead(ctx context.Context, lua *script.Script, args []any, tickets []Ticket, parts ...string) (answer, texts reply, err error) {
+	s, keys := w.store, w.store.partKeys(tickets, parts...)
 	answer, err = s.whenConfigured(ctx, func(ctx context.Context) (reply, error) {
 		var read *redis.SliceCmd
 		call := lua.RunThen(ctx, s.redis.Client, func(pipe redis.Pipeliner) { read = pipe.MGet(ctx, keys...) }, s.keys, s.withLease(args)...)
@@ -159,10 +182,7 @@ func (w *Worker) runThenRead(ctx context.Context, lua *script.Script, args []any
 // that is no longer known gets no more jobs, but may finish those it has.
 func (w *Worker) Renew(ctx context.Context, credit Credit, tickets []Ticket) (known bool, lost []Ticket, err error) {
 	answer, err := w.store.run(ctx, renewScript, withAll([]any{w.id, credit.Jobs, credit.Bytes}, tickets)...)
-	for i := 1; i < len(answer); i++ {
-		lost = append(lost, Ticket(answer.text(i)))
-	}
-	return answer.flag(0), lost, err
+	return answer.flag(0), answer.tickets(1), err
 }
 
 // Report is what a running attempt has to tell.
@@ -225,11 +245,13 @@ type Outcome struct {
 // Failure is a failed attempt, with what handler.Verdict and provider.Failure say of it.
 type Failure struct {
 	job.Error
-	Permanent bool          `json:"permanent,omitempty"`
-	Unknown   bool          `json:"unknown,omitempty"`
-	Free      bool          `json:"free,omitempty"`
-	Trouble   string        `json:"trouble,omitempty"`
-	Wait      time.Duration `json:"-"`
+	Permanent bool `json:"permanent,omitempty"`
+	Unknown   bool `json:"unknown,omitempty"`
+	Free      bool `json:"free,omitempty"`
+	// Lost says that the process which ran it has died, and is taken as an expired lease is.
+	Lost    bool          `json:"lost,omitempty"`
+	Trouble string        `json:"trouble,omitempty"`
+	Wait    time.Duration `json:"-"`
 	// LeastWait is in milliseconds.
 	LeastWait int64 `json:"least_wait,omitempty"`
 }

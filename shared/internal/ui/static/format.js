@@ -68,6 +68,7 @@ const reasons = {
   tenant_limit: ['Tenant limit', 'The tenant has used its own slots, or its tokens for the day.', 'info'],
   cool_down: ['Cool-down', 'The provider asked for a pause.', 'warn'],
   circuit_open: ['Circuit open', 'The provider is failing. Jobs wait, and spend no attempts.', 'bad'],
+  no_worker: ['No worker', 'No worker that has the kind and the time is free.', 'warn'],
   no_dispatcher: ['No dispatcher', 'No dispatcher is running, so nothing starts.', 'bad'],
   dispatch: ['Dispatch', 'Nothing holds it back: it is on its way to a worker.', 'plain'],
 };

@@ -17,15 +17,16 @@ call('HSET', KEYS[1], 'format', '2')
 call(imposes and 'HSET' or 'HSETNX', KEYS[1], 'alerts_every', ARGV[6])
 if imposes then call('HSET', KEYS[1], 'config_made', int(made), 'config', ARGV[4], 'config_until', int(NOW + ARGV[5])) end
 if not current[3] or imposes and current[3] ~= ARGV[7] then Quotas.configure(ARGV[7], ARGV[8], ARGV[9]) end
+-- A remote kind's queue is in no process's list unless the file names it, and must forget what an earlier file said.
+for _, name in ipairs(imposes and Queues.names() or {}) do
+  local queue = Queues.load(name)
+  if queue.declared then Queues.configure(queue, queue.declared) end
+end
 for i = 10, #ARGV do
   local configured = cjson.decode(ARGV[i])
   local queue = Queues.load(configured.name)
   -- A queue that was never configured has no circuit_wait.
-  if imposes or not queue.circuit_wait then
-    for name, value in pairs(configured) do
-      queue[name] = value
-    end
-  end
+  if imposes or not queue.circuit_wait then Queues.configure(queue, configured) end
   Queues.save(queue)
   call('SADD', PREFIX .. 'queues', queue.name)
 end

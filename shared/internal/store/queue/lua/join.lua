@@ -7,6 +7,6 @@ local Workers = require('workers')
 
 local worker = Workers.load(ARGV[2])
 if not worker or worker.nonce and worker.nonce ~= ARGV[3] then return {} end
-Workers.join(worker.id, ARGV[3], NOW + ARGV[4])
+Workers.join(worker, ARGV[3], NOW + ARGV[4])
 Workers.save(Workers.hear(worker.id, worker.credit, worker.byte_credit), NOW + LEASE)
 return { worker.class, worker.credit, worker.byte_credit }

@@ -27,6 +27,12 @@ local function oldest_wait(name, index)
   return NOW - oldest
 end
 
+local function has_side_jobs(queue)
+  for need in pairs(queue.needs or {}) do
+    if TENANT == '' or call('EXISTS', Lanes.index(queue.name, TENANT, need)) == 1 then return true end
+  end
+end
+
 local function causes(name)
   local found = {}
   for _, code in ipairs(call('SRANDMEMBER', PREFIX .. 'causes:' .. name, 100)) do
@@ -46,6 +52,8 @@ for _, name in ipairs(#ARGV > 2 and { unpack(ARGV, 3) } or Queues.names()) do
     and Index.count(index, Index.LANES) > 0
   then
     reason = 'tenant_limit'
+  elseif reason == 'dispatch' and has_side_jobs(queue) then
+    reason = TENANT == '' and call('EXISTS', Lanes.parked(name)) == 1 and 'tenant_limit' or 'no_worker'
   end
   append(replies, {
     Fields.encode(queue),

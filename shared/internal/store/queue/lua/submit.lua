@@ -27,7 +27,7 @@ end
 local function shortcut()
   if ARGV[FIRST + 3] ~= '' and string.find(ARGV[FIRST + 3], '"tokens":', 1, true) and call('HGET', KEYS[1], 'daily_tokens') then return nil end
   local policy, count = ARGV[FIRST + 1], (#ARGV - FIRST + 1) / STRIDE
-  local queue, tenant, priority, class, timeout, deadline = string.match(policy, '^[^|]*|([^|]*)|([^|]*)|(%d)|(%a+)|(%d+)|%d+|%d+|(%d+)$')
+  local kind, queue, tenant, priority, class, timeout, deadline = string.match(policy, '^([^|]*)|([^|]*)|([^|]*)|(%d)|(%a+)|(%d+)|%d+|%d+|(%d+)$')
   local keys = { PREFIX .. 'queue:' .. queue .. ':only_limit', '' }
   for i = 1, count do
     keys[i + 1] = PREFIX .. 'job:' .. ARGV[FIRST + (i - 1) * STRIDE]
@@ -53,7 +53,7 @@ local function shortcut()
     local at = FIRST + (i - 1) * STRIDE
     local id, stage, ticket = ARGV[at], 'in_lane|', ''
     if admitted then
-      stage, ticket = 'admitted|', id .. ':' .. int(turn + i) .. ':' .. class .. ':' .. timeout .. ':0:0'
+      stage, ticket = 'admitted|', id .. ':' .. int(turn + i) .. ':' .. class .. ':' .. timeout .. ':0:' .. kind .. ':0'
       tickets[i] = ticket
     end
     local state = stage .. int(seq + i) .. '|' .. NOW_TEXT .. '||' .. ticket .. '|||\n' .. policy .. '\n' .. ARGV[at + 3]

@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
 -- Everything that time alone sets off, a bounded piece of each.
--- In: the dispatcher's id, or '' for the reaper. Ids sort by when they were made.
+-- In: the dispatcher's id, '0' for a standing worker in its place, or '' for the reaper. Ids sort by when they were made.
 -- Out: ids of reclaimed jobs, ms until there is more to do, ms of grace left, 1 if a newer dispatcher
 --   is live, and 1 each if there is trash to empty, a schedule due, a stream to pack, a bundle to restore.
---   Then the scripts' errors that are yet to be logged.
+--   Then the scripts' errors that are yet to be logged, and 1 if jobs wait in side lanes.
 local Admit = require('admit')
 local Batches = require('batches')
 local Chores = require('chores')
@@ -24,6 +24,7 @@ local Reclaim = require('reclaim')
 local Record = require('record')
 local Repair = require('repair')
 local Retention = require('retention')
+local Roll = require('roll')
 local Slots = require('slots')
 local Usage = require('usage')
 local Workers = require('workers')
@@ -41,7 +42,9 @@ end
 local function check_in()
   -- If nobody could sweep, the workers may not have been able to renew either.
   if NOW - (tonumber(state[1]) or NOW) > math.max(LEASE / 3, 500) then grace_until = NOW + LEASE end
-  call('HSET', KEYS[1], 'swept_at', NOW, 'grace_until', grace_until, DISPATCHER == '' and 'reaper_at' or 'dispatcher_at', NOW)
+  call('HSET', KEYS[1], 'swept_at', NOW, 'grace_until', grace_until)
+  -- A stand-in launches no worker, so it must not silence the alarm.
+  if DISPATCHER ~= '0' then call('HSET', KEYS[1], DISPATCHER == '' and 'reaper_at' or 'dispatcher_at', NOW) end
   if DISPATCHER == '' then return end
   local live_until = NOW + math.max(math.floor(LEASE / 5), 1000)
   namespace.dispatcher_live = true
@@ -119,6 +122,7 @@ if NOW >= grace_until then
   for _, id in ipairs(due_now('workers')) do
     Workers.remove(id)
   end
+  Roll.drop_silent(LIMIT)
   local tickets = due_now('leases')
   local leases = #tickets > 0 and call('ZCARD', PREFIX .. 'leases')
   for i, id in ipairs(Slots.preload(tickets, 1, 1)) do
@@ -149,7 +153,8 @@ local wake_at = (behind or Chores.out_of_budget() or Admit.budget <= 0) and NOW 
 local grace_left = call('EXISTS', PREFIX .. 'leases') == 1 and math.max(0, grace_until - NOW) or 0
 local reply = { reclaimed, math.max(0, wake_at - NOW), grace_left, superseded and 1 or 0 }
 for _, name in ipairs({ 'trash', 'schedules', 'unpacked', 'bundles_due' }) do
-  append(reply, #Due.members(name, 1))
+  -- A worker that could not reach Redis has yet to say which of its reserved folders must stay.
+  append(reply, name == 'trash' and grace_left > 0 and 0 or #Due.members(name, 1))
 end
-append(reply, Faults.take())
+append(reply, Faults.take(), call('EXISTS', PREFIX .. 'side_queues'))
 return reply

@@ -65,7 +65,9 @@ local function rewrite(id, text)
 
   local ticket = ''
   if stage == 'admitted' or stage == 'running' then
-    ticket = table.concat({ id, token, class .. (optional.group_size or ''), timeout, int(optional.misses or 0), int(optional.bytes or 0) }, ':')
+    local kind = string.match(policy, '^[^|]*')
+    ticket =
+      table.concat({ id, token, class .. (optional.group_size or ''), timeout, int(optional.misses or 0), kind, int(optional.bytes or 0) }, ':')
   end
   local state = stage
     .. '|'

@@ -4,12 +4,14 @@ local Batches = require('batches')
 local Endings = require('endings')
 local Fallback = require('fallback')
 local Faults = require('faults')
+local Lanes = require('lanes')
 local Life = require('life')
 local Probes = require('probes')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Rates = require('rates')
 local Slots = require('slots')
+local Takers = require('takers')
 local Turns = require('turns')
 
 local touched, is_touched = {}, {}
@@ -30,9 +32,12 @@ function Admit.is_throttled(queue, metered)
   return ends
 end
 
--- offer gives a slot to a job whose turn it is, or else takes it or its tenant out of the turns. It says which.
-function Admit.offer(queue, job, metered)
-  if Life.deadline(job) <= NOW then
+-- offer gives a slot to a job whose turn it is, unless it must end or wait after all. It says which.
+function Admit.offer(queue, job, need, metered)
+  local taker = need ~= Lanes.COMMON and Takers.find(need)
+  if taker == nil then
+    Lanes.enter(job) -- The jobs before it have taken the room.
+  elseif Life.deadline(job) <= NOW then
     Endings.miss_deadline(job)
   elseif job.tokens and Quotas.is_used_up(job.tenant) then
     Quotas.set_aside(queue.name, job.tenant)
@@ -41,7 +46,7 @@ function Admit.offer(queue, job, metered)
       Rates.spend(queue, 'requests_per_minute', 1)
       Rates.spend(queue, 'tokens_per_minute', job.tokens or 0)
     end
-    Slots.give(job)
+    Slots.give(job, taker)
     return true
   end
   return false
@@ -56,10 +61,10 @@ end
 
 -- run_next runs the admission of one touched queue. It gives false when none is left.
 function Admit.run_next()
-  local name = namespace.dispatcher_live and table.remove(touched, 1)
+  local name = table.remove(touched, 1)
   if not name then return false end
   is_touched[name] = nil
   local queue = Queues.load(name)
-  if not queue.paused and Admit.budget > 0 then Faults.guard(nil, admit, queue) end
+  if (namespace.dispatcher_live or queue.needs) and not queue.paused and Admit.budget > 0 then Faults.guard(nil, admit, queue) end
   return true
 end

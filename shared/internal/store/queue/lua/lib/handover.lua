@@ -15,6 +15,7 @@ end
 -- take starts an admitted job, if the worker can have it.
 function Handover.take(job, bytes)
   if job.class ~= worker.class or not Workers.has_room(worker) or worker.ends < Workers.needed_until(job.timeout) then return false end
+  if not Workers.runs(worker.kinds, job.kind) then return false end
   -- Were the worker to die before it heard, a job that is not to be repeated would fail without having run.
   if job.optional and (job.group_size or job.fail_if_lost) then return false end
   Attempts.start(job, owner)

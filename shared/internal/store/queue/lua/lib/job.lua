@@ -14,7 +14,7 @@
 -- The second line is its policy, which only Job.amend changes.
 --   kind, queue, tenant, timeout, max_attempts, keep, deadline   as in the API
 --   priority  0 for high to 2 for low
---   class     io or cpu: the size of worker that it needs
+--   class     io or cpu, the size of worker that it needs; or remote
 --
 -- The third line is JSON, with those OPTIONAL fields that are set.
 local Job = ...
@@ -55,6 +55,8 @@ local OPTIONAL = {
   spent = false, -- how many attempts have counted against max_attempts
   attempts = false, -- the latest ones that failed
   misses = false, -- how many of its leases ran out unstarted
+  aside = false, -- it waits in a side lane, and its timeout is known to be over this
+  died_once = false, -- a process that it shared has died under it
   group_size = false, -- the most jobs that its worker may run at once, since one has died under it
   failed_seq = false, -- the sequence number at which its present provider last failed it
   free_retries = false, -- the count of the failures that spent no attempt, with the last one's code and message
@@ -68,6 +70,9 @@ local OPTIONAL = {
   has_dependants = false, -- some job has it in `after`
   parents_due = false, -- the latest time at which a parent is due
   parents_bytes = false, -- the size of the parents' results that it may take in
+  streamed = false, -- a remote attempt's ticket, and how many deltas and bytes it has sent
+  saved = false, -- the key that a remote attempt has last been given for its file
+  failed_by = false, -- the latest tickets that remote workers have finished with a failure
   result_bytes = false, -- the size of a result in the blob store
   callbacks = false, -- how many it has had
   waiters = false, -- until when each request waits for it, by the request's id

@@ -6,6 +6,7 @@ local Dependencies = require('dependencies')
 local Fallback = require('fallback')
 local Order = require('order')
 local Record = require('record')
+local Sidelanes = require('sidelanes')
 local Slots = require('slots')
 
 -- The stages, each with those that a job may move to from there. The API calls held, in_lane and admitted `queued`.
@@ -13,7 +14,7 @@ local Slots = require('slots')
 local MOVES = {
   new       = 'held',                             -- not stored yet
   held      = 'held in_lane failed cancelled',    -- waits for a time, its parents or its order key
-  in_lane   = 'held admitted failed cancelled',   -- waits for its queue's limits
+  in_lane   = 'held admitted failed cancelled',   -- waits for its queue's limits, and in a side lane for a worker too
   admitted  = 'held running failed cancelled',    -- has a slot and a ticket, on its way to a worker
   running   = 'held done failed cancelled',
   done      = '',
@@ -30,7 +31,9 @@ function Life.move(job, to)
   if from == 'running' or from == 'admitted' and to ~= 'running' then Slots.release(job) end
   if job.route and (from == 'in_lane' or from == 'held' and to ~= 'in_lane') then Fallback.withdraw(job) end
   if from == 'held' and job.in_backoff then Backoffs.remove(job) end
+  if from == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.leave(job) end
   job.stage, job.moved = to, true
+  if to == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.enter(job) end
   Record.save(job)
 end
 
@@ -61,7 +64,7 @@ function Life.advance(job)
   if job.hold_until and job.hold_until <= NOW then
     job.hold, job.hold_until = nil, nil
   end
-  if job.route and (not reason or reason == 'backoff') then Fallback.offer(job) end
+  if job.route and (not reason or reason == 'backoff' or reason == 'no_worker') then Fallback.offer(job) end
   job.retime = true
   if reason then
     Record.save(job)

@@ -21,9 +21,8 @@ local function has_room(circuit)
 end
 
 -- tenants_of gives those who have waited longest for a turn, and those who have just come.
-local function tenants_of(queue, priority, holder)
+local function tenants_of(ring, holder)
   if holder ~= Circuit.ALL then return { holder } end
-  local ring = Lanes.ring(queue.name, priority)
   local tenants = call('ZRANGE', ring, 0, TENANTS_SEEN - 1)
   for _, tenant in ipairs(#tenants == TENANTS_SEEN and call('ZREVRANGE', ring, 0, TENANTS_SEEN - 1) or {}) do
     append(tenants, tenant)
@@ -31,20 +30,26 @@ local function tenants_of(queue, priority, holder)
   return tenants
 end
 
+local function add_lanes(lanes, queue, priority, need, holder, circuit)
+  local ring = Lanes.ring(queue.name, priority, need)
+  for _, tenant in ipairs(tenants_of(ring, holder)) do
+    local index = Lanes.index(queue.name, tenant, need)
+    local size = Index.count(index, Index.bounds(priority))
+    if size == 0 then
+      call('ZREM', ring, tenant)
+    elseif Quotas.is_used_up(tenant) then
+      Quotas.set_aside(queue.name, tenant)
+    elseif not (circuit.probes and circuit.probes[tenant]) and Queues.free_tenant_slots(queue, tenant) > 0 then
+      append(lanes, { index = index, size = size, first = Index.count(index, { '0', '(' .. priority .. 'e13' }) })
+    end
+  end
+end
+
 local function lanes_of(queue, holder, circuit)
-  local lanes = {}
+  local lanes, open = {}, Lanes.open(queue)
   for step = 0, 2 do
-    local priority = (circuit.sent + step) % 3
-    for _, tenant in ipairs(tenants_of(queue, priority, holder)) do
-      local index = Index.of_tenant(queue.name, tenant)
-      local size = Index.count(index, Index.bounds(priority))
-      if size == 0 then
-        call('ZREM', Lanes.ring(queue.name, priority), tenant)
-      elseif Quotas.is_used_up(tenant) then
-        Quotas.set_aside(queue.name, tenant)
-      elseif not (circuit.probes and circuit.probes[tenant]) and Queues.free_tenant_slots(queue, tenant) > 0 then
-        append(lanes, { index = index, size = size, first = Index.count(index, { '0', '(' .. priority .. 'e13' }) })
-      end
+    for i = 1, #open do
+      add_lanes(lanes, queue, (circuit.sent + step) % 3, open[(circuit.sent + i) % #open + 1].need, holder, circuit)
     end
   end
   return lanes
@@ -96,12 +101,13 @@ local function send_for(queue, holder, metered)
   local circuit = Circuit.over(queue, holder)
   if circuit.untried_at > NOW then Admit.wake_at = math.min(Admit.wake_at, circuit.untried_at) end
   local job = circuit.untried_at <= NOW and has_room(circuit) and choose(queue, holder, circuit)
-  if not (job and Faults.guard(job.id, Admit.offer, queue, job, metered)) then return 0 end
+  local need = job and Lanes.need_of(job)
+  if not (job and Faults.guard(job.id, Admit.offer, queue, job, need, metered)) then return 0 end
   -- After a time with nothing to try, the last verdict is too old to move a backlog on.
   if not job.failed_seq and circuit.untried_at + queue.circuit_wait < NOW then circuit.confirmed = nil end
   circuit.probes, circuit.sent, circuit.sent_at = circuit.probes or {}, circuit.sent + 1, NOW
   circuit.probes[job.tenant] = job.id
-  call('ZADD', Lanes.ring(queue.name, job.priority), int(next_seq()), job.tenant)
+  call('ZADD', Lanes.ring(queue.name, job.priority, need), 'XX', int(next_seq()), job.tenant)
   Queues.save(queue)
   Record.flush()
   return 1

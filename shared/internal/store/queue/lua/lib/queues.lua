@@ -17,7 +17,9 @@ local QUEUE = Fields.declare({
   -- Set through the API.
   overrides = false, -- limits by name, in place of the configured ones
   paused = false,
+  declared = false, -- it is a remote kind's, and this is its configuration where the file is silent
   -- Running state.
+  needs = false, -- how many jobs wait in its side lanes, by their need
   buckets = false, -- by the rate's name: the level, and when it was that
   turn = false, -- which of the ten turns is next
   cool_until = false, -- the provider has asked for no calls before then
@@ -41,6 +43,13 @@ end
 function Queues.names() return call('SMEMBERS', PREFIX .. 'queues') end
 function Queues.save(queue) unsaved[queue.name] = queue end
 
+function Queues.configure(queue, configuration)
+  for name, value in pairs(configuration) do
+    queue[name] = value
+  end
+  Queues.save(queue)
+end
+
 -- only_limit tells the shortcut the concurrency, or that the queue is paused. It is empty
 -- for a queue with any other limit or state, so that a new field keeps the shortcut out.
 local function only_limit(queue)
@@ -48,6 +57,7 @@ local function only_limit(queue)
     name = 1,
     concurrency = 1,
     paused = 1,
+    declared = 1,
     turn = 1,
     failures = 1,
     failing = 1,

@@ -100,11 +100,12 @@ local function gather(job, entries, additions, removals, growth, entered)
     local size, text = #writes, Job.text(job)
     job.text, writes[size + 1], writes[size + 2] = text, JOB .. id, text
     if job.moved then
-      local base = (stage == 'in_lane' and policy.priority or SECTIONS[stage]) * 1e13
+      local place = stage == 'in_lane' and (policy.class == 'remote' or job.aside) and 'held' or stage
+      local base = (place == 'in_lane' and policy.priority or SECTIONS[place]) * 1e13
       if job.saved_policy ~= policy and job.saved_policy.queue ~= policy.queue then unindex(job, removals) end
       add_to(entries, policy, int(base + job.seq), id)
       if job.batch then add_to(additions, Index.of_batch(job.batch), int(base + job.line), id) end
-      if stage == 'in_lane' and not entered[policy] then
+      if place == 'in_lane' and not entered[policy] then
         entered[policy] = true
         Lanes.enter(job)
       end

@@ -10,6 +10,7 @@ local Job = require('job')
 local Life = require('life')
 local Queues = require('queues')
 local Record = require('record')
+local Sidelanes = require('sidelanes')
 local Slots = require('slots')
 
 function Repair.fail(job)
@@ -58,6 +59,9 @@ function Repair.salvage(id, tenant)
   Batches.recognise(job)
   Dependencies.stop_waiting(job)
   Backoffs.remove(job)
+  for need in pairs(Queues.load(queue).needs or {}) do
+    Sidelanes.forget(queue, job.tenant, need, id)
+  end
   Fallback.withdraw(job)
   Repair.fail(job)
   return job

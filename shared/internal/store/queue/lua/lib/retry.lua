@@ -10,6 +10,7 @@ local Fallback = require('fallback')
 local Life = require('life')
 local Order = require('order')
 local Queues = require('queues')
+local Rates = require('rates')
 local Retention = require('retention')
 local Stats = require('stats')
 local Streams = require('streams')
@@ -28,6 +29,12 @@ function Retry.requeue(job, reason, hold_until, asked_for)
   Retry.hold(job, reason, hold_until)
   Life.advance(job)
   if job.stage == 'held' and not asked_for then Backoffs.add(job) end
+end
+
+-- give_back is for an admitted job that no worker has got, and that has therefore used none of a rate.
+function Retry.give_back(job)
+  Rates.spend(Queues.load(job.queue), 'requests_per_minute', -1)
+  Retry.requeue(job)
 end
 
 function Retry.note_attempt(job, code, message)
@@ -68,7 +75,7 @@ function Retry.fail_attempt(job, failure)
     give_up(job, failure)
   else
     Stats.count(queue.name, 'retried', 1)
-    Retry.requeue(job, 'backoff', NOW + (failure.wait or 0), failure.code == 'snoozed')
+    Retry.requeue(job, failure.code == 'not_configured' and 'no_worker' or 'backoff', NOW + (failure.wait or 0), failure.code == 'snoozed')
   end
 end
 

@@ -2,6 +2,7 @@
 local Waiting = ...
 local Circuit = require('circuit')
 local Index = require('index')
+local Lanes = require('lanes')
 local Life = require('life')
 local Queues = require('queues')
 local Quotas = require('quotas')
@@ -9,8 +10,8 @@ local Rates = require('rates')
 
 local function dispatch() return namespace.dispatcher_live and 'dispatch' or 'no_dispatcher' end
 
--- in_lane gives the first reason why a job in a lane is not admitted, and when that ends.
-function Waiting.in_lane(queue, tenant)
+-- in_lane gives the first reason why a job in a lane, or in a side lane, is not admitted, and when that ends.
+function Waiting.in_lane(queue, tenant, at_the_side)
   if queue.paused then return 'paused' end
   if Queues.free_slots(queue) <= 0 then return 'concurrency' end
   if Queues.is_metered(queue) then
@@ -23,21 +24,22 @@ function Waiting.in_lane(queue, tenant)
   if Queues.cooling_until(queue) then return 'cool_down', queue.cool_until end
   local circuit = queue.circuits and Circuit.over(queue, tenant or next(queue.circuits))
   if circuit then return 'circuit_open', circuit.probe_at > NOW and circuit.probe_at end
-  return dispatch()
+  return at_the_side and 'no_worker' or dispatch()
 end
 
 -- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
 function Waiting.of_job(job)
   if job.stage == 'admitted' then return dispatch() end
   local reason, ends, ahead
+  local need = Lanes.need_of(job)
   if job.stage == 'held' then
     reason, ends = Life.held_by(job)
   else
     local lane = job.priority * Index.SECTION
-    ahead = Index.count(Index.of_tenant(job.queue, job.tenant), { int(lane), '(' .. int(lane + job.seq) })
+    ahead = Index.count(Lanes.index(job.queue, job.tenant, need), { int(lane), '(' .. int(lane + job.seq) })
   end
   if not reason then
-    reason, ends = Waiting.in_lane(Queues.load(job.queue), job.tenant)
+    reason, ends = Waiting.in_lane(Queues.load(job.queue), job.tenant, need ~= Lanes.COMMON)
   end
   return reason, ends, ahead
 end

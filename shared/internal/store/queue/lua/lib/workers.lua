@@ -1,4 +1,4 @@
--- The live worker invocations. Each has an inbox, a stream of tickets: to run, already started, and to stop.
+-- The live workers. Each has an inbox, a stream of tickets: to run, already started, and to stop.
 -- It may be given jobs while `given` is under its credit, in number and in bytes. All four only grow, so
 -- that a message which arrives twice changes nothing.
 local Workers = ...
@@ -7,39 +7,74 @@ local Fields = require('fields')
 local WORKER = Fields.declare({
   id = false,
   class = false, -- as in a ticket
+  kinds = false, -- those that it runs, each between spaces; or '' for any
+  process = false, -- the name of a taker's: see takers.lua
+  digest = false, -- of a standing worker's configuration
   nonce = false, -- of the invocation that has joined as this worker
   credit = false, -- its slots, plus the tickets that it is through with; negative once it wants no more
   given = false, -- how many tickets it has been sent
   byte_credit = false, -- the same two, in the tickets' bytes
   given_bytes = false,
-  ends = false, -- when its invocation must
+  ends = false, -- when it must
   open_until = false, -- without a sign of life, it gets no jobs after that
 })
-local ALL = PREFIX .. 'workers'
+local ALL, loaded = PREFIX .. 'workers', {}
+
+-- A remote lease outlasts an outage of four leases that begins just as a heartbeat is due.
+Workers.REMOTE_LEASE = 4 * LEASE + math.ceil(2 * LEASE / 3)
 
 local function key(id) return PREFIX .. 'worker:' .. id end
 
 function Workers.inbox(id) return PREFIX .. 'inbox:' .. id end
 function Workers.id_of(owner) return string.match(owner, '^%S*') end
--- open is the set of a class's workers that have room, by when their invocation ends.
-function Workers.open(class) return PREFIX .. 'open:' .. class end
+-- shares_process takes an id or an owner. Only a Lambda invocation has a process to itself.
+function Workers.shares_process(id) return string.sub(id, 1, 1) == '+' end
+function Workers.runs(kinds, kind) return kinds == '' or string.find(kinds, ' ' .. kind .. ' ', 1, true) ~= nil end
 
-function Workers.new(fields) return setmetatable(fields, WORKER) end
+-- open is a set of the workers that have room, by when they end: a class's launched ones, the standing ones, or a kind's remote ones.
+function Workers.open(name) return PREFIX .. 'open:' .. name end
 
-function Workers.load(id)
-  local stored = call('HMGET', key(id), 'class', 'nonce', 'credit', 'given', 'byte_credit', 'given_bytes', 'ends', 'open_until')
-  if not stored[1] then return false end
-  return Workers.new({
+local function open_sets(worker)
+  if worker.class ~= 'remote' then return { Workers.open(worker.process and 'standing' or worker.class) } end
+  local sets = {}
+  for kind in string.gmatch(worker.kinds, '%S+') do
+    append(sets, Workers.open('remote:' .. kind))
+  end
+  return sets
+end
+
+-- new stores what never changes. save must follow.
+function Workers.new(fields)
+  local worker = setmetatable(fields, WORKER)
+  call('HSET', key(worker.id), 'class', worker.class, 'kinds', worker.kinds, 'process', worker.process or '', 'digest', worker.digest or '')
+  loaded[worker.id] = worker
+  return worker
+end
+
+local function read(id)
+  -- stylua: ignore
+  local stored = call('HMGET', key(id), 'class', 'kinds', 'process', 'digest', 'nonce',
+    'credit', 'given', 'byte_credit', 'given_bytes', 'ends', 'open_until')
+  if not stored[6] then return false end
+  return setmetatable({
     id = id,
     class = stored[1],
-    nonce = stored[2],
-    credit = stored[3] + 0,
-    given = stored[4] + 0,
-    byte_credit = stored[5] + 0,
-    given_bytes = stored[6] + 0,
-    ends = stored[7] + 0,
-    open_until = stored[8] + 0,
-  })
+    kinds = stored[2] or '',
+    process = stored[3] ~= '' and stored[3],
+    digest = stored[4],
+    nonce = stored[5],
+    credit = stored[6] + 0,
+    given = stored[7] + 0,
+    byte_credit = stored[8] + 0,
+    given_bytes = stored[9] + 0,
+    ends = stored[10] + 0,
+    open_until = stored[11] + 0,
+  }, WORKER)
+end
+
+function Workers.load(id)
+  loaded[id] = loaded[id] or read(id)
+  return loaded[id]
 end
 
 -- A worker under its byte credit takes a job of any size, so a large one is not starved.
@@ -51,17 +86,23 @@ function Workers.needed_until(timeout) return NOW + timeout + 15000 end
 -- save keeps the worker on the books at least until the given time.
 function Workers.save(worker, until_time)
   -- stylua: ignore
-  call('HSET', key(worker.id), 'class', worker.class, 'credit', int(worker.credit), 'given', int(worker.given),
-    'byte_credit', int(worker.byte_credit), 'given_bytes', int(worker.given_bytes), 'ends', int(worker.ends), 'open_until', int(worker.open_until))
+  call('HSET', key(worker.id), 'credit', int(worker.credit), 'given', int(worker.given), 'byte_credit', int(worker.byte_credit),
+    'given_bytes', int(worker.given_bytes), 'ends', int(worker.ends), 'open_until', int(worker.open_until))
   call('ZADD', ALL, 'GT', int(until_time), worker.id)
-  if Workers.has_room(worker) then
-    call('ZADD', Workers.open(worker.class), int(worker.ends), worker.id)
-  else
-    call('ZREM', Workers.open(worker.class), worker.id)
+  local has_room = Workers.has_room(worker)
+  for _, set in ipairs(open_sets(worker)) do
+    if has_room then
+      call('ZADD', set, int(worker.ends), worker.id)
+    else
+      call('ZREM', set, worker.id)
+    end
   end
 end
 
-function Workers.join(id, nonce, ends) call('HSET', key(id), 'nonce', nonce, 'ends', int(ends)) end
+function Workers.join(worker, nonce, ends)
+  worker.nonce, worker.ends = nonce, ends
+  call('HSET', key(worker.id), 'nonce', nonce)
+end
 
 -- hear gives a worker with a sign of life noted, for save. It gives false for one that is off the books.
 function Workers.hear(id, credit, byte_credit)
@@ -73,6 +114,17 @@ function Workers.hear(id, credit, byte_credit)
   return worker
 end
 
+-- close_invocations lets each Lambda invocation finish what it has, and gives it no more.
+function Workers.close_invocations()
+  for _, id in ipairs(call('ZRANGE', ALL, 0, -1)) do
+    local worker = not Workers.shares_process(id) and Workers.load(id)
+    if worker then
+      worker.credit = -1
+      Workers.save(worker, NOW)
+    end
+  end
+end
+
 -- The cap is far above what a worker can have outstanding.
 function Workers.send(id, verb, tickets) call('XADD', Workers.inbox(id), 'MAXLEN', '~', '5000', '*', verb, tickets) end
 
@@ -82,8 +134,11 @@ function Workers.interrupt(owner, ticket)
 end
 
 function Workers.remove(id)
-  local class = call('HGET', key(id), 'class')
-  if class then call('ZREM', Workers.open(class), id) end
+  local worker = Workers.load(id)
+  for _, set in ipairs(worker and open_sets(worker) or {}) do
+    call('ZREM', set, id)
+  end
+  loaded[id] = nil
   call('UNLINK', key(id), Workers.inbox(id))
   call('ZREM', ALL, id)
 end

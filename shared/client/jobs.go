@@ -1,0 +1,74 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+const (
+	longestWait = 25 * time.Second
+	// leastPoll spaces the reads when the API has no room for a wait, and answers at once.
+	leastPoll = time.Second
+)
+
+func jobPath(id string) string { return "/v1/jobs/" + url.PathEscape(cmp.Or(id, "-")) }
+
+// Submit queues a job. A request without an idempotency key gets a random one, so that it is safe to send again.
+func (c *Client) Submit(ctx context.Context, request job.Request) (accepted job.Job, err error) {
+	request.IdempotencyKey = cmp.Or(request.IdempotencyKey, rand.Text())
+	err = c.insist(ctx, http.MethodPost, "/v1/jobs", request, &accepted)
+	return accepted, err
+}
+
+// Job reads a job as it is now.
+func (c *Client) Job(ctx context.Context, id string) (found job.Job, err error) {
+	err = c.insist(ctx, http.MethodGet, jobPath(id), nil, &found)
+	return found, err
+}
+
+// Wait gives a job once it is final, however long that takes.
+func (c *Client) Wait(ctx context.Context, id string) (job.Job, error) {
+	for {
+		var found job.Job
+		asked := time.Now()
+		if err := c.insist(ctx, http.MethodGet, jobPath(id)+"?wait="+longestWait.String(), nil, &found); err != nil || found.State.Final() {
+			return found, err
+		}
+		if err := sleep(ctx, leastPoll-time.Since(asked)); err != nil {
+			return found, err
+		}
+	}
+}
+
+// Result waits for a job, and decodes its result into out unless that is nil. A job that is not done gives a *JobError.
+func (c *Client) Result(ctx context.Context, id string, out any) error {
+	ended, err := c.Wait(ctx, id)
+	switch {
+	case err != nil:
+		return err
+	case ended.State != job.Done:
+		return &JobError{ended}
+	case out == nil:
+		return nil
+	}
+	return json.Unmarshal(ended.Result, out)
+}
+
+// Cancel stops a job. One that is done or failed gives ErrConflict.
+func (c *Client) Cancel(ctx context.Context, id string) (cancelled job.Job, err error) {
+	err = c.insist(ctx, http.MethodPost, jobPath(id)+"/cancel", nil, &cancelled)
+	return cancelled, err
+}
+
+// Retry runs a failed or cancelled job again. It is sent once: a second send could run the job a third time.
+func (c *Client) Retry(ctx context.Context, id string) (retried job.Job, err error) {
+	err = c.Do(ctx, http.MethodPost, jobPath(id)+"/retry", nil, &retried)
+	return retried, err
+}

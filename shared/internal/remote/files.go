@@ -1,0 +1,101 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/source"
+	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+const fileName = "file"
+
+// Open asks to read a file.
+type Open struct {
+	Lease  string `json:"lease"`
+	Source string `json:"source" doc:"An upload that the job's input names, or a parent's file"`
+}
+
+// Save asks to store the job's one file.
+type Save struct {
+	Lease string `json:"lease"`
+	Bytes *int64 `json:"bytes" doc:"The file's exact size, up to 5 GiB"`
+}
+
+// Upload is where that goes.
+type Upload struct {
+	UploadURL string `json:"upload_url,omitempty" doc:"Takes a PUT of the file with its Content-Type, without a key, for an hour. Absent for an empty file, which is stored already"`
+	URL       string `json:"url" doc:"Put it into the result as url, and callers get a signed link there"`
+}
+
+// Open gives a file with a signed link. Its errors include blob.ErrNotFound.
+func (c Call) Open(ctx context.Context, open Open) (job.File, error) {
+	_, record, err := c.holder(ctx, open.Lease)
+	if err != nil {
+		return job.File{}, err
+	}
+	ref, _ := source.Parse(open.Source)
+	if ref == (source.Ref{}) {
+		ref.Job = submit.JobOfLink(open.Source)
+	}
+	if ref == (source.Ref{}) {
+		return job.File{}, job.Invalid("source", "must be sluice://files/ID, or a parent's file: a worker fetches any other URL itself")
+	}
+	if ref.File != "" && !slices.Contains(record.Files, ref.File) {
+		return job.File{}, blob.ErrNotFound
+	}
+	key, err := c.reader().StoredKey(ctx, *record, ref)
+	if err != nil {
+		return job.File{}, err
+	}
+	info, err := c.Blobs.Stat(ctx, key)
+	if errors.Is(err, blob.ErrNotFound) {
+		return job.File{}, err
+	} else if err != nil {
+		return job.File{}, store.BlobFailure(err)
+	}
+	link, err := c.reader().Link(ctx, key, c.Caller.BaseURL)
+	return job.File{URL: link, ContentType: info.ContentType, Bytes: info.Bytes}, err
+}
+
+// Save replaces any file that the attempt has saved before. It is kept if the attempt succeeds.
+func (c Call) Save(ctx context.Context, save Save) (Upload, error) {
+	if save.Bytes == nil || *save.Bytes < 0 || *save.Bytes > blob.MaxUploadBytes {
+		return Upload{}, job.Invalid("bytes", "must be the file's size, up to %d GiB", blob.MaxUploadBytes>>30)
+	}
+	l, record, err := c.holder(ctx, save.Lease)
+	if err != nil {
+		return Upload{}, err
+	}
+	_, folder := foldersOf(record, l.ticket)
+	if err := c.reserve(ctx, record, folder, folder+fileName); err != nil {
+		return Upload{}, err
+	}
+	upload := Upload{URL: "sluice://jobs/" + record.ID}
+	if *save.Bytes == 0 { // No link can be limited to that size.
+		return upload, store.BlobFailure(c.Blobs.Put(ctx, folder+fileName, "", strings.NewReader("")))
+	}
+	link, err := c.Blobs.UploadURL(ctx, folder+fileName, *save.Bytes, submit.LinkLasts)
+	upload.UploadURL = blob.Absolute(link, c.Caller.BaseURL)
+	return upload, store.BlobFailure(err)
+}
+
+// foldersOf gives a job's folder, and the one in it for an attempt's blobs.
+func foldersOf(record *queue.Record, ticket queue.Ticket) (jobFolder, folder string) {
+	jobFolder = blob.Folder(record.Tenant, record.ID)
+	return jobFolder, jobFolder + "attempt-" + ticket.Token() + "/"
+}
+
+func (c Call) reserve(ctx context.Context, record *queue.Record, folder, file string) error {
+	err := c.Queue.ReserveForRemote(ctx, record, blob.Folder(record.Tenant, record.ID), folder, file)
+	if errors.Is(err, store.ErrNotFound) {
+		return ErrStale
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+"""What the API takes and gives. A field that a later release adds is kept as an attribute."""
+
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict
+
+from pydantic import BaseModel, ConfigDict
+
+Duration = str | float | timedelta
+"""Text such as "90s" or "2h", or seconds."""
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+FINAL_STATES = ("done", "failed", "cancelled")
+
+
+def duration_text(duration: Duration) -> str:
+    if isinstance(duration, str):
+        return duration
+    return f"{duration.total_seconds() if isinstance(duration, timedelta) else duration:.3f}s"
+
+
+class Options(TypedDict, total=False):
+    """The fields of a job's request beside its kind and input."""
+
+    queue: str
+    tenant: str
+    priority: Literal["high", "normal", "low"]
+    idempotency_key: str
+    order_key: str
+    run_at: datetime
+    delay: Duration
+    deadline: Duration
+    timeout: Duration
+    max_attempts: int
+    if_lost: Literal["retry", "fail"]
+    keep: Duration
+    after: list[str]
+    callback_url: str
+
+
+class _Reply(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+
+class Failure(_Reply):
+    code: str
+    message: str
+
+
+class Waiting(_Reply):
+    reason: str
+    until: datetime | None = None
+    ahead: int | None = None
+
+
+class Attempt(_Reply):
+    started_at: datetime
+    finished_at: datetime | None = None
+    request_id: str | None = None
+    error: Failure | None = None
+
+
+class Job(_Reply):
+    id: str
+    kind: str
+    queue: str
+    tenant: str
+    state: State
+    input: Any = None
+    created_at: datetime
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    waiting: Waiting | None = None
+    attempts: list[Attempt] = []
+    progress: float = 0
+    result: Any = None
+    error: Failure | None = None
+
+
+class Event(_Reply):
+    """One of a job's events. A reset says that the text so far was of an attempt that has been given up."""
+
+    type: str
+    """state, delta, progress or reset. It says which of the other fields are set."""
+    state: State | None = None
+    attempt: int = 0
+    waiting: Waiting | None = None
+    result: Any = None
+    error: Failure | None = None
+    text: str = ""
+    progress: float = 0
+
+
+class File(BaseModel):
+    """The file that a job made. Return it, or a subclass with more fields, and callers get a signed link as its url."""
+
+    url: str
+    content_type: str
+    bytes: int

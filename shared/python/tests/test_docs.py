@@ -1,0 +1,30 @@
+"""Runs the programs of the docs. Each is a block that begins with its file's name."""
+
+import re
+
+from conftest import ROOT
+
+
+def write_programs(page, folder):
+    for program in re.finditer(r"(?s)```python\n(# (\w+\.py)\n.*?)```", (ROOT / "docs" / page).read_text()):
+        (folder / program[2]).write_text(program[1])
+
+
+def start_documented_worker(system, page):
+    command = re.search(r"python -m sluice worker (\w+:app[-\w ]*)", (ROOT / "docs" / page).read_text())[1].split()
+    system.worker(*command[1:], app=command[0])
+
+
+def test_moving_from_celery(system):
+    write_programs("celery.md", system.folder)
+    start_documented_worker(system, "celery.md")
+    calls = system.python("calls.py")
+    assert calls.wait() == 0, calls.log
+
+
+def test_python_page(system):
+    write_programs("python.md", system.folder)
+    start_documented_worker(system, "python.md")
+    use, tests = system.python("use_shop.py"), system.python("-m", "pytest", "test_shop.py", url="http://127.0.0.1:1")
+    assert use.wait() == 0 and use.log.startswith(f"Shouting…{system.url}/blobs/"), use.log
+    assert tests.wait() == 0 and "2 passed" in tests.log, tests.log
