@@ -20,6 +20,10 @@ import (
 // It ends as Serve does.
 func (a *App) Work(ctx context.Context, kinds ...string) error {
 	runnable := a.runnableKinds()
+	// A callback's link to a file in a folder leads to the API, and only a server knows its own address.
+	if a.settings.Bucket == "" && a.settings.PublicURL == "" {
+		runnable = slices.DeleteFunc(runnable, func(kind string) bool { return strings.HasPrefix(kind, "webhook.") })
+	}
 	for _, kind := range kinds {
 		if !slices.Contains(runnable, kind) {
 			return fmt.Errorf("this program cannot run the kind %q, but only %s", kind, strings.Join(runnable, ", "))

@@ -32,7 +32,7 @@ type Event struct {
 }
 
 // Follow yields a job's events from its first delta to its final state, or to an
-// error. When a connection ends, it goes on where it was, with no gap and no repeat.
+// error. When a connection ends, the text goes on with no gap and no repeat.
 func (c *Client) Follow(ctx context.Context, id string) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		reader := &follower{Client: c, id: id, yield: yield}
@@ -40,6 +40,9 @@ func (c *Client) Follow(ctx context.Context, id string) iter.Seq2[Event, error] 
 			if err := c.retry(ctx, func() error { return reader.connect(ctx) }); err != nil && !reader.over {
 				yield(Event{}, err)
 				return
+			}
+			if !reader.over {
+				_ = sleep(ctx, backoff(0)) // The next call sees if ctx has ended.
 			}
 		}
 	}

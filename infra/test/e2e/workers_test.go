@@ -1,11 +1,16 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"image"
+	"image/png"
+	"io"
 	"net/http"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -177,4 +182,21 @@ func TestWorkerThatCannotWorkSaysWhy(t *testing.T) {
 		worker.AwaitEnd()
 		equal(t, "the exit code", worker.Command.ProcessState.ExitCode(), 1)
 	}
+}
+
+func TestCallbackOfAStandingWorkersJobHasALinkThatWorks(t *testing.T) {
+	s, links := newSystem(t, setup{}), make(chan string, 10)
+	receiver := kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		links <- kit.Decode[struct{ Data struct{ Result job.File } }](t, kit.Must(io.ReadAll(r.Body))).Data.Result.URL
+	})
+	s.env = append(s.env, "SLUICE_ALLOW_NETS=127.0.0.1")
+	p := s.start()
+	startWorker(t, s.env)
+	kit.Eventually(t, "the worker is on the books", func() bool { return s.redis.ZCard(t.Context(), "{sluice}:open:standing").Val() == 2 })
+	var picture bytes.Buffer
+	kit.Check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 40, 20))))
+	id := p.submit(job.Request{Kind: "image.thumbnail", Input: kit.Encode(object{"image": p.Upload(picture.Bytes()), "width": 10}), CallbackURL: receiver})
+	link := kit.Receive(t, "the callback", links)
+	equal(t, "a standing worker ran it, and the link is whole", p.done(id).Attempts[0].RequestID != "" && strings.HasPrefix(link, p.URL), true)
+	p.ok("GET", link, nil)
 }

@@ -96,7 +96,7 @@ func (s *Service) kindFor(ctx context.Context, caller Caller, name string) (kind
 	case errors.Is(err, store.ErrNotFound) || kind.Internal:
 		return kind, job.Invalid("kind", "%.80q is not one of %s, and no worker has declared it", name, strings.Join(s.Kinds.Public(), ", "))
 	}
-	return kind, cmp.Or(err, caller.MayRun(name))
+	return kind, cmp.Or(caller.MayRun(name), err)
 }
 
 // CheckText refuses a name or key that is too long or is not UTF-8.

@@ -23,7 +23,7 @@ func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
 	if j.Queue != kind.HomeQueue() && s.Kinds.hasInternalIn(j.Queue) {
 		return job.Invalid("queue", "%q runs only the jobs that Sluice makes itself", j.Queue)
 	}
-	if !s.Queue.HasQueue(j.Queue) && !(kind.Remote && j.Queue == kind.HomeQueue()) {
+	if !s.Queue.HasQueue(j.Queue) && (!kind.Remote || j.Queue != kind.HomeQueue()) {
 		return job.Invalid("queue", "there is no queue %.80q: add it under queues in the configuration file", j.Queue)
 	}
 	return nil

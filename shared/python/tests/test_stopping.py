@@ -1,5 +1,6 @@
 """Tasks that must stop, and processes that end."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -95,3 +96,16 @@ def test_a_worker_that_cannot_work_says_why_and_ends(system):
     assert system.submit("echo", value=1).result(PATIENCE) == 1
     system.admin.delete(f"/v1/keys/{narrow.split('_')[1]}").raise_for_status()
     assert worker.wait() == 1 and "revoked" in worker.log
+
+
+def test_a_job_that_comes_while_the_app_cannot_load_goes_to_another_worker(system):
+    (app := system.folder / "changing.py").write_text("from tasks import app")
+    broken = system.worker(app="changing")
+    process = system.began(system.submit("sleep", seconds=0))
+    eventually(lambda: system.admin.get("/v1/queues/test").json()["counts"]["done"])
+    app.write_text("raise ImportError('half deployed')")
+    os.kill(process, signal.SIGKILL)
+    broken.said("half deployed")
+    handle = system.submit("sleep", {"if_lost": "fail", "max_attempts": 1}, seconds=0)
+    system.worker()
+    assert codes(handle.wait(PATIENCE)) == ["ok"]

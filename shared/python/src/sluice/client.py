@@ -70,7 +70,7 @@ class JobHandle(Generic[R]):
         return self._result_of(self.wait(timeout))
 
     def follow(self) -> Iterator[Event]:
-        """Yields the job's events up to its final state. When a connection ends, it goes on with no gap and no repeat."""
+        """Yields the job's events up to its final state. When a connection ends, the text goes on with no gap and no repeat."""
         last_id, pause = "", self._api.pauses()
         while True:
             heard = False

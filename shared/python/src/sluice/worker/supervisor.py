@@ -21,6 +21,7 @@ _STOP_GRACE = 3
 _LAST_CALLS = 5
 """How long outcomes may take to be stored, once the worker must end."""
 _RESTART_PAUSE = 1
+_PLACING_TIME = 1
 
 _LOST = failure("interrupted", "the lease is over")
 _INTERRUPTED = failure("interrupted", "the worker was shut down")
@@ -195,6 +196,9 @@ class Supervisor:
                     self._halt(attempt, _INTERRUPTED)
                 elif now >= attempt.ends:
                     self._halt(attempt, failure("timeout", f"the attempt took longer than {attempt.job['timeout']}"))
+            # Their runner has died since the claim, and the next is slow to load.
+            for attempt in [attempt for attempt in self._unplaced if now >= attempt.began + _PLACING_TIME]:
+                self._halt(attempt, _NOT_STARTED)
             over = [runner for runner in self._runners if self._is_over(runner, now)]
             for runner in over:
                 runner.retired = True

@@ -14,19 +14,23 @@ local Slots = require('slots')
 -- The priority that each of ten turns serves first. A turn that its priority cannot use goes to the highest.
 local FAVOURED = { 0, 0, 1, 0, 0, 0, 1, 0, 0, 2 }
 
--- first_in_line gives up to `share` of a tenant's next jobs for the open needs, each one's need, and whether more wait.
+-- first_in_line gives up to `share` of a tenant's next jobs for the open needs, each one's need if several are open, and whether more wait.
 local function first_in_line(queue, priority, tenant, open, share)
   local ids, need_of, more = {}, {}, false
   for _, lane in ipairs(open) do
     local most = math.min(share, lane.room)
     local found = Index.first(Lanes.index(queue.name, tenant, lane.need), Index.bounds(priority), most + 1)
     more = more or #found > most
-    for i = 1, math.min(#found, most) do
-      ids[#ids + 1], need_of[found[i]] = found[i], lane.need
+    found[most + 1] = nil
+    if #open == 1 then
+      Record.preload(found)
+      return found, need_of, more
+    end
+    for _, id in ipairs(found) do
+      ids[#ids + 1], need_of[id] = id, lane.need
     end
   end
   Record.preload(ids)
-  if #open == 1 then return ids, need_of, more end
   local seq_of = {}
   for _, id in ipairs(ids) do
     seq_of[id] = Record.load(id) and Record.load(id).seq + 0 or 0
@@ -56,7 +60,7 @@ local function take_turn(queue, priority, tenant, open, share, metered)
   Admit.budget = Admit.budget - math.max(#ids, 1)
   local admitted = 0
   for i = 1, #ids do
-    local job, need = Record.load(ids[i]) or Repair.salvage(ids[i], tenant), need_of[ids[i]]
+    local job, need = Record.load(ids[i]) or Repair.salvage(ids[i], tenant), need_of[ids[i]] or open[1].need
     if job and job.stage == 'in_lane' and job.priority == priority and job.queue == name and job.tenant == tenant and Lanes.need_of(job) == need then
       if Faults.guard(job.id, Admit.offer, queue, job, need, metered) then admitted = admitted + 1 end
     elseif need ~= Lanes.COMMON then
