@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 func TestFilesAndLargeJobsLiveInMinIO(t *testing.T) {
@@ -26,4 +27,17 @@ func TestFilesAndLargeJobsLiveInMinIO(t *testing.T) {
 
 	p.Do("DELETE", "/v1/files/"+upload.ID, nil).Want(204)
 	kit.Eventually(t, "the link leads to nothing", func() bool { return p.Do("GET", download, nil).Status == 404 })
+}
+
+func TestPythonWorkerReadsAndSavesFilesOnMinIO(t *testing.T) {
+	kit.NeedsPython(t)
+	s := newSystem(t, setup{})
+	minio := kit.StartMinIO(t)
+	p := s.start(minio.Env()...)
+	worker := kit.PythonWorker("shared/python/tests/tasks.py", p.URL, "", "--kinds", "test.upper")
+	kit.Spawn(t, worker, worker.Env...).AwaitLog("working as")
+	done := p.done(p.submit(job.Request{Kind: "test.upper", Input: kit.Encode(object{"source": p.Upload("tea")})}))
+	link := kit.Decode[job.File](t, done.Result).URL
+	equal(t, "the link leads to MinIO", strings.HasPrefix(link, minio.URL), true)
+	equal(t, "the file", string(p.ok("GET", link, nil)), "TEA")
 }

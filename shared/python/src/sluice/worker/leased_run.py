@@ -62,11 +62,13 @@ class LeasedRun(Run):
     def stop(self) -> None:
         """Cancels a coroutine, or raises Stopped in a thread once that next runs Python code."""
         with self._lock:
-            if self._coroutine and not self._stopped:
-                self._coroutine.get_loop().call_soon_threadsafe(self._coroutine.cancel)
-            elif self._thread and not self._stopped:
-                _raise_in(self._thread, Stopped)
+            if self._stopped:
+                return
             self._stopped = True
+            if self._coroutine:
+                self._coroutine.get_loop().call_soon_threadsafe(self._coroutine.cancel)
+            elif self._thread:
+                _raise_in(self._thread, Stopped)
 
     def _arguments(self) -> dict[str, Any]:
         if "input_url" not in self._job:
