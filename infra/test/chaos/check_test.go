@@ -86,6 +86,11 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 			killA(h, 8)
 			e.calls[0].invocation = "A"
 		}, twoOutcomes},
+		"a stale remote worker's result": {func(h *history, e *entry) {
+			lostByA(e)
+			killA(h, 8)
+			e.request.Kind, e.calls[0].start = remoteKind, second(8)
+		}, twoOutcomes},
 		"another job's result":     {func(_ *history, e *entry) { e.outcomes[0].answer = 7 }, wrongResult},
 		"half a stream as result":  {func(_ *history, e *entry) { e.calls[0].fault = cutsStream }, wrongResult},
 		"a second id":              {func(_ *history, e *entry) { e.calls[0].jobID = "twin" }, duplicated},

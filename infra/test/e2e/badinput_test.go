@@ -25,7 +25,7 @@ func TestBadInputNamesItsFieldAndStoresNothing(t *testing.T) {
 		{"POST /v1/jobs", echo(`"delay":"soon"`), "delay"},
 		{"POST /v1/jobs", echo(`"delay":"-1s"`), "delay"},
 		{"POST /v1/jobs", echo(`"run_at":"tomorrow"`), "run_at"},
-		{"POST /v1/jobs", echo(`"timeout":"15m"`), "timeout"},
+		{"POST /v1/jobs", echo(`"timeout":"25h"`), "timeout"},
 		{"POST /v1/jobs", echo(`"max_attempts":"three"`), "max_attempts"},
 		{"POST /v1/jobs", echo(`"max_attempts":-1`), "max_attempts"},
 		{"POST /v1/jobs", echo(`"if_lost":"shrug"`), "if_lost"},

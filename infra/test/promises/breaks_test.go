@@ -25,10 +25,20 @@ var breaks = map[string]struct {
 		"response-property-became-optional GET /v1/schedules/{name}",
 		"response-property-became-optional PUT /v1/schedules/{name}",
 	}},
-	"A key's role can be `monitor`": {openAPI: []string{
+	"A key's role can be `monitor` or `worker`": {openAPI: []string{
 		"response-property-enum-value-added GET /v1/keys",
 		"response-property-enum-value-added POST /v1/keys",
 		"response-property-enum-value-added GET /v1/me",
+	}},
+	"A job can wait with `no_worker`": {openAPI: []string{
+		"response-property-enum-value-added GET /v1/jobs",
+		"response-property-enum-value-added POST /v1/jobs",
+		"response-property-enum-value-added GET /v1/jobs/{id}",
+		"response-property-enum-value-added POST /v1/jobs/{id}/cancel",
+		"response-property-enum-value-added POST /v1/jobs/{id}/retry",
+		"response-property-enum-value-added GET /v1/queues",
+		"response-property-enum-value-added GET /v1/queues/{name}",
+		"response-property-enum-value-added PATCH /v1/queues/{name}",
 	}},
 	"Test and benchmark packages have moved": {edits: []edit{
 		{"./infra/bench", "./infra/test/bench"},

@@ -3,6 +3,7 @@ package remote_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -115,6 +116,11 @@ func TestWorkerReadsOnlyTheFilesThatItsInputNamesAndTheyAreKeptForIt(t *testing.
 	r.Do(http.MethodPost, "/v1/files?keep=2s", "weights").Want(http.StatusCreated).Into(&named)
 	r.submit(json.RawMessage(`{"deep":[{"at":"`+strings.ReplaceAll(named.Source, "/", `\/`)+`"}],"text":"see \"sluice://files/none\""}`), job.Request{})
 	r.Do(http.MethodPost, "/v1/jobs", `{"kind":"gpu.train","input":["sluice://files/none"]}`).RefusedFor(422, "input")
+	var many []string
+	for i := range 201 {
+		many = append(many, fmt.Sprint("sluice://files/f", i))
+	}
+	r.equal(r.Do(http.MethodPost, "/v1/jobs", object{"kind": kind, "input": many}).Refused(422).Detail, "input: names more than 200 files")
 	var brief struct{ ID string }
 	r.Do(http.MethodPost, "/v1/files?keep=2s", "unneeded").Into(&brief)
 	kit.Eventually(t, "a file that nobody needs has expired", func() bool { return r.Do(http.MethodGet, "/v1/files/"+brief.ID, nil).Status == 404 })

@@ -19,6 +19,7 @@ class Gateway(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.before = self.after = lambda *_: None
         self.closing = threading.Event()
+        self.refusal = 502
         self.paths, self.ports = [], []
         self.events_in_a_connection = None
 
@@ -56,7 +57,7 @@ class _Relay(BaseHTTPRequestHandler):
         gateway.paths.append(self.path)
         gateway.ports.append(self.client_address[1])
         if gateway.before(self.path) == REFUSE:
-            return self.answer(502, "application/json", b'{"message": "Internal server error"}')
+            return self.answer(gateway.refusal, "application/json", b'{"message": "Internal server error"}')
         with gateway.api.stream(self.command, self.path, content=body, headers=dict(self.headers)) as response:
             if self.path.endswith("/events"):
                 return self.relay_events(response)

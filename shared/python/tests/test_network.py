@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from conftest import PATIENCE, REMOTE_LEASE, codes, eventually
 from gateway import HANG_UP, REFUSE, SWALLOW
 
@@ -25,7 +26,9 @@ def test_a_claim_that_is_swallowed_is_given_up_and_made_again(system, gateway):
     assert codes(handle.wait(PATIENCE)) == ["ok"] and len(system.runs(handle)) == 1 and swallowed.is_set()
 
 
-def test_an_outage_within_a_lease_reruns_nothing(system, gateway):
+@pytest.mark.parametrize("status", [502, 404])
+def test_an_outage_within_a_lease_reruns_nothing(system, gateway, status):
+    gateway.refusal = status
     worker = system.worker(url=gateway.url)
     ends_meanwhile, goes_on = system.submit("gated", ONCE_ONLY), system.submit("sleep", ONCE_ONLY, seconds=REMOTE_LEASE + 3)
     system.began(ends_meanwhile), system.began(goes_on)

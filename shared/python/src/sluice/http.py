@@ -34,12 +34,13 @@ def to_json(value: object) -> bytes:
     return pydantic_core.to_json(value, inf_nan_mode="constants")
 
 
-def _refusal(response: httpx.Response) -> ApiError:
+def _refusal(response: httpx.Response, only_sluice_refuses: bool) -> ApiError:
     status, wait = response.status_code, response.headers.get("retry-after", "")
     response.read()
     # A gateway's or a bucket's answer is not one.
     problem = response.json() if response.headers.get("content-type") == "application/problem+json" else {}
-    error = Unavailable if status >= 500 else _REFUSALS.get(status, Invalid)
+    passing = status >= 500 or only_sluice_refuses and not problem and status != 413
+    error = Unavailable if passing else _REFUSALS.get(status, Invalid)
     detail = problem.get("detail", f"{response.url.host} answered {status} {response.reason_phrase}")
     return error(detail, status, problem.get("field", ""), problem.get("code", ""), float(wait) if wait.isdigit() else 0)
 
@@ -60,12 +61,14 @@ def opened(content: Content) -> Iterator[tuple[IO[bytes], int]]:
 class Api:
     """One Sluice. It is safe across threads, and across a fork."""
 
-    def __init__(self, url: str, key: str, patience: float) -> None:
+    def __init__(self, url: str, key: str, patience: float, only_sluice_refuses: bool = False) -> None:
+        """only_sluice_refuses takes another's 4xx for an outage, as a worker must: a proxy may answer 404 while the API restarts."""
         if not url.startswith(("http://", "https://")):
             raise ValueError(f"the API's address must begin with http:// or https://, and is {url!r}")
         if not (key.isascii() and key.isprintable()):
             raise ValueError("the key has a character that no key has")
         self.url, self.key, self.patience = url.rstrip("/"), key, patience
+        self._only_sluice_refuses = only_sluice_refuses
         self._pools: dict[int, httpx.Client] = {}
 
     @contextmanager
@@ -76,7 +79,7 @@ class Api:
         try:
             with pool.stream(method, url, timeout=timeout, **request) as response:
                 if not response.is_success:
-                    raise _refusal(response)
+                    raise _refusal(response, self._only_sluice_refuses)
                 yield response
         except httpx.TransportError as error:
             raise Unavailable(f"no answer from {httpx.URL(url).host}: {str(error) or type(error).__name__}") from None

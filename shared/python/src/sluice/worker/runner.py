@@ -21,7 +21,7 @@ _PR_SET_PDEATHSIG = 1
 class Runner:
     def __init__(self, app: Sluice, channel: Channel) -> None:
         self._app, self._channel = app, channel
-        self._api = Api(app.api.url, app.api.key, patience=math.inf)
+        self._api = Api(app.api.url, app.api.key, patience=math.inf, only_sluice_refuses=True)
         self._runs: dict[str, LeasedRun] = {}
         self._plain: queue.SimpleQueue[LeasedRun] = queue.SimpleQueue()
         self._loop = asyncio.new_event_loop()

@@ -126,7 +126,8 @@ class Supervisor:
                 if missing := [kind for kind in kinds if kind not in declarations] if kinds else ["at all"]:
                     self._give_up(f"{self._settings.app} has no task {missing[0]}")
                     return
-                self._declarations, self._api = {kind: declarations[kind] for kind in kinds}, Api(url, key, patience=0)
+                self._declarations = {kind: declarations[kind] for kind in kinds}
+                self._api = Api(url, key, patience=0, only_sluice_refuses=True)
                 runner.ready = True
 
     def _room(self) -> int:
