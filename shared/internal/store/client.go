@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -79,6 +80,19 @@ func (c *retirableConn) Write(p []byte) (int, error) {
 	}
 	return c.Conn.Write(p)
 }
+
+// SyscallConn is how the pool asks whether an idle connection is sound. Without it, each retired one would cost a call a try.
+func (c *retirableConn) SyscallConn() (syscall.RawConn, error) {
+	if c.generation != c.set.generation.Load() {
+		return nil, io.EOF
+	}
+	return unprobed{}, nil
+}
+
+// unprobed spares each call the pool's look at the socket.
+type unprobed struct{ syscall.RawConn }
+
+func (unprobed) Read(func(uintptr) bool) error { return nil }
 
 func (set *connSet) dial(ctx context.Context, network, addr string, secure *tls.Config) (net.Conn, error) {
 	dialer := &net.Dialer{Timeout: replyTimeout, KeepAlive: 30 * time.Second}
