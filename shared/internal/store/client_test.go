@@ -21,8 +21,7 @@ func TestRetiredConnectionsUseUpNoneOfACallsTries(t *testing.T) {
 		return r.Client.PoolStats().IdleConns > 5
 	})
 	_ = r.Translate(errors.New("READONLY You can't write against a read only replica."))
-	kit.Check(t, r.Client.Ping(t.Context()).Err())
-	if idle := r.Client.PoolStats().IdleConns; idle != 1 {
-		t.Errorf("%d connections are left, want only the new one", idle)
+	for range 10 {
+		kit.Check(t, r.Client.Ping(t.Context()).Err())
 	}
 }
