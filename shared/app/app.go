@@ -83,7 +83,10 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 		a.submit.WakeDispatcher = func(ctx context.Context) error { return wakeDispatcher(ctx, settings.DispatcherFunction) }
 	}
 	a.sender.Jobs, a.sender.Access = submit.Reader{Queue: a.queue, Blobs: a.blobs}, a.access
-	a.worker = &work.Worker{Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded, Links: submit.Links{Secret: a.access.LinkSecret, PublicURL: settings.PublicURL}}
+	a.worker = &work.Worker{
+		Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded,
+		Submit: a.submit, Links: submit.Links{Secret: a.access.LinkSecret, PublicURL: settings.PublicURL},
+	}
 	return a, nil
 }
 

@@ -46,6 +46,10 @@ func New() *Client {
 
 // Do calls any route, once. in is sent as JSON and the reply is decoded into out, unless they are nil.
 func (c *Client) Do(ctx context.Context, method, path string, in, out any) error {
+	return c.do(ctx, method, path, nil, in, out)
+}
+
+func (c *Client) do(ctx context.Context, method, path string, header http.Header, in, out any) error {
 	var body []byte
 	if in != nil {
 		var err error
@@ -55,7 +59,7 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	response, err := c.open(ctx, method, path, body, nil)
+	response, err := c.open(ctx, method, path, body, header)
 	if err != nil {
 		return err
 	}

@@ -78,6 +78,8 @@ type Job struct {
 	Error       *Error          `json:"error,omitempty"`
 	Batch       string          `json:"batch,omitempty" doc:"The batch that this job is a line of"`
 	CustomID    string          `json:"custom_id,omitempty" doc:"The line's own name in its batch"`
+	Parent      string          `json:"parent,omitempty" doc:"The job whose step called this one"`
+	Steps       []StepRecord    `json:"steps,omitempty" doc:"In the order in which they were first taken, without their values"`
 	EventsURL   string          `json:"events_url,omitempty" doc:"A signed, expiring link to the job's events that needs no key"`
 }
 
@@ -90,6 +92,17 @@ type Attempt struct {
 	Error      *Error    `json:"error,omitempty"`
 }
 
+// StepRecord tells of one of a job's durable steps.
+type StepRecord struct {
+	Name       string    `json:"name"`
+	Type       string    `json:"type" enum:"value,sleep,signal,call"`
+	StartedAt  time.Time `json:"started_at" doc:"When Sluice first heard of it"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	Until      time.Time `json:"until,omitzero" doc:"When a sleep ends, or a wait for a signal runs out"`
+	Signal     string    `json:"signal,omitempty" doc:"The name that it waits for"`
+	Children   []string  `json:"children,omitempty" doc:"The jobs that it has called"`
+}
+
 // FreeRetries tells of the runs that ended without spending an attempt.
 type FreeRetries struct {
 	Count   int    `json:"count"`
@@ -99,7 +112,7 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"scheduled,backoff,dependencies,order,paused,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,paused,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
 }
@@ -109,6 +122,9 @@ type Reason string
 
 // The reasons, in the order in which they are tried.
 const (
+	ReasonSleeping     Reason = "sleeping"
+	ReasonSignal       Reason = "signal"
+	ReasonChildren     Reason = "children"
 	ReasonScheduled    Reason = "scheduled"
 	ReasonBackoff      Reason = "backoff"
 	ReasonDependencies Reason = "dependencies"

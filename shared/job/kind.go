@@ -64,6 +64,8 @@ type Run interface {
 	// Save stores the job's one file, replacing an earlier one. Embed the File
 	// in the output, and its URL is signed afresh whenever the job is read.
 	Save(ctx context.Context, contentType string, content io.ReadSeeker) (File, error)
+	// Steps is what Step, Sleep, WaitFor, Call and CallMany work on.
+	Steps() *handler.Steps
 }
 
 // File is the file that a job made.

@@ -9,8 +9,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
@@ -29,12 +27,6 @@ var loneMeasures = []struct {
 	{name: "The same with a delay, which takes the long way", paused: true, keyed: true, delayed: true},
 }
 
-// loneSide is a server with a Redis of its own.
-type loneSide struct {
-	*server
-	admin *redis.Client
-}
-
 // compareLone measures what Redis spends on calls that carry one job, as every
 // submit on Lambda does, for this tree and for the last release.
 func compareLone(runs int) error {
@@ -46,22 +38,12 @@ func compareLone(runs int) error {
 	if err := cmp.Or(kit.Build(dir, "./infra/sluice"), kit.UnpackReleased(dir), kit.BuildReleasedServer(dir)); err != nil {
 		return err
 	}
-	var sides [2]loneSide
+	var sides [2]ownRedis
 	for i, command := range [][]string{{filepath.Join(dir, "sluice"), "serve"}, {filepath.Join(dir, "released")}} {
-		store, err := kit.LaunchRedis()
-		if err != nil {
-			return err
-		}
-		defer store.Stop()
-		sides[i].admin = redis.NewClient(&redis.Options{Addr: store.Addr()})
-		defer sides[i].admin.Close()
-		if sides[i].server, err = newServer(command, filepath.Join(dir, fmt.Sprint("data-", i)), "REDIS_URL="+store.URL()); err != nil {
+		if sides[i], err = startOwnRedis(command, filepath.Join(dir, fmt.Sprint("data-", i))); err != nil {
 			return err
 		}
 		defer sides[i].close()
-		if _, err := sides[i].restart(); err != nil {
-			return err
-		}
 	}
 
 	fmt.Printf("| Redis CPU (µs) | Sluice | Release %s | Ratio | Target |\n|---|---|---|---|---|\n", kit.Released)
@@ -69,7 +51,7 @@ func compareLone(runs int) error {
 		micros := [2]samples{make(samples, runs), make(samples, runs)}
 		for turn := range runs * loneTurns * len(sides) {
 			side := turn % len(sides)
-			seconds, err := sides[side].takeTurn(measure.paused, measure.keyed, measure.delayed)
+			seconds, err := sides[side].takeLoneTurn(measure.paused, measure.keyed, measure.delayed)
 			if err != nil {
 				return err
 			}
@@ -85,7 +67,7 @@ func compareLone(runs int) error {
 	return nil
 }
 
-func (s loneSide) takeTurn(paused, keyed, delayed bool) (cpuSeconds float64, err error) {
+func (s ownRedis) takeLoneTurn(paused, keyed, delayed bool) (cpuSeconds float64, err error) {
 	request := map[string]any{"kind": "echo", "input": map[string]string{"text": jobText(usualText)}}
 	if delayed {
 		request["delay"] = "1h"

@@ -21,7 +21,7 @@ func run() error {
 		return driveSluice(os.Args[2], os.Args[3])
 	}
 	runs := flag.Int("runs", 5, "how many times to run each measure")
-	only := flag.String("only", "peers,python,lone,backlog,embedded", "which parts to run")
+	only := flag.String("only", "peers,python,lone,backlog,steps,embedded", "which parts to run")
 	bullmq := flag.String("bullmq", "", "BullMQ's driver, beside its node_modules; empty leaves BullMQ out")
 	python := flag.String("python", "", "a Python that has celery and redis; empty leaves Celery out")
 	flag.Parse()
@@ -44,6 +44,7 @@ func run() error {
 		"python":   func() error { return comparePython(systems[0], celery, *runs) },
 		"lone":     func() error { return compareLone(*runs) },
 		"backlog":  func() error { return compareBacklogs(systems[0], *runs) },
+		"steps":    func() error { return measureSteps(*runs) },
 		"embedded": func() error { return measureEmbedded(*runs) },
 	}
 	for name := range strings.SplitSeq(*only, ",") {

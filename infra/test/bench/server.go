@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
@@ -53,4 +55,32 @@ func (s *server) kill() {
 func (s *server) close() {
 	s.kill()
 	s.port.Release()
+}
+
+// ownRedis is a running server with a Redis of its own.
+type ownRedis struct {
+	*server
+	store *kit.Redis
+	admin *redis.Client
+}
+
+func startOwnRedis(command []string, dataDir string) (s ownRedis, err error) {
+	if s.store, err = kit.LaunchRedis(); err != nil {
+		return s, err
+	}
+	if s.server, err = newServer(command, dataDir, "REDIS_URL="+s.store.URL()); err != nil {
+		s.store.Stop()
+		return s, err
+	}
+	s.admin = redis.NewClient(&redis.Options{Addr: s.store.Addr()})
+	if _, err = s.restart(); err != nil {
+		s.close()
+	}
+	return s, err
+}
+
+func (s ownRedis) close() {
+	s.server.close()
+	s.admin.Close()
+	s.store.Stop()
 }

@@ -42,7 +42,7 @@ var breaches = []breach{
 // verdict is the account of a history.
 type verdict struct {
 	// billed leaves out the calls of the remote jobs, which Sluice does not see.
-	accepted, remote, calls, billed int
+	accepted, remote, agents, calls, billed int
 	// endings counts the jobs by final state and error code, and repeats the runs after a job's first by their cause.
 	endings, repeats map[string]int
 	// onceOnly counts the jobs with if_lost: fail.
@@ -101,6 +101,7 @@ func (h *history) check() verdict {
 
 func (v *verdict) count(e *entry) {
 	v.accepted++
+	v.agents += oneIf(e.isAgent() && e.last.State == job.Done)
 	if v.calls += len(e.calls); e.isRemote() {
 		v.remote++
 	} else {
@@ -145,9 +146,9 @@ func (e *entry) hasTwoOutcomes() bool {
 		if attempt.Error == nil || attempt.Error.Code != "worker_lost" {
 			continue
 		}
-		// A remote worker outlives its tasks' process, and may get the job again.
+		// A remote worker outlives its tasks' process, and may get the job again. An agent's answer is a step of an earlier run.
 		if e.isRemote() {
-			if slices.ContainsFunc(e.calls, func(c call) bool { return e.kept(c) && c.start.Before(attempt.FinishedAt) }) {
+			if !e.isAgent() && slices.ContainsFunc(e.calls, func(c call) bool { return e.kept(c) && c.start.Before(attempt.FinishedAt) }) {
 				return true
 			}
 			continue

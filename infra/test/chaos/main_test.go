@@ -50,7 +50,7 @@ func TestEveryJobIsAccountedForUnderEveryFault(t *testing.T) {
 	if err := v.failure(breaches...); err != nil {
 		t.Error(err)
 	}
-	if v.accepted < 1500 || v.endings["done"] < v.accepted*3/4 || v.repeats[workerKilled] == 0 {
+	if v.accepted < 1500 || v.endings["done"] < v.accepted*3/4 || v.repeats[workerKilled] == 0 || v.agents == 0 && kit.Python() != "" {
 		t.Error("the run did too little to prove anything")
 	}
 }

@@ -65,8 +65,12 @@ func (e *entry) wasMadeDearer() bool {
 }
 
 // wasHeldOut says whether no good job was called before the bad ones had met their deadline.
+// A probe whose worker is lost holds its circuit until it is reclaimed, which other faults can put off for as long.
 func (s siege) wasHeldOut() bool {
-	return slices.ContainsFunc(s.bad, func(bad *entry) bool {
+	lostItsWorker := func(bad *entry) bool {
+		return slices.ContainsFunc(bad.last.Attempts, func(a job.Attempt) bool { return a.Error != nil && a.Error.Code == "worker_lost" })
+	}
+	return !slices.ContainsFunc(s.bad, lostItsWorker) && slices.ContainsFunc(s.bad, func(bad *entry) bool {
 		return bad.last.Error != nil && bad.last.Error.Code == "deadline_exceeded" &&
 			!slices.ContainsFunc(s.good, func(good *entry) bool { return len(good.calls) > 0 && good.calls[0].start.Before(bad.last.FinishedAt) })
 	})

@@ -48,13 +48,13 @@ type remoteWorker struct {
 	name string
 }
 
-func (e *entry) isRemote() bool { return e.request.Kind == remoteKind }
+func (e *entry) isRemote() bool { return e.request.Kind == remoteKind || e.isAgent() }
 
 func (r *run) startFleet() (*fleet, error) {
 	f := &fleet{run: r}
 	f.gateway = httptest.NewServer(f)
 	var made struct{ Key string }
-	r.must(r.whole, http.MethodPost, "/v1/keys", map[string]any{"role": "worker", "kinds": []string{remoteKind}}, &made)
+	r.must(r.whole, http.MethodPost, "/v1/keys", map[string]any{"role": "worker", "kinds": []string{remoteKind, agentKind, "llm.chat"}}, &made)
 	f.key = made.Key
 	for range remoteWorkers {
 		worker, err := f.startWorker()
@@ -71,7 +71,7 @@ func (r *run) startFleet() (*fleet, error) {
 
 func (f *fleet) isDeclared() bool {
 	reply, err := f.stack.Client.Try(http.MethodGet, "/v1/kinds", nil)
-	return err == nil && strings.Contains(string(reply.Body), remoteKind)
+	return err == nil && strings.Contains(string(reply.Body), remoteKind) && strings.Contains(string(reply.Body), agentKind)
 }
 
 func (f *fleet) startWorker() (*remoteWorker, error) {

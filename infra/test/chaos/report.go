@@ -13,8 +13,8 @@ import (
 const examples = 5
 
 func (v verdict) write(w io.Writer, h *history) {
-	fmt.Fprintf(w, "%d jobs accepted, %d of them with `if_lost: fail` and %d for remote workers, and %d calls, in %s. The slowest job took %s.\n",
-		v.accepted, v.onceOnly, v.remote, v.calls, h.took.Round(time.Second), v.slowest.Round(time.Second))
+	fmt.Fprintf(w, "%d jobs accepted, %d of them with `if_lost: fail` and %d for remote workers, and %d calls, in %s. %d agents with steps were done. The slowest job took %s.\n",
+		v.accepted, v.onceOnly, v.remote, v.calls, h.took.Round(time.Second), v.agents, v.slowest.Round(time.Second))
 	writeCounts(w, "Fault | Hits", h.struck)
 	writeCounts(w, "Ending | Jobs", v.endings)
 	writeCounts(w, "Cause of a repeated run | Runs", v.repeats)

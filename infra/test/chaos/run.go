@@ -198,6 +198,9 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 		} else if number%200 == 150 && !r.lossy {
 			clients.Go(func() { r.runGraph(ctx, name) })
 		}
+		if number%100 == 25 && r.remote {
+			clients.Go(func() { r.runAgent(ctx, []string{"large", "fourth"}[number/100%2]) })
+		}
 		if number%10_000 == 0 && number > 0 {
 			slog.Info("submitted", "jobs", number)
 		}

@@ -135,8 +135,9 @@ func (c client) waitsFor(id string, reason job.Reason) job.Waiting {
 type counts struct{ Queued, Running, Done, Failed, Cancelled int }
 
 type queueStatus struct {
-	Counts  counts
-	Circuit struct{ State string }
+	Counts    counts
+	Circuit   struct{ State string }
+	SlotsUsed int `json:"slots_used"`
 }
 
 func (c client) queue(name string) queueStatus {

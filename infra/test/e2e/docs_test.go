@@ -13,7 +13,7 @@ import (
 
 func TestDocumentedGoProgramServesWorksAndCalls(t *testing.T) {
 	s, module := newSystem(t, setup{load: heavy}), t.TempDir()
-	for _, block := range kit.Blocks(kit.Read("docs/go.md"), "go") {
+	for _, block := range kit.Blocks(kit.Read("docs/go.md")+kit.Read("docs/steps.md"), "go") {
 		kit.Write(t, filepath.Join(module, strings.Fields(block)[1]), block)
 	}
 	version := regexp.MustCompile(`(?m)^go .*\n`).FindString(kit.Read("go.mod"))

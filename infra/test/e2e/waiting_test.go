@@ -67,14 +67,44 @@ func withoutCommands(matches ...faultproxy.Match) obstacle {
 	}}
 }
 
-// withoutItsWorker has a remote kind's job wait, until the test does a worker's part.
-func withoutItsWorker(s *system, p *process) (string, func()) {
+func submitRemotely(p *process) (id string) {
 	p.ok("PUT", "/v1/kinds/remote.chat", nil)
-	return p.submit(job.Request{Kind: "remote.chat", Input: chatInput("waiter", nil)}), func() {
-		claimed := kit.Decode[struct{ Jobs []object }](s.t, p.ok("POST", "/v1/worker/claim", `{"kinds": ["remote.chat"]}`)).Jobs[0]
-		answer := p.ok("POST", s.llm.URL()+"/chat/completions", claimed["input"])
-		p.ok("POST", "/v1/worker/finish", object{"lease": claimed["lease"], "result": json.RawMessage(answer)})
+	return p.submit(job.Request{Kind: "remote.chat", Input: chatInput("waiter", nil)})
+}
+
+// answerRemotely does a worker's part for that job, once it can be claimed.
+func answerRemotely(s *system, p *process) (err error) {
+	var reply struct{ Jobs []object }
+	for len(reply.Jobs) == 0 && err == nil {
+		err = p.Call("POST", "/v1/worker/claim", `{"kinds": ["remote.chat"], "wait": "20s"}`, &reply)
 	}
+	var answer json.RawMessage
+	if err == nil {
+		err = p.Call("POST", s.llm.URL()+"/chat/completions", reply.Jobs[0]["input"], &answer)
+	}
+	if err != nil {
+		return err
+	}
+	return p.Call("POST", "/v1/worker/finish", object{"lease": reply.Jobs[0]["lease"], "result": answer}, nil)
+}
+
+func withoutItsWorker(s *system, p *process) (string, func()) {
+	return submitRemotely(p), func() { kit.Check(s.t, answerRemotely(s, p)) }
+}
+
+// inStep suspends that job, and has a worker ready for it throughout.
+func inStep(field string, value any, lift func(p *process, id string)) obstacle {
+	return obstacle{raise: func(s *system, p *process) (string, func()) {
+		id := submitRemotely(p)
+		p.Pause("echo", true)
+		claimed := kit.Decode[struct{ Jobs []object }](s.t, p.ok("POST", "/v1/worker/claim", `{"kinds": ["remote.chat"]}`)).Jobs[0]
+		p.ok("POST", "/v1/worker/step", object{"lease": claimed["lease"], "name": "wait", field: value})
+		go func() { _ = answerRemotely(s, p) }() // Failing that, the job is never done.
+		if lift == nil {
+			return id, nil
+		}
+		return id, func() { lift(p, id) }
+	}}
 }
 
 func obstacles() map[job.Reason]obstacle {
@@ -82,6 +112,9 @@ func obstacles() map[job.Reason]obstacle {
 	later := fakeprovider.ServerError()
 	later.RetryAfter = hold
 	return map[job.Reason]obstacle{
+		job.ReasonSleeping: inStep("sleep", hold.String(), nil),
+		job.ReasonSignal:   inStep("signal", "go", func(p *process, id string) { p.ok("POST", "/v1/jobs/"+id+"/signals/go", nil) }),
+		job.ReasonChildren: inStep("call", object{"kind": "echo", "input": 1}, func(p *process, _ string) { p.Pause("echo", false) }),
 		job.ReasonScheduled: {raise: func(_ *system, p *process) (string, func()) {
 			return p.submit(ask("waiter", job.Request{RunAt: time.Now().Add(hold)}, nil)), nil
 		}},

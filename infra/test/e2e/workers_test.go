@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
 	"github.com/sluiceq/sluice/infra/test/kit/stack"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -35,6 +36,11 @@ var functionsBuilt = sync.OnceValue(func() error { return kit.Build(program("fun
 // onLambda deploys the four functions on the stand-in for Lambda.
 func onLambda(t *testing.T, s *system, env ...string) (*stack.Stack, client) {
 	t.Helper()
+	return onLambdaWith(t, s, func(*lambdahost.Function) {}, env...)
+}
+
+func onLambdaWith(t *testing.T, s *system, change func(*lambdahost.Function), env ...string) (*stack.Stack, client) {
+	t.Helper()
 	kit.Check(t, functionsBuilt())
 	deployed, err := stack.Deploy(stack.Options{
 		Binaries: program("functions"), Dir: t.TempDir(), RedisURL: s.server.URL(),
@@ -42,6 +48,10 @@ func onLambda(t *testing.T, s *system, env ...string) (*stack.Stack, client) {
 	})
 	kit.Check(t, err)
 	t.Cleanup(deployed.Close)
+	for _, function := range deployed.Functions {
+		change(&function)
+		deployed.Add(function)
+	}
 	deployed.Schedule(stack.Dispatcher, 10*time.Second)
 	api := deployed.Client
 	api.T, api.Patient = t, true

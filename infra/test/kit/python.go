@@ -25,9 +25,12 @@ func NeedsPython(t testing.TB) string {
 	return Python()
 }
 
-// PythonWorker gives the command of a worker for the app in a file of the module. It uses this tree's package.
+// PythonWorker gives the command of a worker for the app in a file, which is the module's unless its path is absolute. It uses this tree's package.
 func PythonWorker(file, url, key string, options ...string) *exec.Cmd {
-	folder, name := filepath.Split(Path(file))
+	if !filepath.IsAbs(file) {
+		file = Path(file)
+	}
+	folder, name := filepath.Split(file)
 	command := exec.Command(Python(), append([]string{"-m", "sluice", "worker", strings.TrimSuffix(name, ".py")}, options...)...)
 	command.Env = Environment("SLUICE_URL="+url, "SLUICE_KEY="+key, "PYTHONPATH="+Path("shared/python/src")+":"+folder)
 	return command

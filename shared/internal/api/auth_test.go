@@ -65,7 +65,7 @@ func wantedRoles(pattern string) []string {
 		return nil
 	case "PATCH /v1/queues/{name}", "POST /v1/keys", "DELETE /v1/keys/{id}", "DELETE /v1/kinds/{name}":
 		return []string{"admin"}
-	case "PUT /v1/kinds/{name}", "POST /v1/worker/claim", "POST /v1/worker/heartbeat", "POST /v1/worker/finish", "POST /v1/worker/open", "POST /v1/worker/save":
+	case "PUT /v1/kinds/{name}", "POST /v1/worker/claim", "POST /v1/worker/heartbeat", "POST /v1/worker/step", "POST /v1/worker/finish", "POST /v1/worker/open", "POST /v1/worker/save":
 		return []string{"admin", "worker"}
 	case "GET /v1/keys":
 		return []string{"viewer", "admin"}

@@ -53,6 +53,7 @@ func init() {
 	isolate("GET /v1/jobs/{id}", hiddenFromStranger("GET", "/v1/jobs/ID?wait=1ms", queuedJobID))
 	isolate("GET /v1/jobs/{id}/events", hiddenFromStranger("GET", "/v1/jobs/ID/events", cancelledJobID))
 	isolate("POST /v1/jobs/{id}/cancel", hiddenFromStranger("POST", "/v1/jobs/ID/cancel", queuedJobID))
+	isolate("POST /v1/jobs/{id}/signals/{name}", hiddenFromStranger("POST", "/v1/jobs/ID/signals/go", queuedJobID))
 	isolate("POST /v1/jobs/{id}/retry", hiddenFromStranger("POST", "/v1/jobs/ID/retry", cancelledJobID))
 	isolate("DELETE /v1/jobs/{id}", hiddenFromStranger("DELETE", "/v1/jobs/ID", queuedJobID))
 	isolate("GET /v1/files/{id}", hiddenFromStranger("GET", "/v1/files/ID", storedFileID))

@@ -86,7 +86,7 @@ func (s *server) pageOfJobs(c *web.Call, filter queue.Filter, cursor queue.Curso
 		if page.Jobs[i], err = s.viewJob(c, record); err != nil {
 			return jobPage{}, err
 		}
-		page.Jobs[i].Omitted = omitted
+		page.Jobs[i].Omitted = append(omitted, page.Jobs[i].Omitted...)
 	}
 	return page, nil
 }

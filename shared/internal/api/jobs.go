@@ -24,7 +24,7 @@ const (
 
 type jobView struct {
 	job.Job
-	Omitted []string `json:"omitted,omitempty" doc:"input or result, where too large for this reply. GET /v1/jobs/{id} gives both"`
+	Omitted []string `json:"omitted,omitempty" doc:"input or result, where too large for this reply, and steps. GET /v1/jobs/{id} gives them all"`
 }
 
 func (s *server) submitJob(c *web.Call) error {
@@ -70,6 +70,13 @@ func (s *server) getJob(c *web.Call) error {
 	if err != nil {
 		return err
 	}
+	steps, err := s.Queue.Steps(c.Ctx, record, false)
+	if view.Omitted = nil; err != nil {
+		return err
+	}
+	for _, step := range steps {
+		view.Steps = append(view.Steps, step.StepRecord)
+	}
 	return c.Reply(http.StatusOK, view)
 }
 
@@ -98,17 +105,23 @@ func (s *server) viewJob(c *web.Call, record queue.Record) (jobView, error) {
 	if err != nil {
 		return jobView{}, err
 	}
-	if !c.InScope(record.Spec.OwnScope) {
+	// The credentials in the child of a tenant's job may be that tenant's, or the worker's.
+	mixed := record.Parent != "" && record.Spec.OwnScope
+	if mixed || !c.InScope(record.Spec.OwnScope) {
 		whole.CallbackURL = conceal.Address(whole.CallbackURL)
 	}
-	if !c.InScope(record.Spec.OwnScope && !record.Spec.BackendInput) {
+	if mixed || !c.InScope(record.Spec.OwnScope && !record.Spec.BackendInput) {
 		whole.Input = conceal.Input(whole.Kind, whole.Input)
 	}
 	// The job may have just been accepted, and that must be said even without a link.
 	if key, err := s.signingKey(c); err == nil {
 		whole.EventsURL = eventsURL(c, key, record.ID)
 	}
-	return jobView{Job: whole}, nil
+	view := jobView{Job: whole}
+	if record.StepCount > 0 {
+		view.Omitted = []string{"steps"}
+	}
+	return view, nil
 }
 
 // replyJob leaves out a result that would not fit a buffered reply. An input always fits.
@@ -118,7 +131,7 @@ func (s *server) replyJob(c *web.Call, status int, record queue.Record) error {
 		return err
 	}
 	if view.Result != nil && len(view.Input)+len(view.Result) > maxPayloadBytes {
-		view.Result, view.Omitted = nil, []string{"result"}
+		view.Result, view.Omitted = nil, append(view.Omitted, "result")
 	}
 	return c.Reply(status, view)
 }
@@ -144,7 +157,7 @@ func (s *server) deleteJob(c *web.Call) error {
 		return web.Missing("job", err)
 	}
 	c.Log(slog.LevelInfo, "job deleted", "job", record.ID)
-	if record.Spec.InputBlob != "" || record.Output != (queue.Output{}) {
+	if record.Spec.InputBlob != "" || record.StepCount > 0 || record.Output != (queue.Output{}) {
 		s.deleteBlobsNow(c, blob.Folder(record.Tenant, record.ID))
 	}
 	return c.NoContent()

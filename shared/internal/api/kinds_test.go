@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	for _, route := range []string{"claim", "heartbeat", "finish", "open", "save"} {
+	for _, route := range []string{"claim", "heartbeat", "step", "finish", "open", "save"} {
 		isolate("POST /v1/worker/"+route, forbiddenToTenants(http.MethodPost, "/v1/worker/"+route))
 	}
 	isolate("PUT /v1/kinds/{name}", forbiddenToTenants(http.MethodPut, "/v1/kinds/mine"))

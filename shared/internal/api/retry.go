@@ -50,7 +50,7 @@ type redriveFilter struct {
 
 type redriven struct {
 	Retried int `json:"retried"`
-	Left    int `json:"left" doc:"Jobs that stay failed because their outcome is unknown, or because this key may not run them"`
+	Left    int `json:"left" doc:"Jobs that stay failed because their outcome is unknown, they are children, or this key may not run them"`
 }
 
 func (s *server) redrive(c *web.Call) error {
@@ -83,7 +83,7 @@ func (s *server) redriveAll(c *web.Call, filter queue.Filter, done *redriven) er
 		var ids []string
 		for _, failed := range page {
 			err := s.jobs.MayRetry(c.Ctx, c.Caller, failed)
-			if _, forbidden := errors.AsType[*submit.Forbidden](err); forbidden || mustBeNamed(failed, filter.Code) {
+			if _, forbidden := errors.AsType[*submit.Forbidden](err); forbidden || failed.Parent != "" || mustBeNamed(failed, filter.Code) {
 				done.Left++
 			} else if err != nil {
 				return err

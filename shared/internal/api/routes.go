@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"net/http"
 
 	"github.com/sluiceq/sluice/shared/internal/api/celery"
@@ -41,6 +42,11 @@ func (s *server) routes() []web.Route {
 		},
 		{Pattern: "POST /v1/jobs/{id}/cancel", Summary: "Cancel a job", Allow: web.Submitters, Handle: s.cancelJob, Reply: jobView{}},
 		{Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Body: jobRetry{}, Reply: jobView{}},
+		{
+			Pattern: "POST /v1/jobs/{id}/signals/{name}", Summary: "Give a job the JSON in the body, for its next wait of that name", Allow: web.Submitters,
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A signal that repeats its name and key counts once"}},
+			Handle:  s.signalJob, Body: json.RawMessage{}, Reply: jobView{},
+		},
 		{Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent},
 		{
 			Pattern: "GET /v1/jobs", Summary: "List jobs, newest first", Allow: web.Readers, Handle: s.listJobs, Reply: jobPage{},
@@ -154,11 +160,15 @@ func (s *server) routes() []web.Route {
 			Handle: forWorker(s, heartbeat), Body: remote.Heartbeat{}, Reply: heartbeatReply{},
 		},
 		{
+			Pattern: "POST /v1/worker/step", Summary: "Store a leased job's value, or have it sleep, wait for a signal or call children", Allow: web.Workers,
+			Handle: forWorker(s, takeStep), Body: remote.Step{}, Reply: remote.Stepped{},
+		},
+		{
 			Pattern: "POST /v1/worker/finish", Summary: "Give leased jobs' results or errors", Allow: web.Workers,
 			Handle: forWorker(s, finishJobs), Body: remote.Finish{}, Reply: finishReply{},
 		},
 		{
-			Pattern: "POST /v1/worker/open", Summary: "Get a link to a file that a leased job's input names", Allow: web.Workers,
+			Pattern: "POST /v1/worker/open", Summary: "Get a link to a file that a leased job may read", Allow: web.Workers,
 			Handle: forWorker(s, openFile), Body: remote.Open{}, Reply: job.File{},
 		},
 		{

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/remote"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -90,10 +91,22 @@ func finishJobs(c *web.Call, call remote.Call, request remote.Finish) (finishRep
 	return finishReply{stale}, err
 }
 
+// takeStep stores a value even if its worker hangs up, as finishJobs does.
+func takeStep(c *web.Call, call remote.Call, request remote.Step) (remote.Stepped, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.Ctx), maxWait)
+	defer cancel()
+	stepped, err := call.Step(ctx, request)
+	if refusal, ok := errors.AsType[*handler.StepRefusal](err); ok {
+		p := web.RefuseField(http.StatusUnprocessableEntity, "", refusal.Message)
+		p.Code, err = refusal.Code, p
+	}
+	return stepped, err
+}
+
 func openFile(c *web.Call, call remote.Call, request remote.Open) (job.File, error) {
 	file, err := call.Open(c.Ctx, request)
 	if errors.Is(err, blob.ErrNotFound) {
-		err = web.RefuseField(http.StatusNotFound, "source", "does not exist, or is neither named by the job's input nor a parent's file")
+		err = web.RefuseField(http.StatusNotFound, "source", "does not exist, or is not among the files that the job may read")
 	}
 	return file, err
 }

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -13,7 +12,7 @@ import (
 	"unicode"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
-	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -23,10 +22,10 @@ import (
 
 const (
 	maxWorkerNameBytes = 100
-	// maxInputBytes of inputs leave the rest of a claim's jobs room in a reply of 4 MiB.
+	// maxInputBytes of inputs and steps leave the rest of a claim's jobs room in a reply of 4 MiB.
 	maxInputBytes = 4<<20 - queue.MaxPerCall*bytesBesideInput
 	// bytesBesideInput is more than a job's other fields come to, with the longest tenant and names.
-	bytesBesideInput = 3 << 10
+	bytesBesideInput = 5 << 10
 	// fairReadingTime is what an input must have had, before taking too long counts against its job.
 	fairReadingTime = 20 * time.Second
 )
@@ -47,7 +46,8 @@ type Job struct {
 	Attempt        int                        `json:"attempt" doc:"Counts from 1"`
 	Input          json.RawMessage            `json:"input,omitempty" doc:"With its parents' results in place"`
 	InputURL       string                     `json:"input_url,omitempty" doc:"A signed link in place of an input that is too large for the reply"`
-	Steps          map[string]json.RawMessage `json:"steps" doc:"The values of its finished steps"`
+	Steps          map[string]json.RawMessage `json:"steps,omitzero" doc:"The values of its finished steps, by name"`
+	StepsURL       string                     `json:"steps_url,omitempty" doc:"A signed link in place of steps that are too large for the reply"`
 	Timeout        job.Duration               `json:"timeout"`
 	HeartbeatEvery job.Duration               `json:"heartbeat_every"`
 	Lease          string                     `json:"lease" doc:"Stands for this attempt in the other calls"`
@@ -111,16 +111,12 @@ func (c Call) prepare(ctx context.Context, claim queue.Claim, tickets []queue.Ti
 		ends, limited := ctx.Deadline()
 		hurried := limited && time.Until(ends) < fairReadingTime
 		given := Job{
-			ID: record.ID, Kind: record.Kind, Tenant: record.Tenant, Attempt: record.Spent + 1, Steps: map[string]json.RawMessage{},
+			ID: record.ID, Kind: record.Kind, Tenant: record.Tenant, Attempt: record.Spent + 1,
 			Timeout: record.Timeout, HeartbeatEvery: job.Duration((c.Queue.Lease() / 3).Round(time.Millisecond)), Traceparent: record.Trace,
 			Lease: c.seal(lease{ticket: tickets[i], claim: claim.ID, worker: claim.Worker}),
 		}
-		given.Input, err = c.inputOf(ctx, record)
-		if len(given.Input) > maxInputBytes {
-			given.InputURL, err = c.linkToInput(ctx, record, given.Input)
-			given.Input = nil
-		}
-		if room -= len(given.Input); room < 0 || err != nil && hurried && ctx.Err() != nil {
+		size, err := c.fill(ctx, &given, record)
+		if room -= size; room < 0 || err != nil && hurried && ctx.Err() != nil {
 			return jobs, tickets[i:], nil
 		}
 		if err == nil {
@@ -130,6 +126,27 @@ func (c Call) prepare(ctx context.Context, claim queue.Claim, tickets []queue.Ti
 		}
 	}
 	return jobs, nil, nil
+}
+
+// fill gives a job its input and its steps, and says how much of the reply they take.
+func (c Call) fill(ctx context.Context, given *Job, record *queue.Record) (size int, err error) {
+	if given.Input, err = c.inputOf(ctx, record); len(given.Input) > maxInputBytes {
+		given.InputURL, err = c.linkToInput(ctx, record, given.Input)
+		given.Input = nil
+	}
+	if err == nil {
+		given.Steps, err = c.runOf(lease{}, *record).Finished(ctx)
+	}
+	if len(given.Steps) == 0 {
+		return len(given.Input), err
+	}
+	text, err := strictjson.Encode(given.Steps)
+	if err != nil || len(given.Input)+len(text) <= maxInputBytes {
+		return len(given.Input) + len(text), err
+	}
+	given.Steps = nil
+	given.StepsURL, err = c.linkTo(ctx, record, text)
+	return len(given.Input), err
 }
 
 // inputOf checks the input again if parents' results have been put into it.
@@ -152,19 +169,10 @@ func (c Call) inputOf(ctx context.Context, record *queue.Record) (json.RawMessag
 }
 
 func (c Call) linkToInput(ctx context.Context, record *queue.Record, input json.RawMessage) (string, error) {
-	key := record.Spec.InputBlob
-	if key == "" || len(record.After) > 0 {
-		// Nothing adopts this folder, so it is deleted when the link ends.
-		folder := blob.Folder(record.Tenant, record.ID) + queue.NewID() + "/"
-		if err := c.reserve(ctx, record, folder, ""); err != nil {
-			return "", err
-		}
-		key = folder + "input"
-		if err := c.Blobs.Put(ctx, key, "application/json", bytes.NewReader(input)); err != nil {
-			return "", store.BlobFailure(err)
-		}
+	if record.Spec.InputBlob == "" || len(record.After) > 0 {
+		return c.linkTo(ctx, record, input)
 	}
-	return c.reader().Link(ctx, key, c.Caller.BaseURL)
+	return c.reader().Link(ctx, record.Spec.InputBlob, c.Caller.BaseURL)
 }
 
 func (c Call) failUnstarted(ctx context.Context, worker string, ticket queue.Ticket, record *queue.Record, cause error) {

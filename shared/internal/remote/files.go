@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,7 +21,7 @@ const fileName = "file"
 // Open asks to read a file.
 type Open struct {
 	Lease  string `json:"lease"`
-	Source string `json:"source" doc:"An upload that the job's input names, or a parent's file"`
+	Source string `json:"source" doc:"An upload that the job's input names, or the file of this job, of one that it comes after, or of a child"`
 }
 
 // Save asks to store the job's one file.
@@ -36,7 +38,7 @@ type Upload struct {
 
 // Open gives a file with a signed link. Its errors include blob.ErrNotFound.
 func (c Call) Open(ctx context.Context, open Open) (job.File, error) {
-	_, record, err := c.holder(ctx, open.Lease)
+	l, record, err := c.holder(ctx, open.Lease)
 	if err != nil {
 		return job.File{}, err
 	}
@@ -45,10 +47,13 @@ func (c Call) Open(ctx context.Context, open Open) (job.File, error) {
 		ref.Job = submit.JobOfLink(open.Source)
 	}
 	if ref == (source.Ref{}) {
-		return job.File{}, job.Invalid("source", "must be sluice://files/ID, or a parent's file: a worker fetches any other URL itself")
+		return job.File{}, job.Invalid("source", "must be sluice://files/ID, or a job's file: a worker fetches any other URL itself")
 	}
 	if ref.File != "" && !slices.Contains(record.Files, ref.File) {
 		return job.File{}, blob.ErrNotFound
+	}
+	if ref.Job == record.ID {
+		record.KeptFile = cmp.Or(c.unkeptFile(ctx, record, l.ticket), record.KeptFile)
 	}
 	key, err := c.reader().StoredKey(ctx, *record, ref)
 	if err != nil {
@@ -64,7 +69,7 @@ func (c Call) Open(ctx context.Context, open Open) (job.File, error) {
 	return job.File{URL: link, ContentType: info.ContentType, Bytes: info.Bytes}, err
 }
 
-// Save replaces any file that the attempt has saved before. It is kept if the attempt succeeds.
+// Save replaces any file that the attempt has saved before. It is kept if the attempt succeeds, or takes a step.
 func (c Call) Save(ctx context.Context, save Save) (Upload, error) {
 	if save.Bytes == nil || *save.Bytes < 0 || *save.Bytes > blob.MaxUploadBytes {
 		return Upload{}, job.Invalid("bytes", "must be the file's size, up to %d GiB", blob.MaxUploadBytes>>30)
@@ -86,10 +91,22 @@ func (c Call) Save(ctx context.Context, save Save) (Upload, error) {
 	return upload, store.BlobFailure(err)
 }
 
-// foldersOf gives a job's folder, and the one in it for an attempt's blobs.
+// unkeptFile gives the key of the file that an attempt has saved since its job last kept one, or nothing.
+func (c Call) unkeptFile(ctx context.Context, record *queue.Record, ticket queue.Ticket) string {
+	if _, folder := foldersOf(record, ticket); record.SavedFile != folder+fileName {
+		return ""
+	}
+	// The worker may have got the link and not used it.
+	if _, err := c.Blobs.Stat(ctx, record.SavedFile); errors.Is(err, blob.ErrNotFound) {
+		return ""
+	}
+	return record.SavedFile
+}
+
+// foldersOf gives a job's folder, and the one in it for an attempt's blobs. That is another once a step has kept its file.
 func foldersOf(record *queue.Record, ticket queue.Ticket) (jobFolder, folder string) {
 	jobFolder = blob.Folder(record.Tenant, record.ID)
-	return jobFolder, jobFolder + "attempt-" + ticket.Token() + "/"
+	return jobFolder, jobFolder + "attempt-" + queue.Digest(ticket.Token(), record.KeptFile) + "/"
 }
 
 func (c Call) reserve(ctx context.Context, record *queue.Record, folder, file string) error {
@@ -98,4 +115,16 @@ func (c Call) reserve(ctx context.Context, record *queue.Record, folder, file st
 		return ErrStale
 	}
 	return err
+}
+
+// linkTo is for JSON that is too large for a reply. Nothing adopts its folder, so that is deleted once the link has ended.
+func (c Call) linkTo(ctx context.Context, record *queue.Record, content []byte) (string, error) {
+	folder := blob.Folder(record.Tenant, record.ID) + queue.NewID() + "/"
+	if err := c.reserve(ctx, record, folder, ""); err != nil {
+		return "", err
+	}
+	if err := c.Blobs.Put(ctx, folder+"json", "application/json", bytes.NewReader(content)); err != nil {
+		return "", store.BlobFailure(err)
+	}
+	return c.reader().Link(ctx, folder+"json", c.Caller.BaseURL)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
-	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -136,11 +135,8 @@ func (c Call) outcomeOf(ctx context.Context, ticket queue.Ticket, record *queue.
 	jobFolder, folder := foldersOf(record, ticket)
 	if record.SavedFile == folder+fileName {
 		outcome.Folder, outcome.Reserved = jobFolder, folder
-		// The worker may have got the link and not used it.
-		if _, err := c.Blobs.Stat(ctx, record.SavedFile); !errors.Is(err, blob.ErrNotFound) {
-			outcome.Output.FileBlob = record.SavedFile
-		}
 	}
+	outcome.Output.FileBlob = cmp.Or(c.unkeptFile(ctx, record, ticket), record.KeptFile)
 	if outcome.Failure != nil || c.Queue.TakesResult(ctx, len(outcome.Result)) {
 		return outcome, nil
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"sync"
@@ -45,6 +46,15 @@ func (l Links) toFile(ctx context.Context, reader Reader, of queue.Record, usedU
 	}
 	secret, err := l.Secret(ctx)
 	return base + "/v1/jobs/" + of.ID + "/file?signature=" + SignFile(secret, of.ID), err
+}
+
+// LinkedResult is Result for another job: its url, if the job saved a file, is such a link, which it also gives.
+func (r Reader) LinkedResult(ctx context.Context, of queue.Record, links Links, usedURL string) (result json.RawMessage, link string, err error) {
+	if result, err = r.Result(ctx, of); err != nil || of.Output.FileBlob == "" {
+		return result, "", err
+	}
+	link, err = links.toFile(ctx, r, of, usedURL)
+	return withURL(result, link), link, err
 }
 
 // JobOfLink gives the id of the job whose file such a link leads to, or nothing for other text.

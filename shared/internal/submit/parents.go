@@ -38,17 +38,21 @@ func (r Reader) Lines(ctx context.Context, batch queue.Batch, first, last int) i
 	}
 }
 
-// StoredKey gives the key of an upload of the job's tenant, or of the file of one of its
-// parents. Anything else is blob.ErrNotFound.
+// StoredKey gives the key of an upload of the job's tenant, of its KeptFile, or of the file of a job
+// that it comes after or has called. Anything else is blob.ErrNotFound.
 func (r Reader) StoredKey(ctx context.Context, record queue.Record, ref source.Ref) (key string, err error) {
-	if ref.File != "" {
+	switch id, isAfter := ParentID(record.After, record.Spec, ref.Job); {
+	case ref.File != "":
 		var file queue.File
 		file, err = r.Queue.File(ctx, record.Tenant, ref.File)
 		key = FileKey(file)
-	} else if id, found := ParentID(record.After, record.Spec, ref.Job); found {
-		var parent queue.Record
-		parent, err = r.Queue.Get(ctx, record.Tenant, id)
-		key = parent.Output.FileBlob
+	case id == record.ID:
+		key = record.KeptFile
+	default:
+		var other queue.Record
+		if other, err = r.Queue.Get(ctx, record.Tenant, id); isAfter || other.Parent == record.ID {
+			key = other.Output.FileBlob
+		}
 	}
 	if errors.Is(err, store.ErrNotFound) || err == nil && key == "" {
 		err = blob.ErrNotFound

@@ -133,7 +133,7 @@ func TestDefaultsComeFromTheKindAndTheSettings(t *testing.T) {
 
 func TestRouteTakesEachProvidersDefaultsUnlessTheRequestHasItsOwn(t *testing.T) {
 	j := mustPrepare(t, `{`+chat+`}`)
-	want := []queue.Step{
+	want := []queue.RouteStep{
 		{Queue: "near", Model: "a", Timeout: time.Minute, MaxAttempts: 6, MaxWait: time.Second},
 		{Queue: "far", Model: "b", Timeout: 10 * time.Minute, MaxAttempts: 2},
 	}

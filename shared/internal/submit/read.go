@@ -36,12 +36,15 @@ func (r Reader) Result(ctx context.Context, record queue.Record) (json.RawMessag
 	return r.inlineOrBlob(ctx, record.Result, record.Output.ResultBlob)
 }
 
-// inlineOrBlob's errors are blob.ErrNotFound or store.ErrBlobStore.
 func (r Reader) inlineOrBlob(ctx context.Context, inline json.RawMessage, key string) (json.RawMessage, error) {
 	if key == "" {
 		return inline, nil
 	}
-	var content []byte
+	return r.Blob(ctx, key)
+}
+
+// Blob reads a whole one. Its errors are blob.ErrNotFound or store.ErrBlobStore.
+func (r Reader) Blob(ctx context.Context, key string) (content []byte, err error) {
 	file, _, err := r.Blobs.Open(ctx, key)
 	if err == nil {
 		defer file.Close()

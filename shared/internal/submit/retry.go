@@ -106,7 +106,7 @@ func (s *Service) prepareAgain(ctx context.Context, caller Caller, record queue.
 	if record.Spec.OwnTimeout {
 		request.Timeout = record.Timeout
 	}
-	if !slices.ContainsFunc(record.Route, func(step queue.Step) bool { return step.MaxAttempts != record.MaxAttempts }) {
+	if !slices.ContainsFunc(record.Route, func(step queue.RouteStep) bool { return step.MaxAttempts != record.MaxAttempts }) {
 		request.MaxAttempts = min(record.MaxAttempts, MaxAttempts)
 	}
 	if record.IfLost != kind.IfLost(oldInput) {

@@ -37,9 +37,9 @@ func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request jo
 	if plan.StandIn && !caller.StandIn {
 		return handler.ErrNotHere
 	}
-	var route []queue.Step
+	var route []queue.RouteStep
 	for _, step := range plan.Steps {
-		route = append(route, queue.Step{
+		route = append(route, queue.RouteStep{
 			Queue: step.Provider, Model: step.Model, MaxWait: step.MaxWait,
 			Timeout:     cmp.Or(time.Duration(request.Timeout), step.Timeout, kind.Timeout),
 			MaxAttempts: cmp.Or(request.MaxAttempts, step.MaxAttempts, kind.MaxAttempts),

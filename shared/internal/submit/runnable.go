@@ -117,16 +117,12 @@ func (g *gathering) readBatch(ctx context.Context, id string, parent *wanted) er
 
 // take adds the wanted parts of one job's result to those that there are.
 func (g *gathering) take(ctx context.Context, from queue.Record, parent *wanted) error {
-	result, err := g.Result(ctx, from)
+	result, link, err := g.LinkedResult(ctx, from, g.links, g.record.Spec.BaseURL)
 	if err != nil {
 		return err
 	}
-	if from.Output.FileBlob != "" {
-		link, err := g.links.toFile(ctx, g.Reader, from, g.record.Spec.BaseURL)
-		if err != nil {
-			return err
-		}
-		result, g.linked[link] = withURL(result, link), "sluice://jobs/"+from.ID
+	if link != "" {
+		g.linked[link] = "sluice://jobs/" + from.ID
 	}
 	parts := parent.picker.Pick(result)
 	for path, earlier := range parent.values {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
@@ -40,6 +41,8 @@ type attempt struct {
 	refusedInput bool
 	// linked gives the source behind each link to a parent's file that was put into the input.
 	linked map[string]string
+	// spent is how many attempts have counted since the job's last step.
+	spent atomic.Int32
 
 	mu sync.Mutex
 	// outcome gathers what the handler leaves behind on its way.
@@ -47,11 +50,15 @@ type attempt struct {
 	ended      bool
 	deltas     int
 	deltaBytes int
+	steps      *handler.Steps
+	// leftAs is the outcome, once a step has ended the run.
+	leftAs *queue.Failure
 }
 
 func newAttempt(inv *invocation, ticket queue.Ticket, record *queue.Record) *attempt {
 	a := &attempt{inv: inv, ticket: ticket, record: record, kind: inv.Kinds[record.Kind], began: time.Now()}
 	a.outcome.Ticket = ticket
+	a.spent.Store(int32(record.Spent))
 	a.ctx, a.cancel = context.WithTimeout(inv.running, time.Duration(record.Timeout))
 	return a
 }
@@ -91,6 +98,9 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		return nil, a.handBack()
 	}
 	input, linked, err := a.inv.reader().RunnableInput(a.ctx, *a.record, a.inv.Links)
+	if err == nil && a.record.StepCount > 0 {
+		err = a.resume()
+	}
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return nil, a.failureOf(err)
 	}
@@ -183,6 +193,9 @@ func (a *attempt) update(change func()) (ran bool) {
 // end sends the outcome. Only its first call counts: an abandoned handler may yet return.
 func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 	if !a.update(func() {
+		if a.leftAs != nil {
+			result, failure, a.outcome.Suspended = nil, a.leftAs, a.leftAs == suspended
+		}
 		a.ended, a.outcome.Result, a.outcome.Failure, a.outcome.Streamed = true, result, failure, a.deltas > 0
 		a.inv.outbox.finish(a.outcome)
 	}) {
@@ -194,7 +207,9 @@ func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 // LogEnd writes an attempt's line. An error's message may quote a prompt, so only its code is logged.
 func LogEnd(ctx context.Context, record *queue.Record, failure *queue.Failure, took time.Duration) {
 	level, code := slog.LevelInfo, "done"
-	if failure != nil {
+	if failure == suspended {
+		code = failure.Code
+	} else if failure != nil {
 		level, code = slog.LevelWarn, failure.Code
 	}
 	if logger := slog.Default(); logger.Enabled(ctx, level) {

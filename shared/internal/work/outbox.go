@@ -25,7 +25,9 @@ type outbox struct {
 	mu       sync.Mutex
 	reports  []queue.Report
 	outcomes []queue.Outcome
-	filled   chan struct{}
+	// waiters are told once the reports before them have been sent.
+	waiters []chan struct{}
+	filled  chan struct{}
 }
 
 func (o *outbox) report(report queue.Report) {
@@ -54,11 +56,25 @@ func (o *outbox) finish(outcome queue.Outcome) {
 	signal(o.filled)
 }
 
-func (o *outbox) take() (reports []queue.Report, outcomes []queue.Outcome) {
+// awaitReports is for an attempt that is about to give up its lease, without which they are dropped.
+func (o *outbox) awaitReports(ctx context.Context) {
+	sent := make(chan struct{})
+	o.mu.Lock()
+	o.waiters = append(o.waiters, sent)
+	o.mu.Unlock()
+	signal(o.filled)
+	select {
+	case <-sent:
+	case <-ctx.Done():
+	}
+}
+
+func (o *outbox) take() (reports []queue.Report, waiters []chan struct{}, outcomes []queue.Outcome) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	reports, outcomes, o.reports, o.outcomes = o.reports, o.outcomes, nil, make([]queue.Outcome, 0, len(o.outcomes))
-	return reports, outcomes
+	waiters, o.waiters = o.waiters, nil
+	return reports, waiters, outcomes
 }
 
 // sendOutbox sends reports before outcomes, so that a job's last delta precedes its final state.
@@ -69,8 +85,11 @@ func (inv *invocation) sendOutbox(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		reports, outcomes := inv.outbox.take()
+		reports, waiters, outcomes := inv.outbox.take()
 		inv.sendReports(ctx, reports)
+		for _, sent := range waiters {
+			close(sent)
+		}
 		for len(outcomes) > 0 {
 			count := fitInCall(outcomes)
 			if started := inv.sendOutcomes(ctx, outcomes[:count]); started {
@@ -112,7 +131,7 @@ func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcom
 	for i, outcome := range outcomes {
 		if err != nil {
 			slog.Error("could not store an attempt's outcome", "job", outcome.Ticket.JobID(), "error", err)
-		} else if !counted[i] {
+		} else if !counted[i] && !outcome.Suspended {
 			slog.Info("an attempt's outcome was refused: its job had moved on", "job", outcome.Ticket.JobID())
 		}
 	}

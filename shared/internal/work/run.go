@@ -27,7 +27,7 @@ var _ provider.Run = (*attempt)(nil)
 
 func (a *attempt) ID() string                     { return a.record.ID }
 func (a *attempt) Tenant() string                 { return a.record.Tenant }
-func (a *attempt) Attempt() int                   { return a.record.Spent + 1 }
+func (a *attempt) Attempt() int                   { return int(a.spent.Load()) + 1 }
 func (a *attempt) Step() (provider, model string) { return a.record.Queue, a.record.Model }
 func (a *attempt) ForStandIn() bool               { return a.record.Spec.ForStandIn }
 func (a *attempt) Delta(text string)              { a.Chunk(text, nil) }
@@ -63,7 +63,9 @@ func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) 
 
 func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.ReadCloser, error) {
 	stored := func(ctx context.Context, ref source.Ref) (io.ReadCloser, blob.Info, error) {
-		key, err := a.inv.reader().StoredKey(ctx, *a.record, ref)
+		record := *a.record
+		a.update(func() { record.KeptFile = a.outcome.Output.FileBlob })
+		key, err := a.inv.reader().StoredKey(ctx, record, ref)
 		if err != nil {
 			return nil, blob.Info{}, err
 		}

@@ -34,6 +34,8 @@ type Worker struct {
 	Queue *queue.Store
 	Blobs blob.Store
 	Kinds submit.Catalog
+	// Submit makes the children that steps call.
+	Submit *submit.Service
 	// HTTP is the guarded client, for sources.
 	HTTP *http.Client
 	// Links makes those that a reference to a parent's file becomes.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/job"
@@ -25,6 +26,10 @@ type Run struct {
 	// TenantName and AttemptNumber are what Tenant and Attempt give, unless they are zero.
 	TenantName    string
 	AttemptNumber int
+	// Signals are the payloads that waits get, by name and in turn. A wait that finds none runs out at once.
+	Signals map[string][]any
+	// Children answers each job that a step calls. An error is that child's failure.
+	Children func(request job.Request) (result any, err error)
 
 	mu sync.Mutex
 	// Shares are the values given to Progress, and Texts those given to Delta.
@@ -33,12 +38,22 @@ type Run struct {
 	// Saved and SavedType are the job's file.
 	Saved     []byte
 	SavedType string
+	// Finished has the steps' values. A second Call with this Run is the job's next attempt, and takes none of them again.
+	Finished map[string]json.RawMessage
+	// Slept are the lengths of the sleeps, which take no time. Called are the children's requests.
+	Slept  []time.Duration
+	Called []job.Request
+
+	steps *handler.Steps
+	// suspend ends the handler's present run.
+	suspend context.CancelCauseFunc
 }
 
 var _ job.Run = (*Run)(nil)
 
 // Call runs one attempt as a worker would: the input and the result go through JSON,
-// Validate comes first, and the kind's Timeout holds. run may be nil.
+// Validate comes first, and the kind's Timeout holds. After each step that waits, the handler
+// runs again from its top. run may be nil.
 func Call[In, Out any](ctx context.Context, kind job.Kind[In, Out], run *Run, in In) (out Out, err error) {
 	untyped := kind.Untyped()
 	input, err := json.Marshal(in)
@@ -48,9 +63,12 @@ func Call[In, Out any](ctx context.Context, kind job.Kind[In, Out], run *Run, in
 	if err != nil {
 		return out, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, untyped.Timeout)
-	defer cancel()
-	result, err := untyped.Run(ctx, cmp.Or(run, &Run{}), input)
+	run = cmp.Or(run, &Run{})
+	result, err := run.once(ctx, untyped, input)
+	for errors.Is(err, handler.ErrSuspended) {
+		run.Texts = nil
+		result, err = run.once(ctx, untyped, input)
+	}
 	if err != nil {
 		return out, err
 	}
@@ -102,7 +120,12 @@ func (r *Run) Delta(text string) {
 
 // Open implements job.Run.
 func (r *Run) Open(_ context.Context, source string, maxBytes int64) (io.ReadCloser, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	content, found := r.Files[source]
+	if source == "sluice://jobs/"+JobID && r.Saved != nil {
+		content, found = r.Saved, true
+	}
 	if !found {
 		return nil, job.Permanent(job.Errorf("source_not_found", "the source does not exist"))
 	}

@@ -2,6 +2,8 @@ package jobtest_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -59,5 +61,44 @@ func TestOutcomeSaysWhatTheQueueWouldDo(t *testing.T) {
 		if _, err := jobtest.Call(t.Context(), shout, c.run, c.in); jobtest.Outcome(err) != want {
 			t.Errorf("got %s, want %s", jobtest.Outcome(err), want)
 		}
+	}
+}
+
+func TestKindWithStepsRunsAgainFromItsTopAfterEachWait(t *testing.T) {
+	runs, drafts := 0, 0
+	agent := job.Kind[string, []any]{Name: "agent", Run: func(ctx context.Context, run job.Run, topic string) ([]any, error) {
+		runs++
+		run.Delta("Thinking")
+		draft, _ := job.Step(ctx, run, "draft", func(context.Context) (int, error) { drafts++; return drafts, nil })
+		_ = job.Sleep(ctx, run, "rest", time.Hour)
+		first, _ := job.WaitFor[string](ctx, run, "note", 0)
+		_, late := job.WaitFor[string](ctx, run, "note", time.Hour)
+		one, _ := job.Call[string](ctx, run, "one", "echo", topic)
+		many, err := job.CallMany(ctx, run, "many", job.Request{Kind: "broken", Input: []byte("1")})
+		if err != nil || run.Attempt() == 1 {
+			return nil, errors.New("not yet")
+		}
+		return []any{draft, first, errors.Is(late, job.ErrSignalTimeout), one, jobtest.Outcome(many[0].Decode(nil)), many[0].Error.Code}, nil
+	}}
+	run := &jobtest.Run{Signals: map[string][]any{"note": {"hello"}}, Children: func(request job.Request) (any, error) {
+		if request.Kind == "broken" {
+			return nil, job.Errorf("no_gpu", "none is free")
+		}
+		return request.Input, nil
+	}}
+	if _, err := jobtest.Call(t.Context(), agent, run, "tea"); jobtest.Outcome(err) != "error retry" || runs != 6 {
+		t.Fatalf("got %v after %d runs", err, runs)
+	}
+	run.AttemptNumber, run.Texts = 2, nil
+	out, err := jobtest.Call(t.Context(), agent, run, "tea")
+	if got := fmt.Sprint(out, err, run.Slept, len(run.Called), run.Texts); got != "[1 hello true tea child_failed permanent no_gpu] <nil> [1h0m0s] 2 [Thinking]" {
+		t.Error(got)
+	}
+}
+
+func TestWaitThatNothingWouldEndFails(t *testing.T) {
+	waiter := job.Kind[int, int]{Name: "waiter", Run: func(ctx context.Context, run job.Run, _ int) (int, error) { return job.WaitFor[int](ctx, run, "go", 0) }}
+	if _, err := jobtest.Call(t.Context(), waiter, nil, 0); jobtest.Outcome(err) != "deadline_exceeded permanent" {
+		t.Error(err)
 	}
 }

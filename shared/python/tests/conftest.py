@@ -114,8 +114,8 @@ class System:
     def key(self, **fields):
         return self.admin.post("/v1/keys", json=fields).raise_for_status().json()["key"]
 
-    def python(self, *arguments, url=None, key=ADMIN_KEY):
-        return self._start(sys.executable, *arguments, cwd=self.folder, SLUICE_URL=url or self.url, SLUICE_KEY=key)
+    def python(self, *arguments, url=None, key=ADMIN_KEY, **env):
+        return self._start(sys.executable, *arguments, cwd=self.folder, SLUICE_URL=url or self.url, SLUICE_KEY=key, **env)
 
     def worker(self, *options, app="tasks:app", **where):
         worker = self.python("-m", "sluice", "worker", app, *options, **where)

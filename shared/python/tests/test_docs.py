@@ -3,6 +3,7 @@
 import re
 
 from conftest import ROOT
+from gateway import REFUSE, Gateway
 
 
 def write_programs(page, folder):
@@ -28,3 +29,14 @@ def test_python_page(system):
     use, tests = system.python("use_shop.py"), system.python("-m", "pytest", "test_shop.py", url="http://127.0.0.1:1")
     assert use.wait() == 0 and use.log.startswith(f"Shouting…{system.url}/blobs/"), use.log
     assert tests.wait() == 0 and "2 passed" in tests.log, tests.log
+
+
+def test_steps_page(system):
+    write_programs("steps.md", system.folder)
+    tests = system.python("-m", "pytest", "test_agent.py", url="http://127.0.0.1:1")
+    assert tests.wait() == 0 and "1 passed" in tests.log, tests.log
+    with Gateway(system.url) as wiki:
+        wiki.before, wiki.refusal = lambda path: REFUSE, 200  # It takes any page.
+        system.worker(app="agent:app", WIKI_URL=wiki.url)
+        ask = system.python("ask.py")
+        assert ask.wait() == 0 and ask.log == "published\n" and len(wiki.paths) == 1, ask.log

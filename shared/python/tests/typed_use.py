@@ -24,3 +24,14 @@ async def use() -> None:
     assert_type(LocalRun().execute(plain, count=2), str)
     plain.submit("two")  # type: ignore[arg-type]
     plain.options(dealy=5)  # type: ignore[call-arg]
+
+
+async def length(text: str) -> int:
+    return len(text)
+
+
+async def use_steps(run: Run) -> None:
+    assert_type(run.step("upper", str.upper, "a"), str)
+    assert_type(await run.step_async("length", length, "a"), int)
+    run.step("upper", str.upper, 1)  # type: ignore[arg-type]
+    run.call_many("many", [{"kind": "echo"}])  # type: ignore[typeddict-item]

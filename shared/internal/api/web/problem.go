@@ -114,7 +114,7 @@ func ProblemOf(err error) *Problem {
 func refusalProblem(refusal *queue.Refusal) *Problem {
 	status, field := http.StatusConflict, ""
 	switch refusal.Reason {
-	case queue.KeyConflict:
+	case queue.KeyConflict, queue.SignalConflict:
 		field = "idempotency_key"
 	case queue.NoParent:
 		status, field = http.StatusUnprocessableEntity, "after"

@@ -190,7 +190,7 @@ func (r *archiveRound) move(ctx context.Context, g group, ids []string) {
 		for len(jobs) > 0 && err == nil {
 			count, bytes := 0, 0
 			for ; count < len(jobs) && bytes < bundleBytes; count++ {
-				bytes += jobOverhead + len(jobs[count].request) + len(jobs[count].result) + len(jobs[count].replay)
+				bytes += jobOverhead + len(jobs[count].request) + len(jobs[count].result) + len(jobs[count].replay) + len(jobs[count].steps)
 			}
 			if bytes >= smallestBundle {
 				err = r.putBundle(ctx, g.tenant, jobs[:count])
@@ -226,12 +226,18 @@ func (r *archiveRound) readMovable(ctx context.Context, g group, ids []string) (
 	soon := float64(health.time(0).Add(expiresSoon).UnixMilli())
 	for i, id := range ids {
 		part := func(n int) string { return reply(parts[n].Val()).text(i) }
-		j := stored{id, part(0), part(1), part(2), part(3), part(4)}
+		j := stored{id, part(0), part(1), part(2), part(3), part(4), ""}
 		record, timer := stored{state: j.state}.parse(), timers.Val()[i]
 		whole := record.State.Final() && (record.State != job.Done || j.result != "")
-		if whole && groupOf(record) == g && unpacked.Val()[i] == 0 && (timer == 0 || timer > soon) {
-			jobs = append(jobs, j)
+		if !whole || groupOf(record) != g || unpacked.Val()[i] != 0 || timer != 0 && timer <= soon {
+			continue
 		}
+		if record.hasStepsKey {
+			if j.steps, err = r.stepsForArchive(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+		jobs = append(jobs, j)
 	}
 	return jobs, nil
 }

@@ -16,18 +16,18 @@ import (
 // Its blob is a pack with each job's texts.
 const (
 	bundleBlob      = "jobs"
-	textsPerJob     = 6
+	textsPerJob     = 7
 	parallelBundles = 8
 )
 
 func (j stored) texts() []string {
-	return []string{j.id, j.state, j.request, j.result, j.progress, j.replay}
+	return []string{j.id, j.state, j.request, j.result, j.progress, j.replay, j.steps}
 }
 
 func (s *Store) readBundle(ctx context.Context, folder string) (jobs []stored, err error) {
 	texts, err := s.readPack(ctx, folder+bundleBlob)
 	for t := range slices.Chunk(texts[:len(texts)/textsPerJob*textsPerJob], textsPerJob) {
-		jobs = append(jobs, stored{t[0], t[1], t[2], t[3], t[4], t[5]})
+		jobs = append(jobs, stored{t[0], t[1], t[2], t[3], t[4], t[5], t[6]})
 	}
 	return jobs, err
 }

@@ -14,7 +14,7 @@ var (
 )
 
 func routed(maxWait time.Duration) NewJob {
-	return NewJob{Route: []Step{
+	return NewJob{Route: []RouteStep{
 		{Queue: "q", Model: "first", Timeout: time.Minute, MaxAttempts: 2, MaxWait: maxWait},
 		{Queue: "spare", Model: "second", Timeout: time.Minute, MaxAttempts: 2},
 	}}

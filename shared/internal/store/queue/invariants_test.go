@@ -88,10 +88,14 @@ func (r *rig) checkInvariants() {
 		number := slices.Index([]string{3: "held", "admitted", "running", "done", "failed", "cancelled"}, stage)
 		if stage == "in_lane" {
 			number = int(integer(policy[3]))
+		} else if stage == "suspended" {
+			number = -1
 		}
 		var extra struct {
 			optional
 			HoldUntil int64 `json:"hold_until"`
+			Hold      string
+			HasText   bool `json:"has_text"`
 			Aside     *int
 			GroupSize json.Number `json:"group_size"`
 		}
@@ -115,7 +119,10 @@ func (r *rig) checkInvariants() {
 		holds(d.has("timers", id) || states[stage].Final(), "is unfinished, and has no timer")
 		holds(d.texts["request:"+id] != "" || policy[0] == "", "has no request")
 		holds(d.texts["result:"+id] != "" || stage != "done", "has no result")
-		holds(!slices.Contains(d.keys, "events:"+id) || stage == "running" || d.has("unpacked", id), "has a stream that would never be packed")
+		holds(!slices.Contains(d.keys, "events:"+id) || stage == "running" || extra.HasText || d.has("unpacked", id), "has a stream that would never be packed")
+		if parent := d.texts["job:"+extra.Parent]; extra.Parent != "" && !states[stage].Final() && !slices.Contains(d.keys, "chores") {
+			holds(strings.HasPrefix(parent, "suspended|") || strings.Contains(parent, `"round"`), "has outlived its parent's wait")
+		}
 		if side := "side:" + queue + ":" + tenant + ":" + need; need != "" {
 			indexed[side]++
 			needs[queue+" "+need]++
@@ -124,7 +131,9 @@ func (r *rig) checkInvariants() {
 		switch {
 		case stage == "in_lane":
 			holds(d.has(ring, tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
-		case stage == "held" && extra.HoldUntil > 0:
+		case stage == "suspended" && extra.HoldUntil == 0:
+			holds(extra.Hold == "signal" || slices.Contains(d.keys, "waits:"+id), "is suspended for nothing")
+		case (stage == "held" || stage == "suspended") && extra.HoldUntil > 0:
 			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
 		case stage == "held":
 			_, inOrder := d.sets["order:"+extra.Order][id]
@@ -142,9 +151,9 @@ func (r *rig) checkInvariants() {
 			r.t.Fatalf("%s has %d entries for %d records", name, len(members), indexed[name])
 		}
 	}
-	for name := range d.texts {
+	for _, name := range d.keys {
 		part, id, _ := strings.Cut(name, ":")
-		if slices.Contains([]string{"request", "result", "replay", "progress"}, part) && d.texts["job:"+id] == "" {
+		if slices.Contains([]string{"request", "result", "replay", "progress", "steps", "waits"}, part) && d.texts["job:"+id] == "" {
 			r.t.Fatalf("%s has outlived its job", name)
 		}
 	}

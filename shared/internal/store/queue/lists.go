@@ -127,7 +127,7 @@ func (s *Store) selected(ctx context.Context, filter Filter, entries []entry) (k
 
 // sections gives the first and the last section of lua/lib/index.lua for a state, or for any.
 var sections = map[job.State][2]int{
-	"": {0, 8}, job.Queued: {0, 4}, job.Running: {5, 5}, job.Done: {6, 6}, job.Failed: {7, 7}, job.Cancelled: {8, 8},
+	"": {-1, 8}, job.Queued: {-1, 4}, job.Running: {5, 5}, job.Done: {6, 6}, job.Failed: {7, 7}, job.Cancelled: {8, 8},
 }
 
 // indexesOf gives the indexes and sections to read, as lua/page.lua takes them.

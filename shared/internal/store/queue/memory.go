@@ -21,6 +21,8 @@ const (
 	tight = 0.7
 	// watermark is where nothing new is taken. The rest is room to drain in.
 	watermark = 0.85
+	// brim is where jobs that have begun get no more children or signals, without which they could not drain.
+	brim = 0.93
 )
 
 const (
@@ -75,6 +77,9 @@ func (g *memoryGauge) expect(args []any) {
 
 // Full reports whether Redis was above the watermark at a recent reading.
 func (s *Store) Full(ctx context.Context) bool { return s.used(ctx) > watermark }
+
+// Brimming is Full for what unfinished jobs need in order to end.
+func (s *Store) Brimming(ctx context.Context) bool { return s.used(ctx) > brim }
 
 // smallResult takes little more of Redis than a blob's key and folder would.
 const smallResult = 512

@@ -37,6 +37,9 @@ type model struct {
 	ticks map[time.Time]bool
 	// billed counts each job's failed calls that may have been billed, since it was last retried.
 	billed map[string]int
+	// parents has each child's, and values each finished step's by its job and name.
+	parents, values map[string]string
+	signals         int
 }
 
 func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
@@ -136,7 +139,7 @@ func (m *model) endAny() {
 		m.t.Fatalf("the stale attempt %s counted", a.ticket)
 	}
 	// A dependant or a line may be retried unseen, and a route has attempts for each step.
-	if counted && outcome.Failure != nil && outcome.Usage != nil && len(a.After)+len(a.Route) == 0 && a.Batch == "" && m.get(a.ID).State != job.Done {
+	if counted && outcome.Failure != nil && outcome.Usage != nil && len(a.After)+len(a.Route) == 0 && a.Batch+a.Parent == "" && m.get(a.ID).State != job.Done {
 		if m.billed[a.ID]++; m.billed[a.ID] > a.MaxAttempts {
 			m.t.Fatalf("%s was billed %d times", a.ID, m.billed[a.ID])
 		}
@@ -174,7 +177,11 @@ func (m *model) standAll() {
 
 func (m *model) step() {
 	m.resend, m.collects = m.oneIn(4), !m.oneIn(4)
-	switch m.random.IntN(31) {
+	switch m.random.IntN(37) {
+	case 31, 32, 33, 34, 35:
+		m.stepAny()
+	case 36:
+		m.signalAny()
 	case 0, 1, 2, 3:
 		m.submitAny()
 	case 4: // A dispatcher dies between its pop and its claim.
@@ -234,13 +241,15 @@ func (m *model) audit() (unfinished int) {
 	m.equal(len(listed), counts)
 	for i, record := range records {
 		id := m.ids[i]
-		if m.equal(record == nil, m.deleted[id]); record == nil {
+		if record == nil || m.deleted[id] {
+			m.equal(record == nil && m.isErased(id), true)
 			continue
 		}
+		m.auditSteps(*record)
 		m.equal(listed[id], record.State)
 		if record.State == job.Running && record.OrderKey != "" {
-			m.equal(ordered[record.Tenant], false)
-			ordered[record.Tenant] = true
+			m.equal(ordered[record.Tenant+record.OrderKey], false)
+			ordered[record.Tenant+record.OrderKey] = true
 		}
 		if record.State == job.Done {
 			m.equal(string(record.Result), strconv.Quote(string(m.latest[id])))
@@ -249,7 +258,7 @@ func (m *model) audit() (unfinished int) {
 		// A dependant that ended with its parent comes back when that is retried.
 		if earlier, ended := m.final[id]; ended {
 			m.equal(outcome, earlier)
-		} else if record.State == job.Done || record.State.Final() && len(record.After) == 0 && record.Batch == "" {
+		} else if record.State == job.Done || record.State.Final() && len(record.After) == 0 && record.Batch+record.Parent == "" {
 			m.final[id] = outcome
 		} else if !record.State.Final() {
 			unfinished++
@@ -294,9 +303,10 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 				random: rand.New(rand.NewPCG(seed, 0)),
 				latest: map[string]Ticket{}, final: map[string]string{}, deleted: map[string]bool{},
 				ticks: map[time.Time]bool{}, billed: map[string]int{}, answered: map[Ticket]bool{},
+				parents: map[string]string{}, values: map[string]string{},
 			}
 			m.redis.Client.FlushAll(background)
-			for i := range 500 {
+			for i := range 600 {
 				if m.step(); i%8 == 0 {
 					m.audit()
 				}

@@ -42,7 +42,7 @@ type NewJob struct {
 	Trace       string
 
 	// Route is empty unless the job may fall back, or runs under another model's name.
-	Route []Step
+	Route []RouteStep
 	// ReplyBytes is the room that its worker must have for a large reply.
 	ReplyBytes int
 	// Tokens is an LLM job's estimate, of which PromptTokens is the prompt's. Model is the one that its input names.
@@ -144,7 +144,7 @@ func (j NewJob) optional() optional {
 		extra.Dedupe, extra.DedupeMode, extra.Fingerprint = Digest(j.Dedupe.Key), j.Dedupe.Mode, j.Dedupe.Fingerprint
 	}
 	for _, step := range j.Route {
-		extra.Route = append(extra.Route, storedStep{
+		extra.Route = append(extra.Route, storedRouteStep{
 			Queue: step.Queue, Model: step.Model, Timeout: ceilMillis(step.Timeout), MaxAttempts: step.MaxAttempts, MaxWait: ceilMillis(step.MaxWait),
 		})
 	}

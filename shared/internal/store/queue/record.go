@@ -25,7 +25,7 @@ var (
 	priorities = []job.Priority{job.High, job.Normal, job.Low}
 	// states gives the state of each stage of lua/lib/life.lua.
 	states = map[string]job.State{
-		"held": job.Queued, "in_lane": job.Queued, "admitted": job.Queued,
+		"held": job.Queued, "in_lane": job.Queued, "admitted": job.Queued, "suspended": job.Queued,
 		"running": job.Running, "done": job.Done, "failed": job.Failed, "cancelled": job.Cancelled,
 	}
 )
@@ -67,8 +67,8 @@ type Output struct {
 	FileBlob string `json:"file_blob,omitempty"`
 }
 
-// Step is one provider of a job's route.
-type Step struct {
+// RouteStep is one provider of a job's route.
+type RouteStep struct {
 	Queue       string
 	Model       string
 	Timeout     time.Duration
@@ -78,30 +78,30 @@ type Step struct {
 
 // optional is the third line of a job's state, with those fields of lua/lib/job.lua that Go writes or reads.
 type optional struct {
-	FailIfLost  bool         `json:"fail_if_lost,omitempty"`
-	OwnKeep     bool         `json:"own_keep,omitempty"`
-	Order       string       `json:"order,omitempty"`
-	Dedupe      string       `json:"dedupe,omitempty"`
-	DedupeMode  DedupeMode   `json:"dedupe_mode,omitempty"`
-	Fingerprint string       `json:"fingerprint,omitempty"`
-	After       []string     `json:"after,omitempty"`
-	Refers      bool         `json:"refers,omitempty"`
-	Files       []string     `json:"files,omitempty"`
-	Callback    string       `json:"callback,omitempty"`
-	OwnScope    bool         `json:"own_scope,omitempty"`
-	Trace       string       `json:"trace,omitempty"`
-	Route       []storedStep `json:"route,omitempty"`
-	Tokens      int          `json:"tokens,omitempty"`
-	Prompt      int          `json:"prompt,omitempty"`
-	Model       string       `json:"model,omitempty"`
-	Bytes       int          `json:"bytes,omitempty"`
-	ReplyBytes  int          `json:"reply_bytes,omitempty"`
-	Folder      string       `json:"folder,omitempty"`
-	Reserved    string       `json:"reserved,omitempty"`
-	Loads       bool         `json:"loads,omitempty"`
-	LineQueues  []string     `json:"line_queues,omitempty"`
-	Batch       string       `json:"batch,omitempty"`
-	Line        int          `json:"line,omitempty"`
+	FailIfLost  bool              `json:"fail_if_lost,omitempty"`
+	OwnKeep     bool              `json:"own_keep,omitempty"`
+	Order       string            `json:"order,omitempty"`
+	Dedupe      string            `json:"dedupe,omitempty"`
+	DedupeMode  DedupeMode        `json:"dedupe_mode,omitempty"`
+	Fingerprint string            `json:"fingerprint,omitempty"`
+	After       []string          `json:"after,omitempty"`
+	Refers      bool              `json:"refers,omitempty"`
+	Files       []string          `json:"files,omitempty"`
+	Callback    string            `json:"callback,omitempty"`
+	OwnScope    bool              `json:"own_scope,omitempty"`
+	Trace       string            `json:"trace,omitempty"`
+	Route       []storedRouteStep `json:"route,omitempty"`
+	Tokens      int               `json:"tokens,omitempty"`
+	Prompt      int               `json:"prompt,omitempty"`
+	Model       string            `json:"model,omitempty"`
+	Bytes       int               `json:"bytes,omitempty"`
+	ReplyBytes  int               `json:"reply_bytes,omitempty"`
+	Folder      string            `json:"folder,omitempty"`
+	Reserved    string            `json:"reserved,omitempty"`
+	Loads       bool              `json:"loads,omitempty"`
+	LineQueues  []string          `json:"line_queues,omitempty"`
+	Batch       string            `json:"batch,omitempty"`
+	Line        int               `json:"line,omitempty"`
 
 	Step         int             `json:"step,omitempty"`
 	Spent        int             `json:"spent,omitempty"`
@@ -114,9 +114,15 @@ type optional struct {
 	FreeRetries *job.FreeRetries `json:"free_retries,omitempty"`
 	Blocked     bool             `json:"blocked,omitempty"`
 	Saved       string           `json:"saved,omitempty"`
+
+	Parent    string    `json:"parent,omitempty"`
+	StepCount int       `json:"step_count,omitempty"`
+	Signals   *struct{} `json:"signals,omitempty"`
+	Round     int       `json:"round,omitempty"`
+	File      string    `json:"file,omitempty"`
 }
 
-type storedStep struct {
+type storedRouteStep struct {
 	Queue       string `json:"queue"`
 	Model       string `json:"model,omitempty"`
 	Timeout     int64  `json:"timeout"`
@@ -143,22 +149,29 @@ type Record struct {
 	// Model is the model of its route's present step, or empty.
 	Model string
 	// Route is as NewJob has it.
-	Route []Step
+	Route []RouteStep
 	// Files are the ids of the uploads that it reads.
 	Files []string
 	// Trace is the submitter's traceparent.
 	Trace string
 	// SavedFile is the key that some remote attempt was last given for its file.
 	SavedFile string
+	// StepCount is how many durable steps it has, and KeptFile the key of the file that it had saved by the last.
+	StepCount int
+	KeptFile  string
 	// Damaged says that a part which only Go reads could not be read.
 	Damaged bool
 
 	// seq is its position in its queue, and line that in its batch.
-	seq, line int64
-	ticket    Ticket
-	ownKeep   bool
-	blocked   bool
-	dedupe    string
+	seq, line   int64
+	ticket      Ticket
+	ownKeep     bool
+	blocked     bool
+	dedupe      string
+	round       int
+	hasStepsKey bool
+	// archivedSteps is as stored has it.
+	archivedSteps string
 }
 
 // stored is a job as its keys have it. A part that it lacks is empty.
@@ -169,6 +182,8 @@ type stored struct {
 	// request is Spec, a newline and the input. result is Output, a newline and the result.
 	request, result  string
 	progress, replay string
+	// steps is only read for the archive. It is the fields and values of their hash, as a JSON list.
+	steps string
 }
 
 // cutFields fills fields from a line of a state, and says whether it had that many.
@@ -212,6 +227,8 @@ func (s stored) parse() Record {
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
 	r.FreeRetries, r.blocked = extra.FreeRetries, extra.Blocked
 	r.Spent, r.Files, r.Trace, r.SavedFile = extra.Spent, extra.Files, extra.Trace, extra.Saved
+	r.Parent, r.StepCount, r.KeptFile, r.round, r.archivedSteps = extra.Parent, extra.StepCount, extra.File, extra.Round, s.steps
+	r.hasStepsKey = extra.StepCount > 0 || extra.Signals != nil
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
 	r.Attempts = attemptsOf(r.Job, moving[5], extra.Attempts)
 	if extra.FailIfLost {
@@ -221,7 +238,7 @@ func (s stored) parse() Record {
 		r.Error = &job.Error{Code: extra.Code, Message: extra.Message, Param: extra.Param, ProviderCode: extra.ProviderCode}
 	}
 	for _, step := range extra.Route {
-		r.Route = append(r.Route, Step{step.Queue, step.Model, millis(step.Timeout), step.MaxAttempts, millis(step.MaxWait)})
+		r.Route = append(r.Route, RouteStep{step.Queue, step.Model, millis(step.Timeout), step.MaxAttempts, millis(step.MaxWait)})
 	}
 	if extra.Step > 0 && extra.Step <= len(extra.Route) {
 		r.Model = extra.Route[extra.Step-1].Model

@@ -32,6 +32,16 @@ const (
 	StaleTick     RefusalReason = "stale_tick"
 	WrongState    RefusalReason = "wrong_state"   // the state
 	NotRetryable  RefusalReason = "not_retryable" // why not
+
+	NameTaken       RefusalReason = "name_taken"  // the type of the step that has it
+	AfterCycle      RefusalReason = "after_cycle" // the id in After
+	OrderCycle      RefusalReason = "order_cycle"
+	SignalConflict  RefusalReason = "signal_conflict"
+	TooManySteps    RefusalReason = "too_many_steps" // the limit, as for those below
+	StepsTooLarge   RefusalReason = "steps_too_large"
+	TooManyChildren RefusalReason = "too_many_children"
+	TooDeep         RefusalReason = "too_deep"
+	TooManySignals  RefusalReason = "too_many_signals"
 )
 
 func (r *Refusal) Error() string {
@@ -59,6 +69,14 @@ func (r *Refusal) Error() string {
 		return "the schedule has already fired for this time"
 	case WrongState:
 		return "its state is " + r.Detail
+	case NameTaken:
+		return "is that of an earlier step, whose type is " + r.Detail
+	case AfterCycle:
+		return r.Detail + " cannot end before the job that calls this one, so they would wait for each other"
+	case OrderCycle:
+		return "is held by a job that cannot end before the one that calls this, so they would wait for each other"
+	case SignalConflict:
+		return "the idempotency key was sent with another payload"
 	default:
 		return r.Detail
 	}
@@ -79,9 +97,9 @@ func (r *Refusal) RetryAfter() time.Duration {
 // statusError reads a script's {status, detail}.
 func statusError(answer reply, index int) error {
 	switch status := answer.text(0); status {
-	case "ok", "created", "repeated", "skipped":
+	case "ok", "done", "suspended", "created", "repeated", "skipped":
 		return nil
-	case "not_found":
+	case "not_found", "stale":
 		return store.ErrNotFound
 	case "archived":
 		return inBundle(answer.text(1))

@@ -238,6 +238,8 @@ type Outcome struct {
 	// Streamed says that the attempt reported deltas.
 	Streamed bool
 	Usage    *Usage
+	// Suspended says that a step has ended the attempt, so that only its worker's room is left to tell of.
+	Suspended bool
 	// Folder and Reserved are as in NewJob, and set if the attempt wrote a blob.
 	Folder, Reserved string
 }
@@ -273,7 +275,11 @@ func (o Outcome) arguments() []any {
 		Reserved    string `json:"reserved,omitempty"`
 		ResultBytes int    `json:"result_bytes,omitempty"`
 		Streamed    bool   `json:"streamed,omitempty"`
+		File        string `json:"file,omitempty"`
 	}{Failure: o.Failure, Usage: o.Usage, Folder: o.Folder, Reserved: o.Reserved, ResultBytes: o.BlobBytes, Streamed: o.Streamed}
+	if !strings.HasPrefix(o.Output.FileBlob, o.Reserved) || o.Reserved == "" {
+		details.File = o.Output.FileBlob
+	}
 	if o.Failure != nil {
 		details.Wait = ceilMillis(o.Failure.Wait)
 	}

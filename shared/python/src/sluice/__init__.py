@@ -5,6 +5,7 @@ from sluice.client import JobHandle
 from sluice.errors import (
     ApiError,
     Busy,
+    ChildFailed,
     Conflict,
     Forbidden,
     Invalid,
@@ -13,19 +14,22 @@ from sluice.errors import (
     OutcomeUnknown,
     Permanent,
     Retry,
+    SignalTimeout,
     SluiceError,
     Snooze,
     Stopped,
     Unauthorized,
     Unavailable,
 )
-from sluice.models import Event, File, Job, Options
+from sluice.models import Child, Event, File, Job, Options, Request
 from sluice.run import Run
 from sluice.task import Task
 
 __all__ = [
     "ApiError",
     "Busy",
+    "Child",
+    "ChildFailed",
     "Conflict",
     "Event",
     "File",
@@ -38,8 +42,10 @@ __all__ = [
     "Options",
     "OutcomeUnknown",
     "Permanent",
+    "Request",
     "Retry",
     "Run",
+    "SignalTimeout",
     "Sluice",
     "SluiceError",
     "Snooze",

@@ -6,7 +6,8 @@ import secrets
 import socket
 import sys
 
-from sluice.worker.messages import Settings, log_to_stderr, seconds_in
+from sluice.models import seconds_in
+from sluice.worker.messages import Settings, log_to_stderr
 from sluice.worker.supervisor import Supervisor
 
 

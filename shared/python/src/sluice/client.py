@@ -7,19 +7,18 @@ import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Generic, TypeVar, Unpack, cast
+from typing import Any, Generic, TypeVar, Unpack
 from urllib.parse import quote
 
 from sluice.errors import Busy, JobFailed, Unavailable
-from sluice.http import Api, Content, in_thread, opened
-from sluice.models import FINAL_STATES, Duration, Event, Job, Options, duration_text
+from sluice.http import Api, Content, in_thread, opened, to_json
+from sluice.models import FINAL_STATES, Duration, Event, Job, Options, duration_text, request_of
 
 R = TypeVar("R")
 
 _LONGEST_WAIT = 25
 _LEAST_POLL = 1
 """Spaces the reads when the API has no room for a wait, and answers at once."""
-_DURATIONS = ("delay", "deadline", "timeout", "keep")
 
 
 class JobHandle(Generic[R]):
@@ -42,6 +41,11 @@ class JobHandle(Generic[R]):
     def cancel(self) -> Job:
         """Stops the job. One that is done or failed raises Conflict."""
         return self._job("POST", "/cancel")
+
+    def signal(self, name: str, payload: object = None, *, idempotency_key: str = "") -> None:
+        """Gives the job a payload, for its next wait of that name. One that is final raises Conflict."""
+        path, once = f"{self._path}/signals/{quote(name, safe='')}", {"idempotency-key": idempotency_key or secrets.token_urlsafe()}
+        self._api.insist(lambda: self._api.once("POST", path, to_json(payload), once))
 
     def _poll(self, give_up: float) -> Job | None:
         asked = time.monotonic()
@@ -92,6 +96,9 @@ class JobHandle(Generic[R]):
     async def cancel_async(self) -> Job:
         return await in_thread(self.cancel)
 
+    async def signal_async(self, name: str, payload: object = None, *, idempotency_key: str = "") -> None:
+        await in_thread(lambda: self.signal(name, payload, idempotency_key=idempotency_key))
+
     async def wait_async(self, timeout: float = math.inf) -> Job:
         give_up = time.monotonic() + timeout
         while not (job := await in_thread(lambda: self._poll(give_up))):
@@ -128,10 +135,7 @@ class Client:
 
     def submit(self, kind: str, input: object, **options: Unpack[Options]) -> JobHandle[Any]:
         """Queues a job of any kind. Without an idempotency key it gets a random one, so that it is safe to send again."""
-        request = {"kind": kind, "input": input, **options, "idempotency_key": options.get("idempotency_key") or secrets.token_urlsafe()}
-        for name in _DURATIONS:
-            if request.get(name) is not None:
-                request[name] = duration_text(cast(Duration, request[name]))
+        request = request_of(kind, input, options) | {"idempotency_key": options.get("idempotency_key") or secrets.token_urlsafe()}
         return self.job(json.loads(self.api.call("POST", "/v1/jobs", request))["id"])
 
     def job(self, id: str) -> JobHandle[Any]:

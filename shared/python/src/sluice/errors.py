@@ -1,6 +1,6 @@
 """What calls raise, and what a task raises to steer its job."""
 
-from sluice.models import Duration, Job
+from sluice.models import Child, Duration, Job
 
 
 class SluiceError(Exception):
@@ -71,6 +71,22 @@ class Permanent(Exception):
         self.code = code
 
 
+class ChildFailed(Permanent):
+    """A job that a step called has failed or been cancelled. Unless it is caught, it fails the caller."""
+
+    def __init__(self, child: Child) -> None:
+        code, message = (child.error.code, child.error.message) if child.error else ("", "")
+        # An unknown outcome keeps its code, so that a redrive leaves the caller alone too.
+        super().__init__(
+            f"child {child.id} is {child.state} with {code}: {message}", code=code if code == "outcome_unknown" else "child_failed"
+        )
+        self.child = child
+
+
+class SignalTimeout(Permanent, TimeoutError):
+    """A wait for a signal has run out. Unless it is caught, it fails the job."""
+
+
 class Snooze(Exception):
     """Runs the job again after a wait, and spends no attempt."""
 
@@ -84,4 +100,4 @@ class OutcomeUnknown(Exception):
 
 
 class Stopped(BaseException):
-    """Raised inside a plain task that is cancelled, out of time or shut down. `except Exception` lets it pass."""
+    """Ends a task that is suspended, or a plain one that is cancelled, out of time or shut down. `except Exception` lets it pass."""

@@ -4,18 +4,19 @@ import asyncio
 import concurrent.futures
 import contextvars
 import io
+import json
 import os
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
 import httpx
 import pydantic_core
 
-from sluice.errors import ApiError, Busy, Conflict, Forbidden, Invalid, NotFound, Unauthorized, Unavailable
+from sluice.errors import ApiError, Busy, Conflict, Forbidden, Invalid, NotFound, Permanent, Unauthorized, Unavailable
 
 T = TypeVar("T")
 
@@ -27,11 +28,35 @@ CALL_TIMEOUT = 40
 
 _REFUSALS: dict[int, type[ApiError]] = {401: Unauthorized, 403: Forbidden, 404: NotFound, 409: Conflict, 429: Busy}
 _CHUNK_BYTES = 1 << 20
+_MAX_VALUE_BYTES = (4 << 20) - 4096
+"""Leaves a request of 4 MiB room for the lease."""
 
 
 def to_json(value: object) -> bytes:
     """Writes NaN as it is, for the API to refuse. The default would quietly make it null."""
     return pydantic_core.to_json(value, inf_nan_mode="constants")
+
+
+def strict_json(value: object, what: str, invalid: str, too_large: str) -> bytes:
+    """Is for what a task gives. It fails the job, with one of two codes, for what the API would refuse."""
+
+    def refuse(constant: str) -> NoReturn:
+        raise ValueError(f"JSON has no {constant}")
+
+    try:
+        text = to_json(value)
+        if b"NaN" in text or b"Infinity" in text:
+            json.loads(text, parse_constant=refuse)
+    except ValueError as error:
+        raise Permanent(f"{what} is not JSON: {error}", code=invalid) from None
+    if len(text) > _MAX_VALUE_BYTES:
+        raise Permanent(f"{what} is over 4 MiB: keep large data in files", code=too_large)
+    return text
+
+
+def from_json(text: bytes) -> Any:
+    """Python refuses a very long whole number, which would lose every job of its claim."""
+    return json.loads(text, parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
 
 
 def _refusal(response: httpx.Response, only_sluice_refuses: bool) -> ApiError:

@@ -1,5 +1,6 @@
 """What the API takes and gives. A field that a later release adds is kept as an attribute."""
 
+import re
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict
 
@@ -10,6 +11,16 @@ Duration = str | float | timedelta
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 FINAL_STATES = ("done", "failed", "cancelled")
+
+
+_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "µs": 1e-6, "ns": 1e-9}
+_PART = r"(\d+(?:\.\d+)?)(h|ms|m|s|µs|ns)"
+
+
+def seconds_in(duration: str) -> float:
+    if not re.fullmatch(f"({_PART})+", duration):
+        raise ValueError(f'{duration!r} is not a duration: write it like "90s", "15m" or "2h"')
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
 
 
 def duration_text(duration: Duration) -> str:
@@ -37,6 +48,22 @@ class Options(TypedDict, total=False):
     callback_url: str
 
 
+class Request(Options):
+    """A child for a step to call. It has its caller's tenant, and takes no idempotency key."""
+
+    kind: str
+    input: object
+
+
+def request_of(kind: str, input: object, options: Options) -> dict[str, Any]:
+    """Gives a request as the API takes it."""
+    request: dict[str, Any] = {**options, "kind": kind, "input": input}
+    for name in ("delay", "deadline", "timeout", "keep"):
+        if request.get(name) is not None:
+            request[name] = duration_text(request[name])
+    return request
+
+
 class _Reply(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -59,6 +86,25 @@ class Attempt(_Reply):
     error: Failure | None = None
 
 
+class Step(_Reply):
+    name: str
+    type: str
+    started_at: datetime
+    finished_at: datetime | None = None
+    until: datetime | None = None
+    signal: str | None = None
+    children: list[str] = []
+
+
+class Child(_Reply):
+    """How a job that a step called has ended."""
+
+    id: str
+    state: State
+    result: Any = None
+    error: Failure | None = None
+
+
 class Job(_Reply):
     id: str
     kind: str
@@ -74,6 +120,8 @@ class Job(_Reply):
     progress: float = 0
     result: Any = None
     error: Failure | None = None
+    parent: str | None = None
+    steps: list[Step] = []
 
 
 class Event(_Reply):

@@ -1,23 +1,25 @@
 """A task's view of its attempt."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import IO
 
 from sluice.errors import Permanent
 from sluice.http import Content, in_thread, opened
 from sluice.models import File
+from sluice.steps import Steps
 
 
-class Run(ABC):
+class Run(Steps):
     """A task gets one if its first parameter has this type."""
 
     def __init__(self, id: str, tenant: str, attempt: int) -> None:
+        super().__init__()
         self.id = id
         """The job's, the same in every attempt: pass it on as an idempotency key."""
         self.tenant = tenant
         self.attempt = attempt
-        """Counts from 1."""
+        """Counts from 1, and afresh after each step."""
 
     def progress(self, share: float) -> None:
         """Reports the share done, from 0 to 1. It does not block."""
@@ -30,7 +32,7 @@ class Run(ABC):
             self._delta(text.encode(errors="replace").decode())
 
     def open(self, source: str, max_bytes: float = math.inf) -> IO[bytes]:
-        """Gives a copy of an upload that the input names, or of a parent's file. Close it, and it is gone."""
+        """Gives a copy of an upload that the input names, or of the file of this job, a parent or a child. Close it, and it is gone."""
         return self._open(source, max_bytes)
 
     def save(self, content: Content, content_type: str = "application/octet-stream") -> File:

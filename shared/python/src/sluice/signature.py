@@ -1,19 +1,15 @@
 """A function's parameters as a job's input, and its return value as the result."""
 
 import inspect
-import json
 from collections.abc import Callable
-from typing import Any, NoReturn, NotRequired, get_type_hints
+from typing import Any, NotRequired, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes only this one.
 
 from sluice.errors import Permanent
-from sluice.http import to_json
+from sluice.http import strict_json, to_json
 from sluice.run import Run
-
-MAX_RESULT_BYTES = (4 << 20) - 4096
-"""Leaves a request of 4 MiB room for the lease."""
 
 
 class Signature:
@@ -61,18 +57,7 @@ class Signature:
 
 
 def write_result(value: object) -> bytes:
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(f"JSON has no {constant}")
-
-    try:
-        result = to_json(value)
-        if b"NaN" in result or b"Infinity" in result:
-            json.loads(result, parse_constant=refuse)
-    except ValueError as error:
-        raise Permanent(f"the result is not JSON: {error}", code="invalid_result") from None
-    if len(result) > MAX_RESULT_BYTES:
-        raise Permanent("the result is over 4 MiB: save it as the job's file", code="result_too_large")
-    return result
+    return strict_json(value, "the result", invalid="invalid_result", too_large="result_too_large")
 
 
 def _inside(node: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 -- Ends attempts. A stale ticket changes nothing, except that its blobs go to the trash and it may settle its bill.
 -- In: owner, its credit and byte credit, 1 if it takes jobs that are started for it, then for each attempt: ticket,
 --   details as JSON or '', and the result to store if it succeeded. Details hold a failure (see Retry.fail_attempt), usage,
---   the folders of its blobs, result_bytes, and whether it streamed.
+--   the folders of its blobs, result_bytes, whether it streamed, and the key of its file if that is in no reserved folder.
 -- Out: for each attempt, 1 if its outcome counted now or in an earlier send. Then how many jobs it started.
 local Attempts = require('attempts')
 local Circuit = require('circuit')
@@ -16,6 +16,7 @@ local Record = require('record')
 local Retry = require('retry')
 local Slots = require('slots')
 local Stats = require('stats')
+local Steps = require('steps')
 local Streams = require('streams')
 local Takers = require('takers')
 local Usage = require('usage')
@@ -56,7 +57,10 @@ local function finish(job, details, result)
   if details.folder then
     job.folder, job.result_bytes = details.folder, details.result_bytes
   end
+  -- A caller's step counts its children's results, wherever they are.
+  if job.parent and not job.result_bytes then job.result_bytes = #result end
   if details.reserved then call('ZREM', PREFIX .. 'trash', details.reserved) end
+  if details.file then Steps.keep_file(job, details.file) end
   if details.streamed then Streams.close(job) end
   Endings.finalize(job, 'done')
 end
@@ -72,7 +76,9 @@ local function take(id, ticket, details, result)
     job = Record.load(id)
     counted = job and has_counted(job, ticket)
   end
-  if details.reserved and not (counted and job.stage == 'done') then call('ZADD', PREFIX .. 'trash', NOW, details.reserved) end
+  if details.reserved and not (job and (counted and job.stage == 'done' or Steps.keeps_folder(job, details.reserved))) then
+    call('ZADD', PREFIX .. 'trash', NOW, details.reserved)
+  end
   return counted
 end
 

@@ -22,7 +22,7 @@ local function oldest_wait(name, index)
   for _, section in ipairs({ 0, 1, 2, Index.SECTIONS.admitted }) do
     local id = Index.first(index, Index.bounds(section), 1)[1]
     local job = id and Record.load(id)
-    if job then oldest = math.min(oldest, Life.due(job)) end
+    if job then oldest = math.min(oldest, Life.waits_since(job)) end
   end
   return NOW - oldest
 end

@@ -26,6 +26,7 @@ local Repair = require('repair')
 local Retention = require('retention')
 local Roll = require('roll')
 local Slots = require('slots')
+local Suspension = require('suspension')
 local Usage = require('usage')
 local Workers = require('workers')
 
@@ -82,6 +83,7 @@ local function wake(job)
     local may_leave = job.route and job.failed_seq and Circuit.over(Queues.load(job.queue), job.tenant)
     if not (may_leave and Fallback.move_on(job)) then Life.advance(job) end
   else
+    if job.stage == 'suspended' then Suspension.review(job) end
     job.retime = true
     Record.save(job)
   end

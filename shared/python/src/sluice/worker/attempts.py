@@ -4,7 +4,8 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from sluice.worker.messages import Outcome, seconds_in
+from sluice.models import seconds_in
+from sluice.worker.messages import Outcome
 
 _MAX_STREAMED = 8 << 20
 """Sluice keeps no more of one attempt's text."""
@@ -24,6 +25,8 @@ class Attempt:
     delta: str = ""
     """Stays the same, under its number, until a heartbeat has got it through."""
     delta_number: int = 0
+    flushing: bool = False
+    """Its task waits until its text and progress have been sent."""
 
     def __post_init__(self) -> None:
         self.lease: str = self.job["lease"]
@@ -36,6 +39,9 @@ class Attempt:
 
     def has_text(self) -> bool:
         return bool(self.delta or self.unsent_text)
+
+    def has_news(self) -> bool:
+        return self.has_text() or self.progress is not None
 
     def beat(self, most_text: int) -> dict[str, Any]:
         """Gives its part of the next heartbeat."""

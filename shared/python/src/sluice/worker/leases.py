@@ -1,6 +1,5 @@
 """The worker's calls to the API: claims, heartbeats and finishes. Each goes on trying through an outage."""
 
-import json
 import random
 import secrets
 import threading
@@ -9,11 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sluice.errors import ApiError, Busy, Invalid, Unavailable
-from sluice.http import Api, to_json
-from sluice.models import duration_text
+from sluice.http import Api, from_json, to_json
+from sluice.models import duration_text, seconds_in
 from sluice.task import kind_path
 from sluice.worker.attempts import Attempt
-from sluice.worker.messages import Outcome, Settings, failure, log, seconds_in
+from sluice.worker.messages import SUSPENDED, Outcome, Settings, failure, log
 
 _JOBS_IN_CALL = 1000
 _BYTES_IN_FINISH = 1 << 20
@@ -23,9 +22,8 @@ _REPORT_EVERY = 0.2
 _REPLY_TIME = 10
 
 
-def _whole_number(digits: str) -> float:
-    """Python refuses a very long one, which would lose every job of its claim."""
-    return int(digits) if len(digits) < 4000 else float(digits)
+def _log_end(attempt: Attempt, said: str) -> None:
+    log.info("job %s (%s): %s after %.3f s", attempt.job["id"], attempt.job["kind"], said, time.monotonic() - attempt.began)
 
 
 class Leases:
@@ -43,7 +41,7 @@ class Leases:
     def _send(self, method: str, path: str, body: bytes, timeout: float, headers: dict[str, str] | None = None) -> Any:
         """Gives None after a pause, if the API is away."""
         try:
-            reply = json.loads(self._api.once(method, path, body, headers, timeout), parse_int=_whole_number)
+            reply = from_json(self._api.once(method, path, body, headers, timeout))
         except (Unavailable, Busy, ValueError) as error:
             if not self._away:
                 log.warning("cannot reach Sluice, and will keep trying: %s", error)
@@ -101,6 +99,9 @@ class Leases:
 
     def end(self, attempt: Attempt, outcome: Outcome) -> None:
         attempt.outcome = attempt.outcome or outcome
+        if attempt.outcome == SUSPENDED:
+            self.held.pop(attempt.lease, None)
+            _log_end(attempt, outcome.code)
         self._outcomes.set()
 
     def _heartbeat(self, beats: list[dict[str, Any]]) -> set[str] | None:
@@ -117,7 +118,7 @@ class Leases:
                 # Sluice would end one that is out of time, and its outcome is on its way.
                 live = [attempt for attempt in self.held.values() if attempt.ends > now]
                 due = now >= beaten + self._every
-                attempts = live if due else [attempt for attempt in live if attempt.has_text() or attempt.progress is not None]
+                attempts = live if due else [attempt for attempt in live if attempt.has_news()]
                 most_text = _TEXT_IN_HEARTBEAT // max(sum(attempt.has_text() for attempt in attempts), 1)
                 beats = [attempt.beat(most_text) for attempt in attempts]
             parts = [slice(first, first + _JOBS_IN_CALL) for first in range(0, len(beats), _JOBS_IN_CALL)]
@@ -182,5 +183,4 @@ class Leases:
             for attempt, _ in ended:
                 self.held.pop(attempt.lease, None)
         for attempt, outcome in ended:
-            said = "came too late" if attempt.lease in reply["stale"] else outcome.code
-            log.info("job %s (%s): %s after %.3f s", attempt.job["id"], attempt.job["kind"], said, time.monotonic() - attempt.began)
+            _log_end(attempt, "came too late" if attempt.lease in reply["stale"] else outcome.code)

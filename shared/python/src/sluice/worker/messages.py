@@ -2,7 +2,6 @@
 
 import logging
 import queue
-import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,15 +11,6 @@ from typing import Any, NamedTuple
 from sluice.http import to_json
 
 log = logging.getLogger("sluice.worker")
-
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "µs": 1e-6, "ns": 1e-9}
-_PART = r"(\d+(?:\.\d+)?)(h|ms|m|s|µs|ns)"
-
-
-def seconds_in(duration: str) -> float:
-    if not re.fullmatch(f"({_PART})+", duration):
-        raise ValueError(f'{duration!r} is not a duration: write it like "90s", "15m" or "2h"')
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, duration))
 
 
 def log_to_stderr() -> None:
@@ -47,6 +37,10 @@ class Outcome(NamedTuple):
     """The result or the error, as a member of a JSON object."""
 
 
+SUSPENDED = Outcome("suspended", b"")
+"""A step has ended the lease, so there is nothing to send."""
+
+
 def success(result: bytes) -> Outcome:
     return Outcome("done", b'"result":' + result)
 
@@ -59,8 +53,9 @@ def failure(code: str, message: str, **steering: object) -> Outcome:
 Message = tuple[Any, ...]
 """A verb and its arguments.
 
-To a runner: ("run", job), ("stop", lease) and ("exit",).
-From one: ("ready", url, key, declarations), ("progress", lease, share), ("delta", lease, text) and ("end", lease, outcome).
+To a runner: ("run", job), ("stop", lease), ("flushed", lease), ("drain",) and ("exit",).
+From one: ("ready", url, key, declarations), ("progress", lease, share), ("delta", lease, text), ("flush", lease)
+and ("end", lease, outcome).
 """
 
 

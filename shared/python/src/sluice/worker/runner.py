@@ -51,6 +51,11 @@ class Runner:
                             self._plain.put(run)
                     case "stop", lease if stopped := self._runs.get(lease):
                         stopped.stop()
+                    case "flushed", lease if waiting := self._runs.get(lease):
+                        waiting.flushed.set()
+                    case ("drain",):
+                        for running in list(self._runs.values()):
+                            running.ends = 0
                     case ("exit",):
                         self._loop.call_soon_threadsafe(self._loop.stop)
         os.killpg(os.getpid(), signal.SIGKILL)  # Nobody renews these jobs any more, so others will get them.

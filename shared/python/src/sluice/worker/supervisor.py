@@ -12,7 +12,7 @@ from sluice.errors import ApiError
 from sluice.http import Api
 from sluice.worker.attempts import Attempt
 from sluice.worker.leases import Leases
-from sluice.worker.messages import Message, Outcome, Settings, failure, log
+from sluice.worker.messages import SUSPENDED, Message, Outcome, Settings, failure, log
 from sluice.worker.process import RunnerProcess
 
 _TICK = 0.05
@@ -114,13 +114,15 @@ class Supervisor:
     def _hear(self, runner: RunnerProcess, message: Message) -> None:
         match message:
             case "end", lease, outcome if attempt := runner.running.pop(lease, None):
-                self._leases.end(attempt, outcome if outcome.code == "done" else attempt.halted_as or outcome)
+                self._leases.end(attempt, outcome if outcome.code == "done" or outcome == SUSPENDED else attempt.halted_as or outcome)
             case "progress", lease, share if attempt := runner.running.get(lease):
                 attempt.progress = share
                 self._leases.note_news()
             case "delta", lease, text if attempt := runner.running.get(lease):
                 attempt.add_text(text)
                 self._leases.note_news()
+            case "flush", lease if attempt := runner.running.get(lease):
+                attempt.flushing = True
             case "ready", url, key, declarations:
                 kinds = self._settings.kinds or list(declarations)
                 if missing := [kind for kind in kinds if kind not in declarations] if kinds else ["at all"]:
@@ -200,6 +202,7 @@ class Supervisor:
             # Their runner has died since the claim, and the next is slow to load.
             for attempt in [attempt for attempt in self._unplaced if now >= attempt.began + _PLACING_TIME]:
                 self._halt(attempt, _NOT_STARTED)
+            self._answer_flushes()
             over = [runner for runner in self._runners if self._is_over(runner, now)]
             for runner in over:
                 runner.retired = True
@@ -207,6 +210,13 @@ class Supervisor:
             self._bury(runner)
         while now >= self._restart_at and self._halt_at == math.inf and self._lacks_runner():
             self._start_runner()
+
+    def _answer_flushes(self) -> None:
+        for runner in self._runners:
+            for attempt in runner.running.values():
+                if attempt.flushing and (attempt.halted_as or not attempt.has_news()):
+                    attempt.flushing = False
+                    runner.channel.send("flushed", attempt.lease)
 
     def _lacks_runner(self) -> bool:
         return sum(not runner.retired for runner in self._runners) < self._settings.processes
@@ -237,6 +247,8 @@ class Supervisor:
         log.info("stopping: no other task starts, and running ones have %.0f s to end", max(self._halt_at - time.monotonic(), 0))
         closing = self._in_background(lambda: self._take(self._leases.close_claim(list(self._declarations))))
         with self._lock:
+            for runner in self._runners:
+                runner.channel.send("drain")
             for attempt in list(self._unplaced):
                 self._halt(attempt, _NOT_STARTED)
         while (self._leases.held or self._starting or closing.is_alive()) and time.monotonic() < self._halt_at + _STOP_GRACE + _LAST_CALLS:

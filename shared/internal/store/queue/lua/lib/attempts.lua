@@ -8,9 +8,11 @@ local Queues = require('queues')
 local Retry = require('retry')
 local Slots = require('slots')
 local Stats = require('stats')
+local Streams = require('streams')
 
 function Attempts.start(job, owner)
   if job.started == '' then Stats.observe(job.queue, 'wait', NOW - job.due) end
+  if job.has_text then Streams.forget_text(job) end
   Life.move(job, 'running')
   job.owner, job.started = owner, NOW_TEXT
 end

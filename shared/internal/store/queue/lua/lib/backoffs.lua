@@ -5,7 +5,7 @@ local Life = require('life')
 function Backoffs.key(queue, tenant) return PREFIX .. 'backoffs:' .. queue .. (tenant ~= '' and ':' .. tenant or '') end
 
 function Backoffs.list(job)
-  local due = int(Life.due(job))
+  local due = int(Life.waits_since(job))
   call('ZADD', Backoffs.key(job.queue, ''), due, job.id)
   call('ZADD', Backoffs.key(job.queue, job.tenant), due, job.id)
 end

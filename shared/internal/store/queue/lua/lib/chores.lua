@@ -3,6 +3,7 @@
 local Chores = ...
 local Archive = require('archive')
 local Batches = require('batches')
+local Children = require('children')
 local Dependencies = require('dependencies')
 local Faults = require('faults')
 local Life = require('life')
@@ -55,6 +56,24 @@ function kinds.dependants(id, cursor, name)
   end
   if #pins == 2 * PINS_PER_READ then return cursor end
 end
+
+-- The children of a job that has ended are cancelled, and let go unless it can be retried.
+local function part_with_children(id, cursor, name, erases)
+  local caller = Dependencies.parent(id)
+  if caller and not Life.FINAL[caller.stage] then return end
+  local children = call('ZRANGEBYSCORE', Children.key(id), '(' .. int(cursor), '+inf', 'WITHSCORES', 'LIMIT', 0, PINS_PER_READ)
+  for i = 1, #children, 2 do
+    local bundle = erases and not Record.load(children[i]) and Archive.find(children[i])
+    if bundle then return wait_for(bundle, name, cursor) end
+    Faults.guard(children[i], Children.part, id, caller and caller.stage, children[i], erases)
+    budget, cursor = budget - 1, tonumber(children[i + 1])
+    if budget <= 0 then return cursor end
+  end
+  if #children == 2 * PINS_PER_READ then return cursor end
+end
+
+function kinds.children(id, cursor, name) return part_with_children(id, cursor, name, false) end
+function kinds.erase_children(id, cursor, name) return part_with_children(id, cursor, name, true) end
 
 -- retried_by gives the time by which a line must have failed with a code to be retried. '' is any code but one.
 local function retried_by(batch, code)

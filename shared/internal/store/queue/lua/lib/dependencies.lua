@@ -16,7 +16,12 @@ local MESSAGE_BYTES = 300
 
 local function waits(job) return PREFIX .. 'waits:' .. job.id end
 
-function Dependencies.waits(job) return call('EXISTS', waits(job)) == 1 end
+function Dependencies.any_left(job) return call('EXISTS', waits(job)) == 1 end
+-- A suspended job has its children in that set.
+function Dependencies.waits(job) return job.stage ~= 'suspended' and Dependencies.any_left(job) end
+function Dependencies.wait_for(job, ids) call_with('SADD', waits(job), ids) end
+-- cross_off says whether the job waited for that one.
+function Dependencies.cross_off(job, id) return call('SREM', waits(job), id) == 1 end
 function Dependencies.stop_waiting(job) call('UNLINK', waits(job)) end
 
 -- parent gives a batch, a job or the bundle that has the job, and which of those it is.
@@ -82,7 +87,7 @@ end
 
 local function end_with(job, parent_id, state)
   local failed = state == 'failed' or state == 'rejected'
-  job.blocked = true
+  job.blocked = not job.parent -- Only its caller brings a child back.
   Endings.finalize(
     job,
     failed and 'failed' or 'cancelled',
@@ -117,7 +122,7 @@ function Dependencies.await(job)
       if sort == 'job' and Life.due(parent) > Life.due(job) then job.parents_due = Life.due(parent) end
     end
   end
-  call_with('SADD', waits(job), unfinished)
+  Dependencies.wait_for(job, unfinished)
   return true
 end
 
@@ -140,7 +145,7 @@ end
 function Dependencies.review(job, parent_id)
   if not job.after then return 1 end
   local state = outcome(parent_id)
-  if job.stage == 'held' and state and call('SREM', waits(job), parent_id) == 1 then
+  if job.stage == 'held' and state and Dependencies.cross_off(job, parent_id) then
     if state == 'done' then
       weigh(job, parent_id)
       Life.advance(job)

@@ -1,6 +1,7 @@
 -- How a job reaches a final stage, and what that sets off.
 local Endings = ...
 local Batches = require('batches')
+local Children = require('children')
 local Chores = require('chores')
 local Dependencies = require('dependencies')
 local Life = require('life')
@@ -17,7 +18,7 @@ local Workers = require('workers')
 
 -- finalize takes an error's code and message for any stage but done.
 function Endings.finalize(job, stage, code, message)
-  if code and job.stage == 'running' then Streams.close(job) end
+  if code and (job.stage == 'running' or job.has_text) then Streams.close(job) end
   Life.move(job, stage)
   job.finished, job.retime = NOW_TEXT, true
   Stats.count(job.queue, stage, 1)
@@ -30,9 +31,12 @@ function Endings.finalize(job, stage, code, message)
   end
   if not job.optional then return end
   if job.order then Order.leave(job) end
-  if job.after then Dependencies.stop_waiting(job) end
+  if job.after or job.awaits then Dependencies.stop_waiting(job) end
+  job.awaits, job.has_text = nil, nil
   if stage == 'done' and (job.after or job.files) then Pins.remove_all(job) end
   if job.has_dependants then Chores.add('dependants', job.id) end
+  if job.children then Chores.add('children', job.id) end
+  if job.parent then Children.ended(job) end
   if job.batch then Batches.touch(job.batch) end
   if job.loads then Batches.loader_ended(job) end
   if job.callback then Notify.call_back(job, stage) end

@@ -1,10 +1,12 @@
 -- Replaces a stored job's input.
 local Inputs = ...
+local Children = require('children')
 local Fields = require('fields')
 local Job = require('job')
 local Pins = require('pins')
 local Record = require('record')
 local Retention = require('retention')
+local Steps = require('steps')
 
 -- replace takes the size of an input in the blob store, the job's folder and the one reserved for the input, or none of them.
 function Inputs.replace(job, request, bytes, folder, reserved)
@@ -25,6 +27,8 @@ end
 -- correct gives a job that is being retried a new input, and all that follows from one. draft is a job made with that input.
 function Inputs.correct(job, draft, request)
   Inputs.replace(job, request, draft.bytes, draft.folder, draft.reserved)
+  Steps.drop(job)
+  if job.children then Children.disown(job, 'children') end
   for _, id in ipairs(job.files or {}) do
     Pins.remove(id, job.id)
   end

@@ -17,12 +17,12 @@ local function is_awaited_line(job, limit)
   local batch = job and job.batch and Batches.load(job.batch)
   if not (batch and batch.has_dependants) or Dependencies.any_unfinished(job) then return false end
   Record.flush()
-  return Index.count(Index.of_batch(batch.id), Index.QUEUED) < limit / 2
+  return Index.count(Index.of_batch(batch.id), Index.BACKLOG) < limit / 2
 end
 
 local function is_full(index, limit, job)
   if not limit then return false end
-  backlogs[index] = backlogs[index] or Index.count(index, Index.QUEUED)
+  backlogs[index] = backlogs[index] or Index.count(index, Index.BACKLOG)
   return backlogs[index] >= limit and not (backlogs[index] < 2 * limit and is_awaited_line(job, limit))
 end
 

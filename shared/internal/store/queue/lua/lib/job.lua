@@ -43,12 +43,14 @@ local OPTIONAL = {
   loads = false, -- it is a batch's loader
   batch = false, -- the id of the batch that it is a line of
   line = false, -- its position there, from 1
+  parent = false, -- the job whose step called it
+  depth = false, -- how many such are above it
   -- Read by submit.lua, and not stored.
   dedupe_mode = false, -- see DedupeMode in Go
   line_queues = false, -- where a loader's lines will go, if that is known
   reserved = false, -- the folder to take off the trash
   -- Set on its way.
-  hold = false, -- why it is held
+  hold = false, -- why it is held or suspended
   hold_until = false, -- and until when
   step = false, -- which provider of its route it is at
   step_since = false, -- since when it has waited there
@@ -73,13 +75,23 @@ local OPTIONAL = {
   streamed = false, -- a remote attempt's ticket, and how many deltas and bytes it has sent
   saved = false, -- the key that a remote attempt has last been given for its file
   failed_by = false, -- the latest tickets that remote workers have finished with a failure
-  result_bytes = false, -- the size of a result in the blob store
+  result_bytes = false, -- the size of a result in the blob store, or of a child's
   callbacks = false, -- how many it has had
   waiters = false, -- until when each request waits for it, by the request's id
   abandon_at = false, -- when it is cancelled for want of a waiter
   followed = false, -- someone listens for its moves
   retried_by = false, -- the call that last retried it
   input_version = false, -- rises when its input is replaced
+  -- Of its durable steps.
+  step_count = false,
+  step_bytes = false, -- the size of their values
+  awaits = false, -- the name of the one that it is suspended for
+  woke = false, -- when it last stopped being
+  round = false, -- how often it has been retried since it has had steps
+  children = false, -- how many it has made
+  signals = false, -- their count, and the unread_bytes of those that no step has taken
+  file = false, -- the key of the file that it had saved by its last step
+  has_text = false, -- its stream is still there from the run that suspended it
 }
 local DECLARED = Fields.declare(OPTIONAL)
 

@@ -9,14 +9,15 @@ local Record = require('record')
 local Sidelanes = require('sidelanes')
 local Slots = require('slots')
 
--- The stages, each with those that a job may move to from there. The API calls held, in_lane and admitted `queued`.
+-- The stages, each with those that a job may move to from there. The API calls those before running, and suspended, `queued`.
 -- stylua: ignore
 local MOVES = {
   new       = 'held',                             -- not stored yet
   held      = 'held in_lane failed cancelled',    -- waits for a time, its parents or its order key
   in_lane   = 'held admitted failed cancelled',   -- waits for its queue's limits, and in a side lane for a worker too
   admitted  = 'held running failed cancelled',    -- has a slot and a ticket, on its way to a worker
-  running   = 'held done failed cancelled',
+  running   = 'held suspended done failed cancelled',
+  suspended = 'held failed cancelled',            -- one of its steps waits
   done      = '',
   failed    = 'held',                             -- by a retry
   cancelled = 'held',                             -- by a retry
@@ -42,6 +43,9 @@ function Life.due(job)
   local due, parents_due = job.due + 0, job.parents_due
   return parents_due and parents_due > due and parents_due or due
 end
+
+-- waits_since leaves out the time that a job has chosen to wait.
+function Life.waits_since(job) return math.max(Life.due(job), job.woke or 0) end
 
 function Life.deadline(job) return Life.due(job) + job.deadline end
 

@@ -13,7 +13,9 @@ local LINES = 2 ^ 17
 
 local function key(job) return PREFIX .. 'order:' .. job.order end
 
-function Order.is_first(job) return call('ZRANK', key(job), job.id) == 0 end
+function Order.rank(job) return call('ZRANK', key(job), job.id) end
+function Order.is_first(job) return Order.rank(job) == 0 end
+function Order.behind(job, most) return call('ZRANGE', key(job), Order.rank(job) + 1, Order.rank(job) + most) end
 
 -- keep_first holds the front for a job that may have begun.
 local function keep_first(job)

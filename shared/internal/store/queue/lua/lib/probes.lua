@@ -40,7 +40,7 @@ local function add_lanes(lanes, queue, priority, need, holder, circuit)
     elseif Quotas.is_used_up(tenant) then
       Quotas.set_aside(queue.name, tenant)
     elseif not (circuit.probes and circuit.probes[tenant]) and Queues.free_tenant_slots(queue, tenant) > 0 then
-      append(lanes, { index = index, size = size, first = Index.count(index, { '0', '(' .. priority .. 'e13' }) })
+      append(lanes, { index = index, size = size, first = Index.count(index, { '-inf', '(' .. priority .. 'e13' }) })
     end
   end
 end

@@ -7,6 +7,7 @@ local Job = require('job')
 local Lanes = require('lanes')
 local Life = require('life')
 local Retention = require('retention')
+local Steps = require('steps')
 
 local JOB, TIMERS, SECTIONS, FINAL = PREFIX .. 'job:', PREFIX .. 'timers', Index.SECTIONS, Life.FINAL
 local loaded, unsaved, writes = {}, {}, {}
@@ -72,6 +73,7 @@ local function erase(job, removals)
   for _, part in ipairs({ 'job:', 'request:', 'result:', 'events:', 'replay:', 'progress:' }) do
     add_to(removals, 'UNLINK', PREFIX .. part .. job.id)
   end
+  if job.step_count or job.signals or job.kind == '' then add_to(removals, 'UNLINK', Steps.key(job.id)) end
   unindex(job, removals)
   add_to(removals, TIMERS, job.id)
   add_to(removals, PREFIX .. 'unpacked', job.id)
@@ -88,7 +90,7 @@ end
 local function update(command, key, values) Faults.guard(nil, call_with, command, key, values) end
 
 -- The stages that count towards a tenant's backlog.
-local UNFINISHED = { held = 1, in_lane = 1, admitted = 1, running = 1 }
+local UNFINISHED = { suspended = 1, held = 1, in_lane = 1, admitted = 1, running = 1 }
 
 -- gather adds one job's writes to those of a flush.
 local function gather(job, entries, additions, removals, growth, entered)

@@ -2,6 +2,7 @@
 local Repair = ...
 local Backoffs = require('backoffs')
 local Batches = require('batches')
+local Children = require('children')
 local Dependencies = require('dependencies')
 local Endings = require('endings')
 local Fallback = require('fallback')
@@ -57,6 +58,7 @@ function Repair.salvage(id, tenant)
   job.seq, job.saved_stage = int(score % Index.SECTION), stage_at(score)
   if job.saved_stage == 'admitted' or job.saved_stage == 'running' then Slots.release(job) end
   Batches.recognise(job)
+  Children.recognise(job)
   Dependencies.stop_waiting(job)
   Backoffs.remove(job)
   for need in pairs(Queues.load(queue).needs or {}) do

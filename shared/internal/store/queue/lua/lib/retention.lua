@@ -2,6 +2,7 @@
 local Retention = ...
 local Archive = require('archive')
 local Batches = require('batches')
+local Children = require('children')
 local Counts = require('counts')
 local Endings = require('endings')
 local Files = require('files')
@@ -64,14 +65,16 @@ end
 
 local function erase(job)
   Pins.remove_all(job)
+  if job.children then Children.disown(job, 'children') end
   Retention.free_key(job)
   if job.folder then call('ZADD', PREFIX .. 'trash', NOW, job.folder) end
   Retention.evict(job)
 end
 
--- delete stops and erases a job, with its callbacks.
+-- delete stops and erases a job, with its callbacks and its children.
 function Retention.delete(job)
   job.callback = nil
+  if job.children then Children.disown(job, 'erase_children') end
   if not Life.FINAL[job.stage] then Endings.cancel(job, 'the job was deleted') end
   for number = 1, job.callbacks or 0 do
     local callback = Record.load(Notify.callback_id(job.id, number))

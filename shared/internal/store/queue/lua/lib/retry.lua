@@ -79,8 +79,8 @@ function Retry.fail_attempt(job, failure)
   end
 end
 
--- refusal gives a status and its detail for a job that a caller cannot retry.
-function Retry.refusal(job)
+-- obstacle gives a status and its detail for a job that cannot run again.
+function Retry.obstacle(job)
   if job.stage ~= 'failed' and job.stage ~= 'cancelled' then
     return 'wrong_state', (job.stage == 'done' or job.stage == 'running') and job.stage or 'queued'
   end
@@ -89,6 +89,14 @@ function Retry.refusal(job)
   if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
   local blocker, state = Dependencies.blocker(job)
   if blocker then return 'not_retryable', 'it comes after ' .. blocker .. ', which is ' .. state .. ': retry that first' end
+end
+
+-- refusal is obstacle for a retry through the API. A child's outcome is a step's value, which must not change by itself.
+function Retry.refusal(job)
+  if job.parent and job.stage ~= 'done' and Life.FINAL[job.stage] then
+    return 'not_retryable', 'it is a child of job ' .. job.parent .. ': retry that, which makes it again'
+  end
+  return Retry.obstacle(job)
 end
 
 -- revive retries a failed or cancelled job, with max_attempts and its deadline afresh. change, if given, may alter it first.
@@ -100,6 +108,7 @@ function Retry.revive(job, change)
   job.code, job.message, job.spent, job.failed_seq, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
   job.param, job.provider_code, job.waiters, job.abandon_at = nil, nil, nil, nil
   job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
+  if job.step_count then job.round = (job.round or 0) + 1 end
   if job.has_dependants then Chores.add('dependants', job.id) end
   Life.begin(job)
 end

@@ -26,7 +26,7 @@ function Slots.give(job, taker)
   Life.move(job, 'admitted')
   local needs, bytes = job.class .. ':' .. job.timeout .. ':0:' .. job.kind .. ':0', 0
   if job.optional then
-    bytes = (job.bytes or 0) + (job.parents_bytes or 0) + (job.reply_bytes or 0)
+    bytes = (job.bytes or 0) + (job.parents_bytes or 0) + (job.reply_bytes or 0) + (job.step_bytes or 0)
     needs = job.class .. (job.group_size or '') .. ':' .. job.timeout .. ':' .. int(job.misses or 0) .. ':' .. job.kind .. ':' .. int(bytes)
   end
   job.ticket = job.id .. ':' .. int(next_seq()) .. ':' .. needs

@@ -10,3 +10,11 @@ function Streams.close(job)
 end
 
 function Streams.forget(job) call('UNLINK', PREFIX .. 'events:' .. job.id, PREFIX .. 'replay:' .. job.id, PREFIX .. 'progress:' .. job.id) end
+
+-- keep is told of a job that is being suspended. Its readers keep its text until it runs again, from its top.
+function Streams.keep(job) job.has_text = call('EXISTS', PREFIX .. 'events:' .. job.id) == 1 end
+
+function Streams.forget_text(job)
+  call('UNLINK', PREFIX .. 'events:' .. job.id)
+  job.has_text = nil
+end

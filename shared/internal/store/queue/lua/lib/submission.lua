@@ -11,29 +11,30 @@ local View = require('view')
 
 local FIRST, STRIDE, NONE = 3, 6, {}
 
-local function draft_jobs()
-  local jobs, ids = {}, {}
-  for i = FIRST, #ARGV, STRIDE do
+-- draft gives the jobs in ARGV from `first` on, and their requests.
+function Submission.draft(first)
+  local jobs, requests, ids = {}, {}, {}
+  for i = first, #ARGV, STRIDE do
     local job, due = Job.draft(ARGV[i], ARGV[i + 1], ARGV[i + 3] ~= '' and cjson.decode(ARGV[i + 3]) or NONE), ARGV[i + 2]
     if due ~= '' then job.due = int(string.sub(due, 1, 1) == '+' and NOW + string.sub(due, 2) or math.max(NOW, due + 0)) end
     local size = #jobs + 1
-    jobs[size], ids[size] = job, job.id
+    jobs[size], requests[size], ids[size] = job, ARGV[i + 4], job.id
   end
   Record.preload(ids)
-  return jobs
+  return jobs, requests
 end
 
-local function create(job, number, batch)
+function Submission.create(job, request, batch)
   if job.optional then Links.make(job) end
   if batch then
     batch.loaded, job.position = job.line, job.order and batch.position
   end
-  Record.write(job, 'request', ARGV[FIRST + number * STRIDE - 2])
+  Record.write(job, 'request', request)
   Life.begin(job)
 end
 
 -- create_all gives each job's status and detail, and whether any job is new.
-local function create_all(jobs, options, batch)
+local function create_all(jobs, requests, options, batch)
   local replies, accepted, halted, created = {}, {}, false, false
   for i, job in ipairs(jobs) do
     local status, detail = 'skipped', nil
@@ -46,20 +47,20 @@ local function create_all(jobs, options, batch)
     elseif options.together or options.dry then
       accepted[job.id] = job
     else
-      create(job, i, batch)
+      Submission.create(job, requests[i], batch)
       created = true
     end
   end
   if not options.together or halted or options.dry then return replies, created end
   for i, job in ipairs(jobs) do
-    create(job, i)
+    Submission.create(job, requests[i])
   end
   return replies, true
 end
 
 function Submission.submit(options)
-  local jobs, batch = draft_jobs(), options.batch and Batches.load(options.batch)
-  local replies, created = create_all(jobs, options, batch)
+  local batch, jobs, requests = options.batch and Batches.load(options.batch), Submission.draft(FIRST)
+  local replies, created = create_all(jobs, requests, options, batch)
   if created and batch then
     batch.total = options.total
     if batch.loaded >= batch.total then batch.state = 'running' end

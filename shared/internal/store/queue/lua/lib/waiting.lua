@@ -30,6 +30,7 @@ end
 -- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
 function Waiting.of_job(job)
   if job.stage == 'admitted' then return dispatch() end
+  if job.stage == 'suspended' then return job.hold, job.hold_until end
   local reason, ends, ahead
   local need = Lanes.need_of(job)
   if job.stage == 'held' then

@@ -1,0 +1,125 @@
+package work
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/steps"
+	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// journal keeps an attempt's steps.
+type journal struct{ *attempt }
+
+func (a *attempt) Steps() *handler.Steps {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.steps == nil {
+		a.steps = handler.NewSteps(journal{a}, nil)
+	}
+	return a.steps
+}
+
+func (a *attempt) asRun() steps.Run {
+	return steps.Run{
+		Submit: a.inv.Submit, Links: a.inv.Links, Record: *a.record, Worker: a.inv.worker, Ticket: a.ticket,
+		Caller: submit.Caller{BaseURL: a.record.Spec.BaseURL},
+	}
+}
+
+// resume reads what earlier runs have left.
+func (a *attempt) resume() error {
+	finished, err := a.asRun().Finished(a.ctx)
+	a.update(func() { a.steps, a.outcome.Output.FileBlob = handler.NewSteps(journal{a}, finished), a.record.KeptFile })
+	return err
+}
+
+func (j journal) Lasts(need time.Duration) bool {
+	ends, _ := j.ctx.Deadline()
+	return time.Until(ends) > need && j.inv.taking.Err() == nil
+}
+
+func (j journal) Leave() {
+	j.leaveAs(&queue.Failure{Error: job.Error{Code: "snoozed", Message: "the run had too little time left for its next step"}, Free: true})
+}
+
+// leaveAs stops the handler, and settles the attempt's outcome whatever that returns.
+func (a *attempt) leaveAs(failure *queue.Failure) {
+	a.update(func() { a.leftAs = failure })
+	a.cancel()
+}
+
+var suspended = &queue.Failure{Error: job.Error{Code: "suspended"}, Free: true}
+
+// Take outlasts the handler's own time, since a value has been paid for.
+func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
+	var file string
+	if !j.update(func() {
+		if file = j.outcome.Output.FileBlob; file != "" {
+			j.outcome.Reserved = "" // The file is to be kept, so no later one may take its place there.
+		}
+	}) {
+		return nil, errEnded
+	}
+	if step.Type != handler.ValueStep {
+		j.inv.outbox.awaitReports(j.ctx)
+	}
+	err = insist(j.inv.storing, func() (err error) {
+		value, err = j.take(step, file)
+		return err
+	})
+	switch {
+	case err == nil:
+		j.spent.Store(0)
+	case errors.Is(err, handler.ErrSuspended):
+		j.leaveAs(suspended)
+	case errors.Is(err, handler.ErrNotHere):
+		j.leaveAs(j.handBack())
+		err = handler.ErrSuspended
+	case errors.Is(err, store.ErrNotFound):
+		j.cancel()
+		err = context.Canceled
+	default:
+		err = j.refusalOf(err)
+	}
+	return value, err
+}
+
+// take hands the job on if a call fails here that the configuration in force may allow.
+func (j journal) take(step handler.Step, file string) (json.RawMessage, error) {
+	run, ctx := j.asRun(), j.inv.storing
+	value, err := run.Take(ctx, step, file)
+	if _, invalid := errors.AsType[*job.FieldError](err); step.Type != handler.CallStep || !invalid && !errors.Is(err, handler.ErrNotHere) {
+		return value, err
+	}
+	if other, err := j.inv.Queue.OtherConfigInForce(ctx); err != nil {
+		return nil, err
+	} else if other {
+		return nil, handler.ErrNotHere
+	}
+	// Only where all there is is the echo provider may that answer a child.
+	run.Caller.StandIn = true
+	return run.Take(ctx, step, file)
+}
+
+func (j journal) refusalOf(err error) error {
+	if _, refused := errors.AsType[*handler.StepRefusal](err); refused {
+		return err
+	}
+	if fault, ok := errors.AsType[*job.FieldError](err); ok {
+		return &handler.StepRefusal{Code: "invalid_step", Message: fault.Error()}
+	}
+	if _, judged := errors.AsType[*handler.Verdict](err); judged {
+		return err
+	}
+	// The cause names a bucket or an address, which is not the caller's business.
+	slog.Error("could not store a job's step", "job", j.record.ID, "error", err)
+	return job.Errorf("storage_unavailable", "the job's step could not be stored")
+}
