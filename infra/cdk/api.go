@@ -19,7 +19,7 @@ const accessLogFormat = `{"request_id":"$context.requestId","time":"$context.req
 	`"latency_ms":"$context.responseLatency","lambda_request_id":"$context.integration.requestId","error":"$context.error.responseType"}`
 
 // workerRoutes each have a throttle of their own, so that a flood of submits costs no remote worker its leases.
-var workerRoutes = []string{"/v1/worker/claim", "/v1/worker/heartbeat", "/v1/worker/finish"}
+var workerRoutes = []string{"/v1/worker/claim", "/v1/worker/heartbeat", "/v1/worker/step", "/v1/worker/finish"}
 
 func (d *deployment) addAPI() {
 	variables := map[string]*string{}

@@ -62,8 +62,8 @@ func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
 		return job.Invalid("kinds", "can limit only a tenant, service or worker key")
 	case len(request.Kinds) == 0 && role == web.RoleWorker:
 		return job.Invalid("kinds", "is required for a key whose role is worker")
-	case request.Endpoints != nil && role&(web.RoleTenant|web.RoleService) == 0:
-		return job.Invalid("endpoints", "can limit only a tenant or service key")
+	case request.Endpoints != nil && role&(web.RoleTenant|web.RoleService|web.RoleWorker) == 0:
+		return job.Invalid("endpoints", "can limit only a tenant, service or worker key")
 	case request.Kinds != nil && len(request.Kinds) == 0:
 		return job.Invalid("kinds", "is empty: name a kind, or leave it out")
 	}

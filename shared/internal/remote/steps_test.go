@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/remote"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -261,4 +262,18 @@ func TestTextOfASuspendedJobStaysUntilItRunsAgain(t *testing.T) {
 	r.beat(object{"lease": lease, "delta": "second"})
 	r.finish(lease, 1).Want(http.StatusOK)
 	r.equal([]string{text(cancelled), text(resumed)}, []string{":\"first\"}\n", ":\"second\"}\n"})
+}
+
+func TestWorkersKeyLimitsTheEndpointsThatItCalls(t *testing.T) {
+	r := start(t, func(s *config.Settings) {
+		s.File.Endpoints = map[string]config.Endpoint{"shop": {URL: "http://127.0.0.1:1"}, "bank": {URL: "http://127.0.0.1:1"}}
+	})
+	r.worker = r.keyed(object{"role": "worker", "kinds": []string{kind, "http.request"}, "endpoints": []string{"shop"}})
+	r.submit(1, job.Request{})
+	lease := r.next().Lease
+	call := func(endpoint string) object {
+		return object{"call": object{"kind": "http.request", "input": object{"endpoint": endpoint}}}
+	}
+	r.step(lease, "a", call("bank")).RefusedFor(http.StatusForbidden, "call.input.endpoint")
+	r.answers(lease, "a", call("shop"), suspended)
 }

@@ -305,20 +305,62 @@ func TestJobWhoseStepsAreLostFailsAndPaysForNoneAgain(t *testing.T) {
 	a.gives("2")
 }
 
-func TestCallWaitsWhileRedisHasNoRoomForChildren(t *testing.T) {
+func TestFullRedisTakesOnlyASignalThatIsAwaitedAndHasACallWait(t *testing.T) {
 	t.Parallel()
-	server, release := kit.StartRedis(t), make(chan struct{})
+	server := kit.StartRedis(t)
 	admin := kit.Connect(t, server.URL())
 	a := startWith(t, testapp.SettingsOn(t, server.URL()), job.Request{MaxAttempts: 1}, func(ctx context.Context, run job.Run) (any, error) {
-		<-release
+		if _, err := job.WaitFor[any](ctx, run, "go", 0); err != nil {
+			return nil, err
+		}
 		return job.Call[any](ctx, run, "ask", "echo", 7)
 	})
+	a.waitsFor(job.ReasonSignal)
 	kit.Check(t, admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	kit.Eventually(t, "it is known to be full", func() bool {
-		return a.Do(http.MethodPost, "/v1/jobs/"+a.id+"/signals/go", nil).Status == http.StatusServiceUnavailable
+		return a.Do(http.MethodPost, "/v1/jobs/"+a.id+"/signals/other", nil).Status == http.StatusServiceUnavailable
 	})
-	close(release)
+	a.signal("go", nil)
 	a.waitsFor(job.ReasonBackoff)
 	kit.Check(t, admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
 	a.gives("7")
+}
+
+func TestWorkerWithAnotherConfigurationHandsOnWhatItCannotCall(t *testing.T) {
+	t.Parallel()
+	caller := job.Kind[job.Request, any]{Name: "caller", Run: func(ctx context.Context, run job.Run, request job.Request) (any, error) {
+		return job.CallMany(ctx, run, "ask", request)
+	}}
+	echo, model := testapp.Settings(t), fakeprovider.ForTest(t, nil)
+	deployed := echo
+	echo.File.Providers = map[string]config.Provider{"llm": {URL: fakeprovider.ForTest(t, nil).URL(), StandIn: true}}
+	deployed.File.Providers, deployed.File.Queues = map[string]config.Provider{"llm": {URL: model.URL()}}, map[string]config.Limits{"own": {}}
+	chat := job.Request{Kind: "llm.chat", Input: []byte(`{"model": "m", "messages": [{"role": "user", "content": "hi"}]}`)}
+
+	api := testapp.Start(t, deployed, caller)
+	api.Pause("caller", true)
+	var ids []string
+	for _, child := range []job.Request{chat, {Kind: "echo", Input: []byte("1"), Queue: "own"}} {
+		ids = append(ids, api.Submit(job.Request{Kind: "caller", Input: kit.Encode(child)}).ID)
+	}
+	api.Stop()
+	stray := testapp.Start(t, echo, caller)
+	stray.Pause("caller", false)
+	for _, id := range ids {
+		kit.Eventually(t, "it is handed on", func() bool { return stray.Job(id).FreeRetries != nil })
+		if handed := stray.Job(id); handed.FreeRetries.Code != "not_configured" || len(handed.Steps) > 0 {
+			t.Errorf("got %s", kit.Encode(handed))
+		}
+	}
+	// The echo provider does answer the children of a job that was accepted for it.
+	stray.Await(stray.Submit(job.Request{Kind: "caller", Input: kit.Encode(chat)}).ID, job.Done)
+	stray.Stop()
+
+	api = testapp.Start(t, deployed, caller)
+	for _, id := range ids {
+		api.Await(id, job.Done)
+	}
+	if model.Count() != 1 {
+		t.Errorf("the real provider had %d calls", model.Count())
+	}
 }

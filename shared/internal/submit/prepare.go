@@ -69,6 +69,7 @@ func (s *Service) PrepareInGraph(ctx context.Context, caller Caller, request job
 	if kind.Plan != nil {
 		err = s.setRoute(&j, caller, kind, request, checked)
 	} else {
+		j.Spec.ForStandIn = caller.StandIn && !kind.Remote // For its children.
 		err = s.setQueue(&j, kind, request.Queue)
 	}
 	j.Deadline = cmp.Or(time.Duration(request.Deadline), kind.Deadline, max(DefaultDeadline, 3*j.Timeout))

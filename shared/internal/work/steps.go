@@ -1,6 +1,7 @@
 package work
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +31,7 @@ func (a *attempt) Steps() *handler.Steps {
 func (a *attempt) asRun() steps.Run {
 	return steps.Run{
 		Submit: a.inv.Submit, Links: a.inv.Links, Record: *a.record, Worker: a.inv.worker, Ticket: a.ticket,
-		Caller: submit.Caller{BaseURL: a.record.Spec.BaseURL},
+		Caller: submit.Caller{BaseURL: a.record.Spec.BaseURL, StandIn: a.record.Spec.ForStandIn},
 	}
 }
 
@@ -94,19 +95,13 @@ func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
 
 // take hands the job on if a call fails here that the configuration in force may allow.
 func (j journal) take(step handler.Step, file string) (json.RawMessage, error) {
-	run, ctx := j.asRun(), j.inv.storing
-	value, err := run.Take(ctx, step, file)
-	if _, invalid := errors.AsType[*job.FieldError](err); step.Type != handler.CallStep || !invalid && !errors.Is(err, handler.ErrNotHere) {
-		return value, err
+	value, err := j.asRun().Take(j.inv.storing, step, file)
+	if _, invalid := errors.AsType[*job.FieldError](err); invalid && step.Type == handler.CallStep {
+		if other, err := j.inv.Queue.OtherConfigInForce(j.inv.storing); other || err != nil {
+			return nil, cmp.Or(err, handler.ErrNotHere)
+		}
 	}
-	if other, err := j.inv.Queue.OtherConfigInForce(ctx); err != nil {
-		return nil, err
-	} else if other {
-		return nil, handler.ErrNotHere
-	}
-	// Only where all there is is the echo provider may that answer a child.
-	run.Caller.StandIn = true
-	return run.Take(ctx, step, file)
+	return value, err
 }
 
 func (j journal) refusalOf(err error) error {

@@ -86,9 +86,10 @@ func (r *rig) checkInvariants() {
 		field, policy := strings.Split(lines[0], "|"), strings.Split(lines[1], "|")
 		stage, queue, tenant := field[0], policy[1], policy[2]
 		number := slices.Index([]string{3: "held", "admitted", "running", "done", "failed", "cancelled"}, stage)
-		if stage == "in_lane" {
+		switch stage {
+		case "in_lane":
 			number = int(integer(policy[3]))
-		} else if stage == "suspended" {
+		case "suspended":
 			number = -1
 		}
 		var extra struct {

@@ -21,7 +21,7 @@ const (
 	tight = 0.7
 	// watermark is where nothing new is taken. The rest is room to drain in.
 	watermark = 0.85
-	// brim is where jobs that have begun get no more children or signals, without which they could not drain.
+	// brim is where jobs that have begun get no more children, without which they could not drain.
 	brim = 0.93
 )
 
@@ -78,8 +78,19 @@ func (g *memoryGauge) expect(args []any) {
 // Full reports whether Redis was above the watermark at a recent reading.
 func (s *Store) Full(ctx context.Context) bool { return s.used(ctx) > watermark }
 
-// Brimming is Full for what unfinished jobs need in order to end.
+// Brimming is Full for the children of a job that has begun.
 func (s *Store) Brimming(ctx context.Context) bool { return s.used(ctx) > brim }
+
+// roomForSignals is as lua/signal.lua takes it. Those that no wait has asked for yet must not crowd out others' jobs.
+func (s *Store) roomForSignals(ctx context.Context) any {
+	switch used := s.used(ctx); {
+	case used > watermark:
+		return 0
+	case used > bulkUntil:
+		return InlineMax
+	}
+	return ""
+}
 
 // smallResult takes little more of Redis than a blob's key and folder would.
 const smallResult = 512

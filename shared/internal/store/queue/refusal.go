@@ -101,6 +101,8 @@ func statusError(answer reply, index int) error {
 		return nil
 	case "not_found", "stale":
 		return store.ErrNotFound
+	case "full":
+		return store.ErrFull
 	case "archived":
 		return inBundle(answer.text(1))
 	default:

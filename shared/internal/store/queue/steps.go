@@ -148,10 +148,8 @@ func (w *Worker) TakeStep(ctx context.Context, ticket Ticket, step NewStep) (*St
 
 // Signal gives a job a payload, which is JSON on one line. Under the same name and key it counts once.
 func (s *Store) Signal(ctx context.Context, tenant, id, name, key string, payload json.RawMessage) (Record, error) {
-	if s.Brimming(ctx) {
-		return Record{}, store.ErrFull
-	}
 	args := []any{store.Escape(tenant), id, name, `{"payload":` + string(payload) + "}", Digest(name, cmp.Or(key, NewID())), Digest(string(payload))}
+	args = append(args, s.roomForSignals(ctx))
 	s.memory.expect(args)
 	return restoring(ctx, s, func() (Record, error) {
 		answer, err := s.run(ctx, signalScript, args...)

@@ -1,11 +1,13 @@
 #!lua flags=allow-oom
 -- Gives a job a signal, and wakes it if it waits for that.
--- In: tenant, id, the signal's name, the value of the step that takes it, and the digests of its idempotency key and its payload.
+-- In: tenant, id, the signal's name, the value of the step that takes it, the digests of its idempotency key
+--   and its payload, and the bytes that Redis can spare for a job's signals, or '' if it has room.
 -- Out: ok or a refusal, its detail, and the job's view.
 local Commit = require('commit')
 local Faults = require('faults')
 local Life = require('life')
 local Signals = require('signals')
+local Steps = require('steps')
 local Suspension = require('suspension')
 local View = require('view')
 
@@ -17,7 +19,8 @@ local function signal()
   local earlier = Signals.earlier(job, KEY)
   if earlier then return earlier ~= DIGEST and 'signal_conflict' or nil end
   if Life.FINAL[job.stage] then return 'wrong_state', job.stage end
-  local status, detail = Signals.refusal(job, VALUE)
+  local step = job.hold == 'signal' and Steps.load(job, job.awaits)
+  local status, detail = Signals.refusal(job, VALUE, step and step.signal == NAME, tonumber(ARGV[8]))
   if status then return status, detail end
   Signals.add(job, NAME, VALUE, KEY, DIGEST)
   if job.hold == 'signal' then Faults.guard(job.id, Suspension.review, job) end

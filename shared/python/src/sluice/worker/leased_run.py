@@ -71,7 +71,7 @@ class LeasedRun(Run):
         with self._lock:
             if self._stopped:
                 return
-            self._stopped = True
+            self._stopped = self._over = True
             self.flushed.set()
             if self._coroutine:
                 self._coroutine.get_loop().call_soon_threadsafe(self._coroutine.cancel)

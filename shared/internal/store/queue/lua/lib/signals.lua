@@ -7,9 +7,10 @@ local Record = require('record')
 local Steps = require('steps')
 
 local MOST, MOST_UNREAD_BYTES = 10000, 1024 * 1024
+local KEY_BYTES, NONE = 100, { count = 0, unread_bytes = 0 }
 
 local function count(job, signals, bytes)
-  local before = job.signals or { count = 0, unread_bytes = 0 }
+  local before = job.signals or NONE
   job.signals = { count = before.count + signals, unread_bytes = before.unread_bytes + bytes }
   Record.save(job)
 end
@@ -17,13 +18,16 @@ end
 -- earlier gives the digest of the payload that was sent under a key, or false.
 function Signals.earlier(job, key) return call('HGET', Steps.key(job.id), 'k' .. key) end
 
--- refusal gives a status and its detail if a job has no room for a signal.
-function Signals.refusal(job, value)
-  if not job.signals then return end
-  if job.signals.count >= MOST then return 'too_many_signals', 'a job may get at most ' .. int(MOST) .. ' signals' end
-  if job.signals.unread_bytes + #value > MOST_UNREAD_BYTES then
+-- refusal gives a status and its detail if a job has no room for a signal. Past the limit of their
+-- count, that is only for one that must queue. room is what Redis can spare for a job's signals, unless it is false.
+function Signals.refusal(job, value, is_awaited, room)
+  local signals = job.signals or NONE
+  if signals.count >= MOST then return 'too_many_signals', 'a job may get at most ' .. int(MOST) .. ' signals' end
+  if is_awaited then return end
+  if signals.unread_bytes + #value > MOST_UNREAD_BYTES then
     return 'too_many_signals', 'the signals that a job has yet to wait for may come to ' .. int(MOST_UNREAD_BYTES / 2 ^ 20) .. ' MiB'
   end
+  if room and signals.unread_bytes + #value + signals.count * KEY_BYTES > room then return 'full' end
 end
 
 function Signals.add(job, name, value, key, digest)
