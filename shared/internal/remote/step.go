@@ -11,6 +11,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/steps"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -73,6 +74,9 @@ func (c Call) Step(ctx context.Context, sent Step) (Stepped, error) {
 	l, record, err := c.holder(ctx, sent.Lease)
 	if err == nil {
 		value, err = c.runOf(l, *record).Take(ctx, step, c.unkeptFile(ctx, record, l.ticket))
+		if errors.Is(err, handler.ErrSuspended) {
+			work.LogEnd(ctx, record, work.Suspended, time.Since(record.StartedAt))
+		}
 	} else if errors.Is(err, ErrStale) && l.ticket != "" {
 		record = new(queue.Record)
 		if *record, err = c.Queue.Get(ctx, store.AnyTenant, l.ticket.JobID()); err == nil {

@@ -364,3 +364,25 @@ func TestWorkerWithAnotherConfigurationHandsOnWhatItCannotCall(t *testing.T) {
 		t.Errorf("the real provider had %d calls", model.Count())
 	}
 }
+
+func TestKindOpensItsChildsFileThoughItMayNotCallTheAPI(t *testing.T) {
+	t.Parallel()
+	settings := testapp.Settings(t)
+	settings.AllowNets = nil
+	var runs atomic.Int32
+	startWith(t, settings, job.Request{}, func(ctx context.Context, run job.Run) (any, error) {
+		if runs.Add(1) == 2 {
+			return run.Save(ctx, "text/plain", strings.NewReader("the child's"))
+		}
+		made, err := job.Call[job.File](ctx, run, "make", "agent", 1)
+		if err != nil {
+			return nil, err
+		}
+		file, err := run.Open(ctx, made.URL, 100)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return string(kit.Must(io.ReadAll(file))), nil
+	}).gives(`"the child's"`)
+}

@@ -27,6 +27,8 @@ type Run struct {
 	Submit *submit.Service
 	Links  submit.Links
 	Record queue.Record
+	// Linked, unless it is nil, hears of the source behind each link to a child's file that a value has.
+	Linked func(link, source string)
 	// The rest is for Take. Caller has the rights of the worker, whose code chooses the children.
 	Caller submit.Caller
 	Worker *queue.Worker

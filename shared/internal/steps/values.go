@@ -102,8 +102,11 @@ func (r Run) children(ctx context.Context, ids []string) ([]job.Child, error) {
 				continue
 			}
 			if *child = (job.Child{ID: record.ID, State: record.State, Result: record.Result, Error: record.Error}); record.Output != (queue.Output{}) {
-				reads.Go(func() (err error) {
-					child.Result, _, err = r.reader().LinkedResult(ctx, *record, r.Links, r.Caller.BaseURL)
+				reads.Go(func() error {
+					result, link, err := r.reader().LinkedResult(ctx, *record, r.Links, r.Caller.BaseURL)
+					if child.Result = result; link != "" && r.Linked != nil {
+						r.Linked(link, "sluice://jobs/"+record.ID)
+					}
 					return err
 				})
 			}

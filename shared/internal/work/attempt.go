@@ -39,8 +39,8 @@ type attempt struct {
 	cancel context.CancelFunc
 	// refusedInput says that the kind did not accept the input, so its handler never ran.
 	refusedInput bool
-	// linked gives the source behind each link to a parent's file that was put into the input.
-	linked map[string]string
+	// linked gives the source behind each link to another job's file that its input or its steps have.
+	linked sync.Map
 	// spent is how many attempts have counted since the job's last step.
 	spent atomic.Int32
 
@@ -107,7 +107,9 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 	if err != nil || errors.Is(a.ctx.Err(), context.Canceled) {
 		return nil, NotStarted(a.ctx, a.record, a.kind.Backoff, err)
 	}
-	a.linked = linked
+	for link, source := range linked {
+		a.noteLink(link, source)
+	}
 	ctx := a.ctx
 	if a.record.Trace != "" {
 		ctx = outbound.WithTrace(ctx, a.record.Trace)
@@ -194,7 +196,7 @@ func (a *attempt) update(change func()) (ran bool) {
 func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 	if !a.update(func() {
 		if a.leftAs != nil {
-			result, failure, a.outcome.Suspended = nil, a.leftAs, a.leftAs == suspended
+			result, failure, a.outcome.Suspended = nil, a.leftAs, a.leftAs == Suspended
 		}
 		a.ended, a.outcome.Result, a.outcome.Failure, a.outcome.Streamed = true, result, failure, a.deltas > 0
 		a.inv.outbox.finish(a.outcome)
@@ -207,7 +209,7 @@ func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 // LogEnd writes an attempt's line. An error's message may quote a prompt, so only its code is logged.
 func LogEnd(ctx context.Context, record *queue.Record, failure *queue.Failure, took time.Duration) {
 	level, code := slog.LevelInfo, "done"
-	if failure == suspended {
+	if failure == Suspended {
 		code = failure.Code
 	} else if failure != nil {
 		level, code = slog.LevelWarn, failure.Code

@@ -1,7 +1,6 @@
 package work
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"io"
@@ -71,7 +70,10 @@ func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.Read
 		}
 		return a.inv.Blobs.Open(ctx, key)
 	}
-	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, cmp.Or(a.linked[url], url), maxBytes)
+	if linked, isLink := a.linked.Load(url); isLink {
+		url = linked.(string)
+	}
+	return source.Opener{HTTP: a.inv.HTTP, Stored: stored}.Open(ctx, url, maxBytes)
 }
 
 func (a *attempt) Save(ctx context.Context, contentType string, content io.ReadSeeker) (job.File, error) {

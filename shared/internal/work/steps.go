@@ -30,10 +30,12 @@ func (a *attempt) Steps() *handler.Steps {
 
 func (a *attempt) asRun() steps.Run {
 	return steps.Run{
-		Submit: a.inv.Submit, Links: a.inv.Links, Record: *a.record, Worker: a.inv.worker, Ticket: a.ticket,
+		Submit: a.inv.Submit, Links: a.inv.Links, Record: *a.record, Worker: a.inv.worker, Ticket: a.ticket, Linked: a.noteLink,
 		Caller: submit.Caller{BaseURL: a.record.Spec.BaseURL, StandIn: a.record.Spec.ForStandIn},
 	}
 }
+
+func (a *attempt) noteLink(link, source string) { a.linked.Store(link, source) }
 
 // resume reads what earlier runs have left.
 func (a *attempt) resume() error {
@@ -57,7 +59,8 @@ func (a *attempt) leaveAs(failure *queue.Failure) {
 	a.cancel()
 }
 
-var suspended = &queue.Failure{Error: job.Error{Code: "suspended"}, Free: true}
+// Suspended is how an attempt ends whose step waits.
+var Suspended = &queue.Failure{Error: job.Error{Code: "suspended"}, Free: true}
 
 // Take outlasts the handler's own time, since a value has been paid for.
 func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
@@ -80,7 +83,7 @@ func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
 	case err == nil:
 		j.spent.Store(0)
 	case errors.Is(err, handler.ErrSuspended):
-		j.leaveAs(suspended)
+		j.leaveAs(Suspended)
 	case errors.Is(err, handler.ErrNotHere):
 		j.leaveAs(j.handBack())
 		err = handler.ErrSuspended

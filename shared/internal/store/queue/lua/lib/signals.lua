@@ -18,8 +18,8 @@ end
 -- earlier gives the digest of the payload that was sent under a key, or false.
 function Signals.earlier(job, key) return call('HGET', Steps.key(job.id), 'k' .. key) end
 
--- refusal gives a status and its detail if a job has no room for a signal. Past the limit of their
--- count, that is only for one that must queue. room is what Redis can spare for a job's signals, unless it is false.
+-- refusal gives a status and its detail if a job has no room for a signal. One that it waits for
+-- takes none. room, unless it is nil, is the bytes that Redis can spare for a job's signals.
 function Signals.refusal(job, value, is_awaited, room)
   local signals = job.signals or NONE
   if signals.count >= MOST then return 'too_many_signals', 'a job may get at most ' .. int(MOST) .. ' signals' end
