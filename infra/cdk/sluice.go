@@ -60,7 +60,7 @@ type Props struct {
 	Bucket awss3.IBucket
 
 	// RequestsPerSecond throttles the API, and is its burst too. Zero means 500.
-	// Remote workers' claims, heartbeats and finishes each have as much again.
+	// Remote workers' claims, heartbeats, steps and finishes each have as much again.
 	RequestsPerSecond int
 	// WorkerTimeout is the two worker functions' Lambda timeout, from 15 to 30 minutes. They
 	// get the jobs whose own is a minute less. Zero means 15, which every region allows.

@@ -146,9 +146,10 @@ func TestAPIIsRegionalThrottledAndLogged(t *testing.T) {
 	tp := stacks(t)[configured]
 	tp.one(t, "ApiGateway::RestApi", nil).expect(t, map[string]string{"EndpointConfiguration.Types": "REGIONAL", "BinaryMediaTypes": "*/*"})
 	stage := tp.one(t, "ApiGateway::Stage", nil)
-	var throttles []string
-	for _, method := range []string{"* ResourcePath=/*", "POST ResourcePath=/~1v1~1worker~1claim", "POST ResourcePath=/~1v1~1worker~1finish", "POST ResourcePath=/~1v1~1worker~1heartbeat"} {
-		throttles = append(throttles, "{DataTraceEnabled=false HttpMethod="+method+" ThrottlingBurstLimit=50 ThrottlingRateLimit=50}")
+	const limits = " ThrottlingBurstLimit=50 ThrottlingRateLimit=50}"
+	throttles := []string{"{DataTraceEnabled=false HttpMethod=* ResourcePath=/*" + limits}
+	for _, route := range []string{"claim", "finish", "heartbeat", "step"} {
+		throttles = append(throttles, "{DataTraceEnabled=false HttpMethod=POST ResourcePath=/~1v1~1worker~1"+route+limits)
 	}
 	stage.expect(t, map[string]string{"MethodSettings": strings.Join(throttles, " ")})
 	if !strings.Contains(stage.text("AccessLogSetting.DestinationArn"), "AccessLogs") {
