@@ -22,11 +22,11 @@ type composeInput struct {
 	Width      int      `json:"width"`
 	Height     int      `json:"height"`
 	Background cssColor `json:"background,omitempty"`
-	Format     format   `json:"format,omitempty"`
-	Layers     []layer  `json:"layers"`
+	Layers     []layer  `json:"layers" doc:"Drawn in order, the last on top"`
+	encoding
 }
 
-// Compose returns the kind image.compose, which draws pictures and text on a
+// Compose returns the kind image.compose, which draws pictures, rectangles and text on a
 // canvas. The fonts in fontsDir, which may be empty, come before the system's.
 func Compose(fontsDir string) job.Definition {
 	return composeWith(typeset.NewLibrary(fontsDir, typeset.SystemDirs()))
@@ -61,7 +61,7 @@ func (in composeInput) validate() error {
 		return job.Invalid("layers", "must have at most %d layers", maxLayers)
 	}
 	canvas := frame{width: in.Width, height: in.Height}
-	if err := cmp.Or(canvas.validate(""), in.Background.validate("background"), in.Format.validate()); err != nil {
+	if err := cmp.Or(canvas.validate(""), in.Background.validate("background"), in.encoding.validate(formatPNG)); err != nil {
 		return err
 	}
 	fontSources := map[string]bool{}
@@ -100,7 +100,9 @@ func compose(ctx context.Context, run job.Run, in composeInput, fonts *typeset.F
 		if err := ctx.Err(); err != nil {
 			return output{}, err
 		}
-		if layer.Text == nil {
+		if layer.Rectangle != "" {
+			layer.drawRectangle(canvas)
+		} else if layer.Text == nil {
 			if err := layer.drawImage(ctx, run, canvas); err != nil {
 				return output{}, blame(layerField(i)+".image", err)
 			}
@@ -111,5 +113,5 @@ func compose(ctx context.Context, run job.Run, in composeInput, fonts *typeset.F
 		}
 		run.Progress(float64(i+1) / float64(len(in.Layers)+1))
 	}
-	return save(ctx, run, canvas, cmp.Or(in.Format.normal(), formatPNG))
+	return in.save(ctx, run, canvas, formatPNG)
 }

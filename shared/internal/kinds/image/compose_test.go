@@ -120,6 +120,7 @@ func TestImageLayersArePlacedInTheirBoxes(t *testing.T) {
 		`"x":10,"width":100,"height":100,"fit":"cover"`:        image.Rect(10, 0, 110, 100),
 		`"x":10,"y":5,"width":10,"height":100,"fit":"stretch"`: image.Rect(10, 5, 20, 105),
 		`"opacity":0`: {},
+		`"width":100,"height":100,"enlarge":false`: image.Rect(30, 40, 70, 60),
 	} {
 		if got := inked(drawn(t, bare, `{"image":"wide",`+fields+`}`, sources)); got != want {
 			t.Errorf("%s: drawn in %v, want %v", fields, got, want)
@@ -178,6 +179,10 @@ func TestTextWrapsBetweenWords(t *testing.T) {
 		"Summer night concert":  "Summer\nnight concert",
 		"한여름 음악회입니다":            "한여름\n음악회입니다",
 		"오늘은 Jazz라는 곡":          "오늘은\nJazz라는 곡",
+		"오늘도 가는 (주)한빛상점":        "오늘도 가는\n(주)한빛상점",
+		"단 하루 50%할인":            "단 하루\n50%할인",
+		"오늘만 사과·배/감":            "오늘만\n사과·배/감",
+		"가격은 90-120,000":        "가격은\n90-120,000",
 		"가나다라마바사아자":             "가나다라마바\n사아자",
 		"one\r\n\r\ntwo\rthree": "one\n\ntwo\nthree",
 	} {
@@ -338,6 +343,15 @@ func TestBadComposeInputIsRefusedAtSubmit(t *testing.T) {
 		{poster(text("a", `,"color":"reddish"`)), "layers[0].color"},
 		{poster(text("a", `,"line_height":48`)), "layers[0].line_height"},
 		{poster(text("a", `,"fit":"cover"`)), "layers[0].fit"},
+		{poster(text("a", `,"min_size":41,"width":9,"height":9`)), "layers[0].min_size"},
+		{poster(text("a", `,"min_size":9,"width":90`)), "layers[0].min_size"},
+		{poster(text("a", `,"max_lines":-1`)), "layers[0].max_lines"},
+		{poster(text("a", `,"valign":"middle"`)), "layers[0].valign"},
+		{poster(text("a", `,"radius":3`)), "layers[0].radius"},
+		{poster(`{"rectangle":"red","width":5}`), "layers[0].height"},
+		{poster(`{"rectangle":"reddish","width":5,"height":5}`), "layers[0].rectangle"},
+		{poster(`{"rectangle":"red","width":5,"height":5,"enlarge":false}`), "layers[0].enlarge"},
+		{`{"width":1,"height":1,"quality":80,"layers":[]}`, "quality"},
 		{poster(strings.Join(fiveFonts, ",")), "layers[4].font"},
 	} {
 		testkind.WantInvalid(t, bare, c[0], c[1])

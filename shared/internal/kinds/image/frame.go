@@ -23,11 +23,15 @@ const (
 	fitStretch fit = "stretch"
 )
 
+func (fit) Choices() []string { return []string{"contain", "cover", "stretch"} }
+
 // frame is the box that a picture is fitted into. A side of zero follows from
 // the picture's proportions.
 type frame struct {
 	width, height int
 	fit           fit
+	// enlarge is true unless it is given.
+	enlarge *bool
 }
 
 // validate names fields with the given prefix.
@@ -39,27 +43,31 @@ func (f frame) validate(prefix string) error {
 		return job.Invalid(prefix+"height", "must be from 1 to %d", maxSide)
 	case f.width*f.height > maxPixels:
 		return job.Invalid(prefix+"height", "%d×%d is over the limit of %d megapixels", f.width, f.height, maxPixels/1_000_000)
-	case f.fit != "" && f.fit != fitContain && f.fit != fitCover && f.fit != fitStretch:
-		return job.Invalid(prefix+"fit", "must be contain, cover or stretch")
 	}
-	return nil
+	return checkChoice(prefix+"fit", f.fit)
 }
 
 func (f frame) sizeFor(natural image.Point) image.Point {
-	across, down := float64(f.width)/float64(natural.X), float64(f.height)/float64(natural.Y)
-	var scale float64
+	box, across, down := image.Pt(f.width, f.height), float64(f.width)/float64(natural.X), float64(f.height)/float64(natural.Y)
+	most := math.Inf(1)
+	if f.enlarge != nil && !*f.enlarge {
+		most = 1
+	}
 	switch {
 	case f.width == 0 && f.height == 0:
 		return natural
 	case f.width == 0 || f.height == 0:
-		scale = max(across, down)
+		return scaled(natural, min(max(across, down), most))
 	case f.fit == fitCover || f.fit == fitStretch:
-		return image.Pt(f.width, f.height)
-	default:
-		scale = min(across, down)
+		// A box that is too large for the picture shrinks, and keeps its proportions.
+		return scaled(box, min(1, most/max(across, down)))
 	}
-	scaled := func(side int) int { return max(1, int(math.Round(float64(side)*scale))) }
-	return image.Pt(scaled(natural.X), scaled(natural.Y))
+	return scaled(natural, min(across, down, most))
+}
+
+func scaled(size image.Point, by float64) image.Point {
+	side := func(length int) int { return max(1, int(math.Round(float64(length)*by))) }
+	return image.Pt(side(size.X), side(size.Y))
 }
 
 func (f frame) render(ctx context.Context, source *picture.Picture) (*image.RGBA, error) {

@@ -2,15 +2,11 @@
 package image
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"image"
-	"image/draw"
-	"image/jpeg"
-	"image/png"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +17,6 @@ import (
 
 const (
 	maxImageBytes = 64 << 20
-	jpegQuality   = 88
 	maxAttempts   = 4
 )
 
@@ -31,55 +26,6 @@ type output struct {
 	job.File
 	Width  int `json:"width"`
 	Height int `json:"height"`
-}
-
-type format string
-
-const (
-	formatJPEG format = "jpeg"
-	formatPNG  format = "png"
-)
-
-// normal accepts the spellings of file name extensions too.
-func (f format) normal() format {
-	lower := format(strings.ToLower(string(f)))
-	if lower == "jpg" {
-		return formatJPEG
-	}
-	return lower
-}
-
-func (f format) validate() error {
-	switch f.normal() {
-	case "", formatJPEG, formatPNG:
-		return nil
-	}
-	return job.Invalid("format", "must be jpeg or png")
-}
-
-func save(ctx context.Context, run job.Run, made *image.RGBA, as format) (output, error) {
-	var file bytes.Buffer
-	var err error
-	if as == formatJPEG {
-		err = jpeg.Encode(&file, onWhite(made), &jpeg.Options{Quality: jpegQuality})
-	} else {
-		err = png.Encode(&file, made)
-	}
-	if err != nil {
-		return output{}, err
-	}
-	saved, err := run.Save(ctx, "image/"+string(as), bytes.NewReader(file.Bytes()))
-	return output{saved, made.Rect.Dx(), made.Rect.Dy()}, err
-}
-
-func onWhite(made *image.RGBA) *image.RGBA {
-	if made.Opaque() {
-		return made
-	}
-	paper := image.NewRGBA(made.Rect)
-	draw.Draw(paper, paper.Rect, image.White, image.Point{}, draw.Src)
-	draw.Draw(paper, paper.Rect, made, image.Point{}, draw.Over)
-	return paper
 }
 
 func read(ctx context.Context, run job.Run, source string, maxBytes int64) ([]byte, error) {
@@ -111,4 +57,18 @@ func blame(field string, err error) error {
 		return named
 	}
 	return fmt.Errorf("%s: %w", field, err)
+}
+
+// choice is a field with a few values, which /openapi.json lists too.
+type choice interface {
+	~string
+	Choices() []string
+}
+
+// checkChoice allows none.
+func checkChoice[C choice](field string, chosen C) error {
+	if chosen != "" && !slices.Contains(chosen.Choices(), string(chosen)) {
+		return job.Invalid(field, "must be one of %s", strings.Join(chosen.Choices(), ", "))
+	}
+	return nil
 }

@@ -9,11 +9,12 @@ import (
 )
 
 type thumbnailInput struct {
-	Image  string `json:"image"`
-	Width  int    `json:"width"`
-	Height int    `json:"height,omitempty"`
-	Fit    fit    `json:"fit,omitempty"`
-	Format format `json:"format,omitempty"`
+	Image   string `json:"image" doc:"A source"`
+	Width   int    `json:"width"`
+	Height  int    `json:"height,omitempty"`
+	Fit     fit    `json:"fit,omitempty"`
+	Enlarge *bool  `json:"enlarge,omitempty" doc:"false leaves a smaller picture at its own size"`
+	encoding
 }
 
 // Thumbnail returns the kind image.thumbnail, which scales one picture.
@@ -30,7 +31,7 @@ func Thumbnail() job.Definition {
 	}
 }
 
-func (in thumbnailInput) frame() frame { return frame{in.Width, in.Height, in.Fit} }
+func (in thumbnailInput) frame() frame { return frame{in.Width, in.Height, in.Fit, in.Enlarge} }
 
 func (in thumbnailInput) validate() error {
 	switch {
@@ -39,7 +40,7 @@ func (in thumbnailInput) validate() error {
 	case in.Width == 0:
 		return job.Invalid("width", "is required, from 1 to %d", maxSide)
 	}
-	return cmp.Or(in.frame().validate(""), in.Format.validate())
+	return cmp.Or(in.frame().validate(""), in.encoding.validate(""))
 }
 
 func thumbnail(ctx context.Context, run job.Run, in thumbnailInput) (output, error) {
@@ -55,5 +56,5 @@ func thumbnail(ctx context.Context, run job.Run, in thumbnailInput) (output, err
 	if source.IsPhoto() {
 		usual = formatJPEG
 	}
-	return save(ctx, run, made, cmp.Or(in.Format.normal(), usual))
+	return in.save(ctx, run, made, usual)
 }

@@ -62,6 +62,13 @@ func TestFitDecidesTheSize(t *testing.T) {
 		`"width":60,"height":60,"fit":"stretch"`:   {image.Pt(60, 60), red},
 		`"width":20,"height":20,"fit":"cover"`:     {image.Pt(20, 20), green},
 		`"width":60,"fit":"cover","format":"JPEG"`: {image.Pt(60, 20), red},
+
+		`"width":600,"enlarge":false`:                              {image.Pt(300, 100), red},
+		`"width":60,"enlarge":false`:                               {image.Pt(60, 20), red},
+		`"width":600,"enlarge":true`:                               {image.Pt(600, 200), red},
+		`"width":600,"height":600,"enlarge":false`:                 {image.Pt(300, 100), red},
+		`"width":200,"height":200,"fit":"cover","enlarge":false`:   {image.Pt(100, 100), green},
+		`"width":200,"height":200,"fit":"stretch","enlarge":false`: {image.Pt(100, 100), red},
 	} {
 		made := thumbnailOf(t, asPNG(t, wide), fields)
 		if made.Rect.Size() != want.size {
@@ -314,14 +321,17 @@ func TestCancelledThumbnailSavesNothing(t *testing.T) {
 func TestBadThumbnailInputIsRefusedAtSubmit(t *testing.T) {
 	t.Parallel()
 	for input, field := range map[string]string{
-		`{"width":1}`:                              "image",
-		`{"image":"x"}`:                            "width",
-		`{"image":"x","width":-1}`:                 "width",
-		`{"image":"x","width":10001}`:              "width",
-		`{"image":"x","width":1,"height":-1}`:      "height",
-		`{"image":"x","width":6000,"height":6000}`: "height",
-		`{"image":"x","width":1,"fit":"fill"}`:     "fit",
-		`{"image":"x","width":1,"format":"webp"}`:  "format",
+		`{"width":1}`:                                         "image",
+		`{"image":"x"}`:                                       "width",
+		`{"image":"x","width":-1}`:                            "width",
+		`{"image":"x","width":10001}`:                         "width",
+		`{"image":"x","width":1,"height":-1}`:                 "height",
+		`{"image":"x","width":6000,"height":6000}`:            "height",
+		`{"image":"x","width":1,"fit":"fill"}`:                "fit",
+		`{"image":"x","width":1,"format":"avif"}`:             "format",
+		`{"image":"x","width":1,"quality":0}`:                 "quality",
+		`{"image":"x","width":1,"quality":101}`:               "quality",
+		`{"image":"x","width":1,"quality":80,"format":"png"}`: "quality",
 	} {
 		testkind.WantInvalid(t, Thumbnail(), input, field)
 	}

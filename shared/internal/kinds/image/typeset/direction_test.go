@@ -26,7 +26,7 @@ func TestMixedDirectionsAreDrawnInUnicodesOrder(t *testing.T) {
 	} {
 		paragraph, got := []rune(content), []rune{}
 		kit.Check(t, fonts.check(paragraph))
-		for _, run := range wrap(paragraph, fonts, Text{Size: 20})[0] {
+		for _, run := range wrap(paragraph, fonts, Text{Size: 20})[0].runs {
 			for _, glyph := range run.Glyphs {
 				got = append(got, paragraph[glyph.TextIndex()])
 			}

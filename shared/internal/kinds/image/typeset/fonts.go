@@ -9,6 +9,7 @@ import (
 	"github.com/go-text/typesetting/font"
 	"github.com/go-text/typesetting/font/opentype"
 	"github.com/go-text/typesetting/harfbuzz"
+	"github.com/go-text/typesetting/shaping"
 
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -85,6 +86,7 @@ type fallback struct {
 	order   []*entry
 	faces   map[*entry]*font.Face
 	choices map[rune]*font.Face
+	shaper  shaping.HarfbuzzShaper
 }
 
 func (f *Fonts) fallbackFor(name string, bold bool) (*fallback, error) {

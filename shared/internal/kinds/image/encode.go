@@ -1,0 +1,96 @@
+package image
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"image"
+	"image/draw"
+	"image/jpeg"
+	"image/png"
+	"strings"
+
+	"github.com/gen2brain/webp"
+
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+type format string
+
+const (
+	formatJPEG format = "jpeg"
+	formatPNG  format = "png"
+	formatWebP format = "webp"
+
+	jpegQuality, webpQuality = 88, 80
+)
+
+func (format) Choices() []string { return []string{"jpeg", "png", "webp"} }
+
+// normal accepts the spellings of file name extensions too.
+func (f format) normal() format {
+	lower := format(strings.ToLower(string(f)))
+	if lower == "jpg" {
+		return formatJPEG
+	}
+	return lower
+}
+
+// encoding is how a picture becomes a file.
+type encoding struct {
+	Format  format `json:"format,omitempty"`
+	Quality *int   `json:"quality,omitempty" doc:"From 1 to 100, for jpeg and webp"`
+}
+
+// validate takes the format that there is by default, if that is known.
+func (e encoding) validate(usual format) error {
+	switch {
+	case e.Quality == nil:
+	case *e.Quality < 1 || *e.Quality > 100:
+		return job.Invalid("quality", "must be from 1 to 100")
+	case cmp.Or(e.Format.normal(), usual) == formatPNG:
+		return job.Invalid("quality", "does not apply to a png: set format to jpeg or webp")
+	}
+	return checkChoice("format", e.Format.normal())
+}
+
+func (e encoding) qualityOr(usual int) int { return *cmp.Or(e.Quality, &usual) }
+
+func (e encoding) save(ctx context.Context, run job.Run, made *image.RGBA, usual format) (output, error) {
+	var file bytes.Buffer
+	var err error
+	as := cmp.Or(e.Format.normal(), usual)
+	switch as {
+	case formatJPEG:
+		err = jpeg.Encode(&file, onWhite(made), &jpeg.Options{Quality: e.qualityOr(jpegQuality)})
+	case formatWebP:
+		err = webp.Encode(&file, unpremultiplied(made), webp.Options{Quality: e.qualityOr(webpQuality), Method: webp.DefaultMethod})
+	default:
+		err = png.Encode(&file, made)
+	}
+	if err != nil {
+		return output{}, err
+	}
+	saved, err := run.Save(ctx, "image/"+string(as), bytes.NewReader(file.Bytes()))
+	return output{saved, made.Rect.Dx(), made.Rect.Dy()}, err
+}
+
+func onWhite(made *image.RGBA) *image.RGBA {
+	if made.Opaque() {
+		return made
+	}
+	paper := image.NewRGBA(made.Rect)
+	draw.Draw(paper, paper.Rect, image.White, image.Point{}, draw.Src)
+	draw.Draw(paper, paper.Rect, made, image.Point{}, draw.Over)
+	return paper
+}
+
+// unpremultiplied is for the WebP encoder, which takes an RGBA's bytes as they are and so darkens what is translucent.
+func unpremultiplied(made *image.RGBA) image.Image {
+	if made.Opaque() {
+		return made
+	}
+	plain := image.NewNRGBA(made.Rect)
+	draw.Draw(plain, plain.Rect, made, image.Point{}, draw.Src)
+	return plain
+}
