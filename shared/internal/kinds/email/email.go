@@ -14,8 +14,7 @@ import (
 )
 
 type output struct {
-	// MessageID is SES's id for the message, or over SMTP its Message-ID header.
-	MessageID string `json:"message_id"`
+	MessageID string `json:"message_id" doc:"SES's id for the message, or over SMTP its Message-ID header"`
 }
 
 // sender hands a message over at most once, and returns its id.
@@ -25,7 +24,7 @@ type sender interface {
 
 // New returns the kind. Mail goes through SMTP if cfg names a host, else SES.
 func New(cfg config.Email, secrets *secret.Resolver) job.Definition {
-	var via sender = smtpSender{SMTP: cfg.SMTP, secrets: secrets}
+	var via sender = smtpSender{SMTP: cfg.SMTP, secrets: secrets, idle: &pool{}}
 	if cfg.SMTP.Host == "" {
 		via = sesSender{client: outbound.Trusted(0)}
 	}

@@ -83,8 +83,10 @@ func typeField(name, value string, parameters map[string]string) field {
 
 // structuredHeaders, and those that start with X-, are the ones that a job may add.
 var structuredHeaders = map[string]func(value string) ([]string, error){
-	"references": messageIDs, "in-reply-to": messageIDs, "list-unsubscribe": links, "list-id": listID,
-	"list-unsubscribe-post": plainASCII, "auto-submitted": plainASCII,
+	"references": messageIDs, "in-reply-to": messageIDs, "list-id": listID,
+	"list-unsubscribe": links, "list-subscribe": links, "list-help": links, "list-owner": links, "list-archive": links,
+	"list-unsubscribe-post": plainASCII, "auto-submitted": plainASCII, "precedence": plainASCII, "importance": plainASCII,
+	"feedback-id": plainASCII, "cfbl-address": plainASCII, "cfbl-feedback-id": plainASCII,
 }
 
 // wordsOf's errors read on from the header's name.

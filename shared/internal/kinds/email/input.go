@@ -33,26 +33,29 @@ const (
 )
 
 type input struct {
-	From string `json:"from"`
-	// Each of these is one address or an array of them.
-	To      json.RawMessage `json:"to"`
-	Cc      json.RawMessage `json:"cc"`
-	Bcc     json.RawMessage `json:"bcc"`
-	ReplyTo json.RawMessage `json:"reply_to"`
+	From    string    `json:"from,omitempty" doc:"The first of the configured senders by default"`
+	To      addresses `json:"to,omitzero" doc:"With cc and bcc, from 1 to 50 addresses"`
+	Cc      addresses `json:"cc,omitzero"`
+	Bcc     addresses `json:"bcc,omitzero"`
+	ReplyTo addresses `json:"reply_to,omitzero"`
 
 	Subject     string            `json:"subject"`
-	Text        string            `json:"text"`
-	HTML        string            `json:"html"`
-	Headers     map[string]string `json:"headers"`
-	Attachments []attachment      `json:"attachments"`
+	Text        string            `json:"text,omitempty" doc:"Required, unless html is given"`
+	HTML        string            `json:"html,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty"`
+	Attachments []attachment      `json:"attachments,omitempty"`
 }
+
+// addresses is one address or an array of them.
+type addresses struct{ json.RawMessage }
+
+func (addresses) Forms() []any { return []any{"", []string{}} }
 
 type attachment struct {
 	Source      string `json:"source"`
 	Filename    string `json:"filename"`
-	ContentType string `json:"content_type"`
-	// Inline lets the HTML show it as cid:FILENAME.
-	Inline bool `json:"inline"`
+	ContentType string `json:"content_type,omitempty"`
+	Inline      bool   `json:"inline,omitempty" doc:"Lets the HTML show it as cid:FILENAME"`
 }
 
 // people are a message's addresses, parsed.
@@ -77,10 +80,10 @@ func (in input) check(senders []string) (people, error) {
 	if err != nil {
 		return people{}, err
 	}
-	to, toErr := parseAddresses("to", in.To)
-	cc, ccErr := parseAddresses("cc", in.Cc)
-	bcc, bccErr := parseAddresses("bcc", in.Bcc)
-	replyTo, replyErr := parseAddresses("reply_to", in.ReplyTo)
+	to, toErr := parseAddresses("to", in.To.RawMessage)
+	cc, ccErr := parseAddresses("cc", in.Cc.RawMessage)
+	bcc, bccErr := parseAddresses("bcc", in.Bcc.RawMessage)
+	replyTo, replyErr := parseAddresses("reply_to", in.ReplyTo.RawMessage)
 	if err := cmp.Or(toErr, ccErr, bccErr, replyErr); err != nil {
 		return people{}, err
 	}

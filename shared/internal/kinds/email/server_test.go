@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/emersion/go-sasl"
@@ -36,11 +37,15 @@ func TestMain(m *testing.M) {
 // mailServer is a real SMTP server. Its hooks make it misbehave.
 type mailServer struct {
 	tls, mechanism string
-	onRcpt         func(to string) error
-	onData         func(conn net.Conn) error
+	// onMail is told how many mails its connection has had before.
+	onMail func(conn net.Conn, earlier int) error
+	onRcpt func(to string) error
+	onData func(conn net.Conn) error
 
 	mu    sync.Mutex
 	inbox []delivery
+
+	opened, closed atomic.Int32
 }
 
 type delivery struct {
@@ -54,6 +59,7 @@ func (s *mailServer) start(t *testing.T) config.Email {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	kit.Check(t, err)
 	server := smtp.NewServer(smtp.BackendFunc(func(conn *smtp.Conn) (smtp.Session, error) {
+		s.opened.Add(1)
 		return &serverSession{server: s, conn: conn}, nil
 	}))
 	server.AllowInsecureAuth, server.MaxLineLength = true, 1000
@@ -86,11 +92,12 @@ func (s *mailServer) received(t *testing.T, count int) []delivery {
 type serverSession struct {
 	server *mailServer
 	conn   *smtp.Conn
+	mails  int
 	delivery
 }
 
-func (s *serverSession) Reset()                   {}
-func (s *serverSession) Logout() error            { return nil }
+func (s *serverSession) Reset()                   { s.to = nil }
+func (s *serverSession) Logout() error            { s.server.closed.Add(1); return nil }
 func (s *serverSession) AuthMechanisms() []string { return []string{s.server.mechanism} }
 
 func (s *serverSession) Auth(mechanism string) (sasl.Server, error) {
@@ -129,8 +136,10 @@ func (l *loginServer) Next(response []byte) ([]byte, bool, error) {
 }
 
 func (s *serverSession) Mail(from string, _ *smtp.MailOptions) error {
-	s.from = from
 	_, s.encrypted = s.conn.TLSConnectionState()
+	if s.from, s.mails = from, s.mails+1; s.server.onMail != nil {
+		return s.server.onMail(s.conn.Conn(), s.mails-1)
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package email
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -27,7 +28,11 @@ func (s sesSender) send(ctx context.Context, m message) (string, error) {
 		Content:     &types.EmailContent{Raw: &types.RawMessage{Data: m.raw(false)}},
 	})
 	if err != nil {
-		return "", call.Failure(err, "SES", "mail_rejected")
+		err = call.Failure(err, "SES", "mail_rejected")
+		if coded, ok := errors.AsType[*job.Error](err); ok && coded.Code == "rate_limited" {
+			err = throttled(err)
+		}
+		return "", err
 	}
 	if aws.ToString(reply.MessageId) == "" {
 		return "", job.OutcomeUnknown(job.Errorf("connection_lost", "the reply from SES has no message id"))

@@ -2,6 +2,7 @@ package email
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"net/textproto"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // maxReplyLines is far above the longest list of extensions.
@@ -17,10 +19,13 @@ const maxReplyLines = 200
 // session speaks SMTP on one connection. Go's SMTP clients all read replies
 // with net/textproto, which refuses a code without text; RFC 5321 allows one.
 type session struct {
-	conn    net.Conn
-	replies *bufio.Reader
+	// wire is the TCP connection under conn.
+	wire, conn net.Conn
+	replies    *bufio.Reader
 	// extensions holds the parameters of each that the server offers, in upper case.
 	extensions map[string][]string
+	// mails is how many it has been used for.
+	mails int
 }
 
 // use also drops what was read ahead, which after STARTTLS must not pass for encrypted.
@@ -61,6 +66,25 @@ func (s *session) ask(class int, command string) ([]string, error) {
 		return nil, err
 	}
 	return s.hear(class)
+}
+
+// sayWithin is for a server that may be gone without having hung up.
+func (s *session) sayWithin(limit time.Duration, command string) error {
+	_ = s.wire.SetDeadline(time.Now().Add(limit)) // That fails only if it is closed.
+	defer func() { _ = s.wire.SetDeadline(time.Time{}) }()
+	return s.say(2, command)
+}
+
+func (s *session) quit() {
+	_ = s.sayWithin(tidyTimeout, "QUIT")
+	s.conn.Close()
+}
+
+// during runs talk, and says whether ctx has spared the connection. Closing that is what stops a read.
+func (s *session) during(ctx context.Context, talk func()) (open bool) {
+	stop := context.AfterFunc(ctx, func() { s.wire.Close() })
+	talk()
+	return stop()
 }
 
 // codeOf gives zero for an error that is not a reply.

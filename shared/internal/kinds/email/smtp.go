@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/base64"
-	"errors"
 	"log/slog"
 	"net"
 	"net/textproto"
@@ -16,83 +15,133 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 const (
 	connectTimeout = 10 * time.Second
-	quitTimeout    = 2 * time.Second
+	tidyTimeout    = 2 * time.Second
 	// maxCommandBytes is RFC 5321's limit, without the line's end.
 	maxCommandBytes = 510
-	// These are reply codes.
-	goOn, needsLogin = 334, 530
 )
 
 type smtpSender struct {
 	config.SMTP
 	secrets *secret.Resolver
+	idle    *pool
 }
 
 func (s smtpSender) send(ctx context.Context, m message) (string, error) {
-	password, err := s.secrets.Resolve(ctx, s.Password)
-	if err != nil {
-		slog.Warn("the SMTP password could not be read", "error", err)
-		return "", job.Errorf("secret_unavailable", "the SMTP password cannot be read; the worker's log says why")
+	if used := s.idle.take(); used != nil {
+		// The server may have dropped it or had enough of it, which says nothing of a new one.
+		if begun, err := s.sendOn(ctx, used, m); begun {
+			return m.id, err
+		}
 	}
-	conn, err := s.dial(ctx)
-	if err != nil {
-		return "", job.Errorf("unreachable", "cannot reach the mail server: %v", err)
+	fresh, err := s.open(ctx, domainOf(m.from.Address))
+	if err == nil {
+		_, err = s.sendOn(ctx, fresh, m)
 	}
-	defer conn.Close()
-	// Closing the connection is what stops a read.
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	return m.id, err
+}
 
-	client, err := s.greet(conn, domainOf(m.from.Address))
-	if err != nil {
-		return "", err
+// sendOn keeps the session for another mail if it is sound. begun says that the server took the sender.
+func (s smtpSender) sendOn(ctx context.Context, client *session, m message) (begun bool, err error) {
+	raw, sound := m.raw(client.offers("8BITMIME")), false
+	open := client.during(ctx, func() {
+		limit := handler.MaxTimeout
+		if client.mails > 0 {
+			limit = connectTimeout
+		}
+		if err = refused("the sender or the size", "mail_rejected", client.sayWithin(limit, client.mailCommand(m.from.Address, raw))); err != nil {
+			return
+		}
+		if err = nameRecipients(client, m); err != nil {
+			begun, sound = true, troubleOf(err) == nil && client.sayWithin(tidyTimeout, "RSET") == nil
+			return
+		}
+		err = deliver(client, raw)
+		begun, sound = true, err == nil
+	})
+	if open && sound {
+		s.idle.putBack(client)
+	} else {
+		client.wire.Close()
 	}
-	if err := s.logIn(client, password); err != nil {
-		return "", err
-	}
-	if err := deliver(client, m); err != nil {
-		return "", err
-	}
-	// The server has the message, however the goodbye goes.
-	_ = conn.SetDeadline(time.Now().Add(quitTimeout))
-	_ = client.say(2, "QUIT")
-	return m.id, nil
+	return begun, err
 }
 
 func (s smtpSender) mode() string { return cmp.Or(s.TLS, "starttls") }
 
-func (s smtpSender) dial(ctx context.Context) (net.Conn, error) {
-	port := cmp.Or(s.Port, map[string]int{"starttls": 587, "implicit": 465, "none": 25}[s.mode()])
-	address, dialer := net.JoinHostPort(s.Host, strconv.Itoa(port)), &net.Dialer{Timeout: connectTimeout}
-	if s.mode() == "implicit" {
-		return (&tls.Dialer{NetDialer: dialer}).DialContext(ctx, "tcp", address)
+// open gives a session that is ready for a mail.
+func (s smtpSender) open(ctx context.Context, domain string) (*session, error) {
+	password, err := s.secrets.Resolve(ctx, s.Password)
+	if err != nil {
+		slog.Warn("the SMTP password could not be read", "error", err)
+		return nil, job.Errorf("secret_unavailable", "the SMTP password cannot be read; the worker's log says why")
 	}
-	return dialer.DialContext(ctx, "tcp", address)
+	client, err := s.dial(ctx)
+	if err != nil {
+		return nil, job.Errorf("unreachable", "cannot reach the mail server: %v", err)
+	}
+	client.during(ctx, func() {
+		if err = s.greet(client, domain); err == nil {
+			err = s.logIn(client, password)
+		}
+	})
+	if err == nil {
+		return client, nil
+	}
+	client.wire.Close()
+	if trouble := troubleOf(err); trouble != nil {
+		trouble.Trouble = provider.Swamped
+	}
+	return nil, err
 }
 
-func (s smtpSender) greet(conn net.Conn, domain string) (*session, error) {
-	client := &session{}
-	client.use(conn)
+func (s smtpSender) dial(ctx context.Context) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	port := cmp.Or(s.Port, map[string]int{"starttls": 587, "implicit": 465, "none": 25}[s.mode()])
+	wire, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(s.Host, strconv.Itoa(port)))
+	if err != nil {
+		return nil, err
+	}
+	client := &session{wire: wire}
+	if client.use(wire); s.mode() == "implicit" {
+		err = s.encrypt(client).HandshakeContext(ctx)
+	}
+	if err != nil {
+		wire.Close()
+	}
+	return client, err
+}
+
+func (s smtpSender) encrypt(client *session) *tls.Conn {
+	secure := tls.Client(client.wire, &tls.Config{ServerName: s.Host})
+	client.use(secure)
+	return secure
+}
+
+func (s smtpSender) greet(client *session, domain string) error {
 	_, err := client.hear(2)
 	if err == nil {
 		err = client.hello(domain)
 	}
 	if err != nil || s.mode() != "starttls" {
-		return client, refused("the connection", "mail_rejected", err)
+		return refused("the connection", "mail_rejected", err)
 	}
 	if !client.offers("STARTTLS") {
-		return nil, job.Permanent(job.Errorf("mail_misconfigured", "the mail server does not offer STARTTLS; check email.smtp.tls and email.smtp.port"))
+		return job.Permanent(job.Errorf("mail_misconfigured", "the mail server does not offer STARTTLS; check email.smtp.tls and email.smtp.port"))
 	}
 	if err = client.say(2, "STARTTLS"); err == nil {
-		client.use(tls.Client(conn, &tls.Config{ServerName: s.Host}))
+		s.encrypt(client)
 		err = client.hello(domain)
 	}
-	return client, refused("STARTTLS", "mail_misconfigured", err)
+	return refused("STARTTLS", "mail_misconfigured", err)
 }
 
 // logIn answers the server's prompts in order, since servers word them as they like.
@@ -120,17 +169,17 @@ func (s smtpSender) logIn(client *session, password string) error {
 	return job.Permanent(job.Errorf("mail_misconfigured", "the mail server asked for more than a name and a password"))
 }
 
-// deliver sends to every recipient or to none, so that a retry repeats nobody's mail.
-func deliver(client *session, m message) error {
-	raw := m.raw(client.offers("8BITMIME"))
-	if err := client.say(2, client.mailCommand(m.from.Address, raw)); err != nil {
-		return refused("the sender or the size", "mail_rejected", err)
-	}
+// nameRecipients fails unless the server takes them all, so that a retry repeats nobody's mail.
+func nameRecipients(client *session, m message) error {
 	for _, recipient := range bare(slices.Concat(m.to, m.cc, m.bcc)) {
 		if err := client.say(2, "RCPT TO:<"+recipient+">"); err != nil {
 			return refused("the recipient "+recipient, "mail_rejected", err)
 		}
 	}
+	return nil
+}
+
+func deliver(client *session, raw []byte) error {
 	if err := client.say(3, "DATA"); err != nil {
 		return refused("the message", "mail_rejected", err)
 	}
@@ -149,22 +198,4 @@ func deliver(client *session, m message) error {
 		return job.OutcomeUnknown(job.Errorf("connection_lost", "the mail server did not answer after the message was sent"))
 	}
 	return refused("the message", "mail_rejected", err)
-}
-
-// refused describes a failure that left the message unsent. A 5xx reply is
-// permanent, and gets the given code.
-func refused(what, code string, err error) error {
-	reply, answered := errors.AsType[*textproto.Error](err)
-	switch {
-	case err == nil:
-		return nil
-	case !answered:
-		return job.Errorf("unreachable", "the exchange with the mail server broke off at %s: %v", what, err)
-	case reply.Code == needsLogin:
-		return job.Permanent(job.Errorf("mail_misconfigured", "the mail server wants a login or TLS first; check email.smtp: %d %.300s", reply.Code, reply.Msg))
-	case reply.Code >= 500:
-		return job.Permanent(job.Errorf(code, "the mail server refused %s: %d %.300s", what, reply.Code, reply.Msg))
-	default:
-		return job.Errorf("service_unavailable", "the mail server put off %s: %d %.300s", what, reply.Code, reply.Msg)
-	}
 }

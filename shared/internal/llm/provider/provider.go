@@ -77,6 +77,8 @@ type Trouble string
 const (
 	// Throttled cools the queue down for Failure.Wait and spends no attempt.
 	Throttled Trouble = "throttled"
+	// Swamped is Throttled for a server that has too many connections. Fewer jobs run at once from then on.
+	Swamped Trouble = "swamped"
 	// PutOff falls back at once, or else has this job alone wait for Failure.Wait. It spends no attempt.
 	PutOff Trouble = "put_off"
 	// Crowded has fewer jobs run at once. This one waits for Failure.Wait, doubled for each of its earlier failures. It spends no attempt.

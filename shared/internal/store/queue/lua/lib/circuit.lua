@@ -162,6 +162,10 @@ end
 function Circuit.hear_failure(queue, job, failure)
   if failure.trouble == 'unusable' then return end
   if failure.trouble == 'put_off' or failure.trouble == 'crowded' then return hear_own(queue, job, failure) end
+  if failure.trouble == 'swamped' then
+    Queues.thin_out(queue)
+    failure.trouble = 'throttled'
+  end
   Queues.save(queue)
   if not hear_trouble(queue, job, failure) or failure.usage then return end
   failure.free = true
