@@ -93,6 +93,11 @@ func (d *deployment) loadSettings() error {
 		return err
 	}
 	var faults []error
+	for _, name := range sortedKeys(d.settings.File.Stores) {
+		if d.settings.File.Stores[name].Bucket == "" {
+			faults = append(faults, fmt.Errorf("%s: stores.%s: needs a bucket to deploy, since a function keeps no folder", d.props.ConfigFile, name))
+		}
+	}
 	secrets := secretsOf(d.settings.File)
 	for _, key := range sortedKeys(secrets) {
 		if s := secrets[key]; s.Secret == "" {
@@ -150,6 +155,12 @@ func secretsOf(file config.File) map[string]config.Secret {
 		secrets["endpoints."+name+".secret_url.secret"] = endpoint.SecretURL
 		for header, secret := range endpoint.SecretHeaders {
 			secrets["endpoints."+name+".secret_headers."+header+".secret"] = secret
+		}
+		if auth := endpoint.Auth.OAuth2; auth != nil {
+			secrets["endpoints."+name+".auth.oauth2.client_secret.secret"] = auth.ClientSecret
+		}
+		if auth := endpoint.Auth.HMAC; auth != nil {
+			secrets["endpoints."+name+".auth.hmac.key.secret"] = auth.Key
 		}
 	}
 	maps.DeleteFunc(secrets, func(_ string, s config.Secret) bool { return s == config.Secret{} })

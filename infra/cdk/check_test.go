@@ -37,6 +37,7 @@ func TestWhatCannotWorkIsRefusedAtSynth(t *testing.T) {
 		{Props{ConfigFile: file("queues:\n  image: {concurency: 2}\n")}, "sluice.yaml:2: "},
 		{Props{ConfigFile: file("models: {smart: [{provider: llm}]}\n")}, "LLM_URL is not set"},
 		{Props{ConfigFile: file("providers: {a: {url: https://a.test, api_key_env: A_KEY}}\n")}, "providers.a.api_key_secret: is needed to deploy"},
+		{Props{ConfigFile: file("stores: {cdn: {folder: public}}\n")}, "stores.cdn: needs a bucket to deploy"},
 		{Props{ConfigFile: file("alerts: {secret_url: {env: HOOK}}\n")}, "alerts.secret_url.secret: is needed to deploy"},
 		{Props{Settings: map[string]string{"LLM_API_KEY": "hunter2"}}, "LLM_API_KEY cannot be set"},
 		{Props{Settings: map[string]string{"LLM_URL": "https://me:hunter2@llm.test"}}, "LLM_URL holds a password"},

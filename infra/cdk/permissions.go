@@ -56,8 +56,21 @@ func (d *deployment) letUseStores(name string, role awsiam.IRole) {
 	if d.redis.Password != nil {
 		d.letRead(role, d.redis.Password)
 	}
+	// The api function reads and writes them for remote workers.
+	if name != dispatcher && name != reaper {
+		d.letUseOwnBuckets(role)
+	}
 	excuseWildcards(role, "Blob keys are made at run time, Lambda needs its network actions on every resource, "+
 		"and SES is limited by sender since an address can be verified through any parent domain.")
+}
+
+// letUseOwnBuckets gives each store's prefix, with no right to delete or to list.
+func (d *deployment) letUseOwnBuckets(role awsiam.IRole) {
+	stores := d.settings.File.Stores
+	for _, name := range sortedKeys(stores) {
+		objects := "arn:" + *d.stack().Partition() + ":s3:::" + stores[name].Bucket + "/" + stores[name].Root() + "*"
+		role.AddToPrincipalPolicy(allow(jsii.Strings("s3:GetObject", "s3:PutObject"), &objects))
+	}
 }
 
 func (d *deployment) letInvoke(caller, callee, setting string) {

@@ -17,7 +17,7 @@ import (
 	"github.com/sluiceq/sluice/shared/config"
 )
 
-var everyFunction = sortedKeys(functions)
+var everyFunction, usingStores = sortedKeys(functions), []string{api, worker, cpuWorker}
 
 // calls has every AWS call in the code, as "package: service.Operation", with
 // the actions that it needs and the functions that make it.
@@ -28,6 +28,8 @@ var calls = map[string]struct{ actions, makers []string }{
 	"blob: s3.HeadObject":                   {[]string{"s3:GetObject", "s3:ListBucket"}, everyFunction},
 	"blob: s3.ListObjectsV2":                {[]string{"s3:ListBucket"}, everyFunction},
 	"blob: s3.DeleteObjects":                {[]string{"s3:DeleteObject"}, []string{api, dispatcher, worker, reaper}},
+	"stores: s3.PutObject":                  {[]string{"s3:PutObject"}, usingStores},
+	"stores: s3.GetObject":                  {[]string{"s3:GetObject"}, usingStores},
 	"secret: secretsmanager.GetSecretValue": {[]string{"secretsmanager:GetSecretValue"}, everyFunction},
 	"email: sesv2.SendEmail":                {[]string{"ses:SendEmail", "ses:SendRawEmail"}, []string{worker}},
 	"lambdainvoke: lambda.Invoke":           {[]string{"lambda:InvokeFunction"}, []string{worker}},
@@ -159,7 +161,8 @@ func TestPermissionsReachOnlyWhatIsNamed(t *testing.T) {
 
 	check(tp, api, "secretsmanager:GetSecretValue", redis, setting(api, "SLUICE_ADMIN_KEY_SECRET"))
 	check(tp, worker, "secretsmanager:GetSecretValue", redis, slack, slack+"-??????",
-		secret+"openai-key-??????", secret+"llm-key-??????", secret+"crm-token-??????", secret+"alerts-url-??????")
+		secret+"openai-key-??????", secret+"llm-key-??????", secret+"crm-token-??????", secret+"alerts-url-??????",
+		secret+"push-secret-??????", secret+"sms-key-??????")
 	for _, function := range []string{dispatcher, cpuWorker, reaper} {
 		check(tp, function, "secretsmanager:GetSecretValue", redis)
 	}
@@ -179,7 +182,15 @@ func TestPermissionsReachOnlyWhatIsNamed(t *testing.T) {
 		"arn:<Partition>:lambda:<Region>:111122223333:function:score:live", "arn:aws:lambda:eu-west-1:111122223333:function:remote")
 
 	for _, function := range everyFunction {
-		check(tp, function, "s3:PutObject", arn(setting(function, "SLUICE_BUCKET"))+"/*")
+		objects := []string{arn(setting(function, "SLUICE_BUCKET")) + "/*"}
+		if function != cpuWorker {
+			check(tp, function, "s3:DeleteObject", objects...)
+		}
+		if slices.Contains(usingStores, function) {
+			objects = append(objects, "arn:<Partition>:s3:::shop-images/products/*", "arn:<Partition>:s3:::shop-reports/*")
+		}
+		check(tp, function, "s3:PutObject", objects...)
+		check(tp, function, "s3:GetObject", objects...)
 		check(tp, function, "s3:ListBucket", arn(setting(function, "SLUICE_BUCKET")))
 	}
 	permissions(t, tp, worker)["ses:SendEmail"][0].expect(t, map[string]string{

@@ -38,6 +38,11 @@ providers:
 endpoints:
   slack: {secret_url: {secret: "arn:aws:secretsmanager:us-east-1:111122223333:secret:slack"}}
   crm: {url: https://crm.example.com, secret_headers: {Authorization: {secret: crm-token}}}
+  push: {url: https://push.example.com, auth: {oauth2: {token_url: https://push.example.com/token, client_id: shop, client_secret: {secret: push-secret}}}}
+  sms: {url: https://sms.example.com, auth: {hmac: {key: {secret: sms-key}, sign: "{body}", headers: {X-Signature: "{signature}"}}}}
+stores:
+  cdn: {bucket: shop-images, prefix: products}
+  reports: {bucket: shop-reports}
 email:
   senders: [news@example.com, "@example.org"]
 functions:

@@ -46,6 +46,7 @@ type App struct {
 	submit   *submit.Service
 	sender   *webhooks.Sender
 	worker   *work.Worker
+	builtIn  []submit.Kind
 
 	onLambda bool
 	// checked says that checkStores has passed.
@@ -67,13 +68,20 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	if err := access.CheckAdminKey(settings.AdminKey); err != nil {
 		return nil, fmt.Errorf("SLUICE_ADMIN_KEY: %w", err)
 	}
+	if err := checkStoresApart(settings); err != nil {
+		return nil, err
+	}
 	a := &App{settings: settings, secrets: &secret.Resolver{}, submit: &submit.Service{}}
 	a.sender = &webhooks.Sender{Secrets: a.secrets, Alerts: settings.File.Alerts, Namespace: settings.Namespace, PublicURL: settings.PublicURL}
 	guarded := outbound.Guarded(settings.AllowNets)
 	// Sluice's own kinds use the queue, whose configuration depends on the kinds. So they get it last.
-	catalog, err := submit.NewCatalog(slices.Concat(a.builtInKinds(guarded), kinds), a.internalKinds(guarded))
+	builtIn := a.builtInKinds(guarded)
+	catalog, err := submit.NewCatalog(slices.Concat(builtIn, kinds), a.internalKinds(guarded))
 	if err != nil {
 		return nil, err
+	}
+	for _, definition := range builtIn {
+		a.builtIn = append(a.builtIn, catalog[definition.Untyped().Name])
 	}
 	if err := a.openStores(catalog); err != nil {
 		return nil, err
@@ -171,7 +179,7 @@ func (a *App) api() http.Handler {
 			MaxStreams: file.MaxStreams, TenantStreams: file.TenantStreams, MaxWaits: file.MaxWaits, TenantWaits: file.TenantWaits,
 		},
 		Queue: a.queue, Blobs: a.blobs, Submit: a.submit, Links: a.worker.Links,
-		Models: names(file.Models), Endpoints: names(file.Endpoints),
+		Models: names(file.Models), Endpoints: names(file.Endpoints), BuiltIn: a.builtIn,
 	})
 }
 

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strings"
 
+	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -115,4 +117,28 @@ func (a *App) wrongBlobStore(rightOne string) error {
 func blobsUnchecked(err error) error {
 	slog.Warn("cannot tell whether the blob store is this Redis's", "error", err)
 	return nil
+}
+
+// checkStoresApart refuses a store through which a job could read or replace every tenant's blobs.
+func checkStoresApart(settings config.Settings) error {
+	for name, own := range settings.File.Stores {
+		overlaps := own.Bucket != "" && own.Bucket == settings.Bucket && blob.MayHaveBlobs(own.Root())
+		if own.Folder != "" {
+			folder, data := realPath(filepath.Join(own.Folder, own.Root())), realPath(settings.DataDir)
+			overlaps = strings.HasPrefix(folder, data) || strings.HasPrefix(data, folder)
+		}
+		if overlaps {
+			return fmt.Errorf("stores.%s overlaps Sluice's own data in SLUICE_BUCKET or SLUICE_DATA: give it a folder or a prefix of its own", name)
+		}
+	}
+	return nil
+}
+
+// realPath follows links as far as a folder exists, and ends with a separator.
+func realPath(folder string) string {
+	folder, _ = filepath.Abs(folder) // That fails only without a working folder.
+	if resolved, err := filepath.EvalSymlinks(folder); err == nil || folder == filepath.Dir(folder) {
+		return strings.TrimSuffix(resolved, string(filepath.Separator)) + string(filepath.Separator)
+	}
+	return realPath(filepath.Dir(folder)) + filepath.Base(folder) + string(filepath.Separator)
 }

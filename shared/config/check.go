@@ -1,6 +1,8 @@
 package config
 
 import (
+	"errors"
+	"fmt"
 	"net/mail"
 	"net/netip"
 	"net/url"
@@ -11,6 +13,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/stores/storekey"
+	"github.com/sluiceq/sluice/shared/internal/platform/wallclock"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -55,7 +59,8 @@ func (r *report) checkFile(f File, hasLLMURL bool) {
 		r.require(origin == "*" || isOrigin(origin), itemKey("cors_origins", i),
 			"must be an origin such as https://app.example.com: in lower case, with no path, final slash, wildcard or default port")
 	}
-	for name := range f.Queues {
+	for name, limits := range f.Queues {
+		r.checkHours("queues."+name+".hours", limits.Hours)
 		_, isProvider := f.Providers[name]
 		r.require(isName(name), "queues."+name, "the name "+nameRule)
 		r.require(!isProvider, "queues."+name, "is also a provider; set its limits under providers."+name)
@@ -75,7 +80,10 @@ func (r *report) checkFile(f File, hasLLMURL bool) {
 		}
 	}
 	for name, endpoint := range f.Endpoints {
-		r.checkEndpoint("endpoints."+name, endpoint)
+		r.checkEndpoint("endpoints."+name, endpoint, f)
+	}
+	for name, store := range f.Stores {
+		r.checkStore(name, store)
 	}
 	for name, function := range f.Functions {
 		r.require(madeOf(function, lowerCase+upperCase+digits+"-_.:$"), "functions."+name, "must be a Lambda function's name or ARN")
@@ -94,6 +102,7 @@ func (r *report) checkProvider(name string, p Provider) {
 	r.checkVariableName(key+".api_key_env", p.APIKeyEnv)
 	r.require(p.APIKeyHeader == "" || httpguts.ValidHeaderFieldName(p.APIKeyHeader), key+".api_key_header", "is not a valid header name")
 	r.checkHeaders(key+".headers", p.Headers)
+	r.checkHours(key+".hours", p.Hours)
 	for i, wording := range p.Wordings {
 		r.checkWording(itemKey(key+".wordings", i), wording)
 	}
@@ -125,14 +134,31 @@ func (r *report) checkWording(key string, w Wording) {
 	r.require(w.Wait == 0 || slices.Contains(waitingMeanings, w.Means), key+".wait", "goes only with "+strings.Join(waitingMeanings, ", "))
 }
 
-func (r *report) checkEndpoint(key string, e Endpoint) {
-	r.checkAddress(key, e.URL, e.SecretURL)
-	r.checkHeaders(key+".headers", e.Headers)
-	for name, secret := range e.SecretHeaders {
-		key := key + ".secret_headers." + name
-		r.require(httpguts.ValidHeaderFieldName(name), key, "is not a valid header name")
-		r.require(secret != Secret{}, key, "needs env or secret")
-		r.checkVariableName(key+".env", secret.Env)
+func (r *report) checkHours(key string, h Hours) {
+	if h == (Hours{}) {
+		return
+	}
+	_, err := wallclock.ReadHours(h.From, h.To, h.Timezone)
+	if fault, ok := errors.AsType[*job.FieldError](err); ok {
+		r.add(key+"."+fault.Field, "%s", fault.Message)
+	}
+}
+
+func (r *report) checkStore(name string, s Store) {
+	key := "stores." + name
+	r.require(isName(name), key, "the name "+nameRule)
+	r.require((s.Bucket == "") != (s.Folder == ""), key, "needs either bucket or folder")
+	r.require(s.Bucket == "" || madeOf(s.Bucket, lowerCase+upperCase+digits+"-_."), key+".bucket", "must be a bucket's name, not its URL or ARN")
+	r.require(s.Region == "" || s.Bucket != "" && madeOf(s.Region, lowerCase+digits+"-"), key+".region", "must be a bucket's region, such as ap-northeast-2")
+	r.require(!strings.HasPrefix(s.Folder, "~"), key+".folder", "has a ~, which is not expanded: write the path out")
+	r.require(s.PublicURL == "" || isHTTPURL(s.PublicURL) && !strings.ContainsAny(s.PublicURL, "?#"), key+".public_url", urlRule+", without a query")
+	// IAM would read these as patterns, and grant more than the prefix.
+	r.require(len(s.Prefix) <= storekey.MaxPrefixBytes && !strings.ContainsAny(s.Prefix, "*?$"), key+".prefix",
+		fmt.Sprintf("must be at most %d bytes, with no *, ? or $", storekey.MaxPrefixBytes))
+	if prefix := s.Root(); prefix != "" {
+		if err := storekey.Check(strings.TrimSuffix(prefix, "/")); err != nil {
+			r.add(key+".prefix", "%v", err)
+		}
 	}
 }
 

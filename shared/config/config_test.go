@@ -40,17 +40,17 @@ func TestDocumentedFilesAreRead(t *testing.T) {
 
 func TestEverySettingAndKeyIsDocumented(t *testing.T) {
 	t.Parallel()
-	text := kit.Read("docs/configuration.md")
+	text := kit.Read("docs/configuration.md") + kit.Read("docs/endpoints.md") + kit.Read("docs/stores.md")
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		switch typ.Kind() {
-		case reflect.Map, reflect.Slice:
+		case reflect.Map, reflect.Slice, reflect.Pointer:
 			visit(typ.Elem())
 		case reflect.Struct:
 			for field := range typ.Fields() {
 				name := strings.TrimSuffix(field.Tag.Get("yaml")+field.Tag.Get("env"), ",inline")
 				if name != "-" && name != "" && !strings.Contains(text, "`"+name+"`") && !strings.Contains(text, "."+name+"`") {
-					t.Errorf("docs/configuration.md lacks %s", name)
+					t.Errorf("the docs lack %s", name)
 				}
 				visit(field.Type)
 			}
@@ -98,7 +98,29 @@ func TestKeyOverridesWhatItMerges(t *testing.T) {
 func TestFaultGivesItsLineAndCause(t *testing.T) {
 	t.Parallel()
 	const provider = "providers:\n  p:\n    url: http://p\n"
+	const endpoint, hmac = "endpoints:\n  e:\n    url: http://e\n    ", "auth: {hmac: {key: {env: K}, "
 	for text, want := range map[string]string{
+		"queues:\n  a:\n    hours: {from: 8am, to: 21:00, timezone: UTC}":                     "3: queues.a.hours.from: must be a time of day",
+		"queues:\n  a:\n    hours: {from: 8:00, to: 21:00}":                                   "3: queues.a.hours.timezone: is required",
+		"queues:\n  a:\n    hours: {from: 8:00, to: 21:00, timezone: KST}":                    "3: queues.a.hours.timezone: \"KST\" is not an IANA",
+		provider + "    hours: {from: 00:00, to: 24:00, timezone: UTC}":                       "4: providers.p.hours.to: must differ",
+		"stores:\n  s: {prefix: a}":                                                           "2: stores.s: needs either bucket or folder",
+		"stores:\n  s: {bucket: s3://b}":                                                      "2: stores.s.bucket: must be a bucket's name",
+		"stores:\n  s: {bucket: b, prefix: a/../b}":                                           "2: stores.s.prefix: must be names with one slash",
+		"stores:\n  s: {bucket: b, prefix: a*}":                                               "2: stores.s.prefix: must be at most 200 bytes, with no *",
+		"stores:\n  s: {bucket: b, public_url: img.example.com}":                              "2: stores.s.public_url: must be an http",
+		endpoint + "queue: marketng":                                                          "4: endpoints.e.queue: must be a name under queues",
+		endpoint + "outcome: {path: code, ok: [a]}":                                           "4: endpoints.e.outcome.path: must be a JSON Pointer",
+		endpoint + "outcome: {path: /code, ok: [200]}":                                        "4: endpoints.e.outcome.ok[0]: must be text; put it in quotes",
+		endpoint + "outcome: {path: /code, okay: [a]}":                                        "4: endpoints.e.outcome.okay: is not a known key",
+		endpoint + "outcome: {}":                                                              "4: endpoints.e.outcome.ok: must list",
+		endpoint + "auth: {oauth2: {token_url: http://t, client_id: c, client_secret: hush}}": "4: endpoints.e.auth.oauth2.client_secret: must be a mapping",
+		endpoint + "headers: {authorization: a}\n    auth: {oauth2: {token_url: http://t, client_id: c, client_secret: {env: S}}}": "5: endpoints.e.auth: sets the header Authorization",
+		endpoint + hmac + `sign: "{time}", headers: {A: "{signature}"}}}`:                                                          "4: endpoints.e.auth.hmac.sign: has {time}, which is not one of",
+		endpoint + hmac + `sign: 'a\nb', headers: {A: "{signature}"}}}`:                                                            "4: endpoints.e.auth.hmac.sign: has a \\n",
+		endpoint + hmac + `sign: a, headers: {A: "{unix}"}}}`:                                                                      "4: endpoints.e.auth.hmac.headers: must have one with {signature}",
+		endpoint + hmac + `sign: a, algorithm: md5, headers: {A: "{signature}"}}}`:                                                 "4: endpoints.e.auth.hmac.algorithm: must be one of",
+
 		"queus: {}": "1: queus: is not a known key",
 		"# a\r\n# b\r\nqueues:\r\n  a:\r\n    concurency: 1": "5: queues.a.concurency: is not a known key; the keys here are: concurrency,",
 		"queues:\n  a:\n    concurrency: 0.5":                "3: queues.a.concurrency: must be a whole number",
@@ -178,14 +200,19 @@ func TestEveryDocumentedKeyLoadsFromAFile(t *testing.T) {
 					visit(key+"."+field.Name, inner)
 				}
 			}
+		case value.Kind() == reflect.Pointer:
+			visit(key, value.Elem())
 		case value.Kind() == reflect.Map:
 			visit(key, value.MapIndex(value.MapKeys()[0]))
 		case value.Kind() == reflect.Slice:
 			visit(key, merged(value))
 		}
 	}
-	// An address has url or secret_url, never both.
+	// An address has url or secret_url, and a store a bucket or a folder, never both.
 	file := settings.File
+	store := file.Stores["all"]
+	store.Folder = file.Stores["plain"].Folder
+	file.Stores = map[string]Store{"all": store}
 	endpoint := file.Endpoints["all"]
 	endpoint.URL = file.Endpoints["plain"].URL
 	file.Endpoints, file.Alerts.URL = map[string]Endpoint{"all": endpoint}, mustRead(t, "alerts: {url: 'http://a'}").Alerts.URL

@@ -1,6 +1,10 @@
 package config
 
-import "github.com/sluiceq/sluice/shared/job"
+import (
+	"strings"
+
+	"github.com/sluiceq/sluice/shared/job"
+)
 
 // File is the configuration file. Every part is optional.
 type File struct {
@@ -24,7 +28,9 @@ type File struct {
 	Tenants map[string]Tenant `yaml:"tenants"`
 	// Endpoints are what http.request jobs may call by name.
 	Endpoints map[string]Endpoint `yaml:"endpoints"`
-	Email     Email               `yaml:"email"`
+	// Stores are where jobs may save their files for good, and read sources.
+	Stores map[string]Store `yaml:"stores"`
+	Email  Email            `yaml:"email"`
 	// Functions gives the ARN or name of each function that lambda.invoke may run.
 	Functions map[string]string `yaml:"functions"`
 	Alerts    Alerts            `yaml:"alerts"`
@@ -40,7 +46,31 @@ type Limits struct {
 	// MaxBacklog and TenantBacklog cap the queued jobs, in all and of one tenant.
 	MaxBacklog    int `yaml:"max_backlog"`
 	TenantBacklog int `yaml:"tenant_backlog"`
+	// Hours are the only ones in which jobs start.
+	Hours Hours `yaml:"hours"`
 }
+
+// Hours is a part of each day, by the clocks of an IANA time zone. It may span midnight.
+type Hours struct {
+	From     string `yaml:"from"`
+	To       string `yaml:"to"`
+	Timezone string `yaml:"timezone"`
+}
+
+// Store is a bucket or a folder of your own.
+type Store struct {
+	Bucket string `yaml:"bucket"`
+	// Region is the bucket's, if that is not the process's own.
+	Region string `yaml:"region"`
+	Folder string `yaml:"folder"`
+	// Prefix is the folder within it that jobs are kept to.
+	Prefix string `yaml:"prefix"`
+	// PublicURL serves the bucket's or the folder's root.
+	PublicURL string `yaml:"public_url"`
+}
+
+// Root is what goes before each key: Prefix as a folder, however its slashes were typed.
+func (s Store) Root() string { return strings.TrimPrefix(strings.Trim(s.Prefix, "/")+"/", "/") }
 
 // Provider is an OpenAI-compatible server.
 type Provider struct {
@@ -110,17 +140,6 @@ type Tenant struct {
 type Secret struct {
 	Env    string `yaml:"env"`
 	Secret string `yaml:"secret"`
-}
-
-// Endpoint is a trusted address with the headers that it needs.
-type Endpoint struct {
-	URL string `yaml:"url"`
-	// SecretURL replaces URL where the address itself is the secret, as Slack's is.
-	SecretURL     Secret            `yaml:"secret_url"`
-	Headers       map[string]string `yaml:"headers"`
-	SecretHeaders map[string]Secret `yaml:"secret_headers"`
-	// Idempotent says that it honours Idempotency-Key, so a POST or PATCH may be sent again.
-	Idempotent bool `yaml:"idempotent"`
 }
 
 // Email sets up email.send. Mail goes through SMTP if that is set, else SES.

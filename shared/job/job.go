@@ -53,13 +53,21 @@ type Request struct {
 	OrderKey       string          `json:"order_key,omitempty" doc:"A tenant's jobs that share it run one at a time, in submit order"`
 	RunAt          time.Time       `json:"run_at,omitzero" doc:"Not before this time"`
 	Delay          Duration        `json:"delay,omitempty" doc:"Not before this long from now"`
-	Deadline       Duration        `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, or three timeouts if that is more"`
+	Deadline       Duration        `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, 48h in a queue with hours, or three timeouts if that is more"`
 	Timeout        Duration        `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. Past 14m, a compiled-in kind needs a standing worker"`
 	MaxAttempts    int             `json:"max_attempts,omitempty" doc:"The first try included"`
 	IfLost         IfLost          `json:"if_lost,omitempty" enum:"retry,fail" doc:"What follows an attempt whose outcome is unknown; by default fail for mail, POST and PATCH"`
 	Keep           Duration        `json:"keep,omitempty" doc:"How long the finished job and its file are kept"`
 	After          []string        `json:"after,omitempty" doc:"Jobs or batches that must be done first"`
 	CallbackURL    string          `json:"callback_url,omitempty" doc:"Gets a signed webhook at the final state"`
+	SaveTo         SaveTo          `json:"save_to,omitzero" doc:"Where the job's file is put for good"`
+}
+
+// SaveTo is a place in one of the configured stores.
+type SaveTo struct {
+	Store        string `json:"store"`
+	Key          string `json:"key" doc:"A path under the store's prefix. What is there is replaced"`
+	CacheControl string `json:"cache_control,omitempty" doc:"The object's Cache-Control, in a bucket"`
 }
 
 // Job is a submitted request, with its defaults filled in, and what became of it.
@@ -112,7 +120,7 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,paused,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
 }
@@ -130,6 +138,7 @@ const (
 	ReasonDependencies Reason = "dependencies"
 	ReasonOrder        Reason = "order"
 	ReasonPaused       Reason = "paused"
+	ReasonHours        Reason = "hours"
 	ReasonConcurrency  Reason = "concurrency"
 	ReasonRateLimit    Reason = "rate_limit"
 	ReasonTokenLimit   Reason = "token_limit"

@@ -42,7 +42,7 @@ type Kind[In, Out any] struct {
 type Source struct {
 	// Field is its path in the input, for error messages.
 	Field string
-	// URL is http(s)://…, data:…, sluice://files/ID or sluice://jobs/ID.
+	// URL is http(s)://…, data:…, sluice://files/ID, sluice://jobs/ID or sluice://stores/STORE/KEY.
 	URL string
 }
 
@@ -82,6 +82,9 @@ type Definition interface {
 
 // InputType is In, from which GET /v1/kinds makes the kind's input_schema.
 func (k Kind[In, Out]) InputType() reflect.Type { return reflect.TypeFor[In]() }
+
+// ResultType is Out.
+func (k Kind[In, Out]) ResultType() reflect.Type { return reflect.TypeFor[Out]() }
 
 // Untyped returns the kind as the queue uses it: JSON in and out, with every
 // default filled in. Only Run can be nil, if it was.

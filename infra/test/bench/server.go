@@ -64,11 +64,11 @@ type ownRedis struct {
 	admin *redis.Client
 }
 
-func startOwnRedis(command []string, dataDir string) (s ownRedis, err error) {
+func startOwnRedis(command []string, dataDir string, env ...string) (s ownRedis, err error) {
 	if s.store, err = kit.LaunchRedis(); err != nil {
 		return s, err
 	}
-	if s.server, err = newServer(command, dataDir, "REDIS_URL="+s.store.URL()); err != nil {
+	if s.server, err = newServer(command, dataDir, append(env, "REDIS_URL="+s.store.URL())...); err != nil {
 		s.store.Stop()
 		return s, err
 	}

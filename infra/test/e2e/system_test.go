@@ -85,8 +85,15 @@ var starting = make(chan struct{}, 2)
 
 func (s *system) start(env ...string) *process {
 	s.t.Helper()
+	return s.startAfter(func() {}, env...)
+}
+
+// startAfter calls prepare once it is this process's turn, for a file that has times in it.
+func (s *system) startAfter(prepare func(), env ...string) *process {
+	s.t.Helper()
 	starting <- struct{}{}
 	defer func() { <-starting }()
+	prepare()
 	return launch(s.t, exec.Command(program(s.program), "serve"), slices.Concat(s.env, env)...)
 }
 

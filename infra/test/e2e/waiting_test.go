@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,6 +110,16 @@ func inStep(field string, value any, lift func(p *process, id string)) obstacle 
 	}}
 }
 
+// beforeHours starts a process whose file gives the queue hours that are about to begin.
+func beforeHours(s *system, _ *process) (string, func()) {
+	p := s.startAfter(func() {
+		opens := time.Now().UTC().Add(hold)
+		hours := fmt.Sprintf("llm: {hours: {from: %q, to: %q, timezone: UTC}, ", opens.Format(time.TimeOnly), opens.Add(time.Hour).Format(time.TimeOnly))
+		kit.Write(s.t, s.config, strings.Replace(string(kit.Must(os.ReadFile(s.config))), "llm: {", hours, 1))
+	})
+	return p.submit(chat("waiter")), nil
+}
+
 func obstacles() map[job.Reason]obstacle {
 	plain := func(string) job.Request { return job.Request{} }
 	later := fakeprovider.ServerError()
@@ -127,6 +140,7 @@ func obstacles() map[job.Reason]obstacle {
 			p.Pause("llm", true)
 			return p.submit(chat("waiter")), func() { p.Pause("llm", false) }
 		}},
+		job.ReasonHours:        {raise: beforeHours},
 		job.ReasonConcurrency:  behindRunning("concurrency: 1", plain),
 		job.ReasonRateLimit:    behindAnswered("requests_per_minute: 3", fakeprovider.Reply{}),
 		job.ReasonTokenLimit:   behindAnswered("tokens_per_minute: 6000", fakeprovider.Reply{Tokens: 2100}),

@@ -1,6 +1,11 @@
 package kit
 
 import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	"net/http"
 	"os"
 	"os/exec"
@@ -18,18 +23,20 @@ func NeedsFrom(t testing.TB, program, install string) string {
 	return path
 }
 
-// MinIO is a real S3 server on a loopback port, with one empty bucket. Unlike the fake, it checks signatures.
+// MinIO is a real S3 server on a loopback port, with an empty bucket for the blobs. Unlike the fake, it checks signatures.
 type MinIO struct{ URL, Bucket, AccessKey, SecretKey string }
 
 // StartMinIO starts a server that stops with the test, or skips the test.
-func StartMinIO(t testing.TB) MinIO {
+func StartMinIO(t testing.TB, moreBuckets ...string) MinIO {
 	t.Helper()
 	Slow(t)
 	program := NeedsFrom(t, "minio", "micromamba install -c conda-forge minio-server")
 	dir, port := t.TempDir(), HoldPort(t)
 	m := MinIO{URL: "http://" + port.Addr, Bucket: "blobs", AccessKey: "test", SecretKey: "a-dummy-secret"}
 	// A folder there is a bucket.
-	Check(t, os.MkdirAll(filepath.Join(dir, "data", m.Bucket), 0o700))
+	for _, bucket := range append(moreBuckets, m.Bucket) {
+		Check(t, os.MkdirAll(filepath.Join(dir, "data", bucket), 0o700))
+	}
 	log := Must(os.Create(filepath.Join(dir, "log")))
 	defer log.Close()
 
@@ -51,6 +58,16 @@ func StartMinIO(t testing.TB) MinIO {
 		return err == nil && reply.Status == http.StatusOK
 	})
 	return m
+}
+
+// Client is the SDK's, with every right.
+func (m MinIO) Client() *s3.Client {
+	return s3.New(s3.Options{
+		BaseEndpoint: &m.URL, UsePathStyle: true, Region: "us-east-1",
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: m.AccessKey, SecretAccessKey: m.SecretKey}, nil
+		}),
+	})
 }
 
 // Env points a Sluice process at the bucket.

@@ -1,11 +1,11 @@
 package kit
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -19,15 +19,22 @@ type RedisTLS struct {
 	File        string
 }
 
-// NewRedisTLS borrows httptest's certificate, which is for 127.0.0.1.
-func NewRedisTLS(t testing.TB) RedisTLS {
+// LoopbackCertificate borrows httptest's, which is for 127.0.0.1 and is its own authority. text is PEM, with the key.
+func LoopbackCertificate() (certificate tls.Certificate, text []byte) {
 	lender := httptest.NewTLSServer(nil)
 	lender.Close()
-	port, file := HoldPort(t), filepath.Join(t.TempDir(), "server.pem")
-	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})
-	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(lender.TLS.Certificates[0].PrivateKey))})
-	Check(t, os.WriteFile(file, append(certificate, key...), 0o600))
-	return RedisTLS{Addr: port.Addr, Certificate: lender.Certificate(), File: file, Args: []string{
+	certificate = lender.TLS.Certificates[0]
+	return certificate, slices.Concat(
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Leaf.Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(certificate.PrivateKey))}),
+	)
+}
+
+// NewRedisTLS has that certificate.
+func NewRedisTLS(t testing.TB) RedisTLS {
+	certificate, text := LoopbackCertificate()
+	port, file := HoldPort(t), TempFile(t, "server.pem", text)
+	return RedisTLS{Addr: port.Addr, Certificate: certificate.Leaf, File: file, Args: []string{
 		"--tls-port", port.Number, "--tls-cert-file", file, "--tls-key-file", file, "--tls-ca-cert-file", file, "--tls-auth-clients", "no",
 	}}
 }

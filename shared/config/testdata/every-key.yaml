@@ -14,6 +14,7 @@ queues:
     tokens_per_minute: 4
     max_backlog: 5
     tenant_backlog: 6
+    hours: {from: 8:00, to: "21:00:30", timezone: Asia/Seoul}
 providers:
   all:
     <<: *limits
@@ -41,6 +42,14 @@ endpoints:
     headers: {all: blue}
     secret_headers: {all: *secret}
     idempotent: true
+    queue: reports
+    outcome: {path: /code, ok: ["0000"], retry: ["9999"]}
+    auth:
+      oauth2: {token_url: https://login.example.com, client_id: shop, client_secret: *secret, scopes: [all], params: {audience: all}}
+      hmac: {key: *secret, sign: "{body}", headers: {X-Signature: "{signature}"}, algorithm: sha512, encoding: base64}
+stores:
+  plain: {folder: public}
+  all: {bucket: shop-images, region: ap-northeast-2, prefix: products/, public_url: https://img.example.com}
 email:
   senders: [news@example.com]
   smtp: {host: mail.example.com, port: 465, tls: implicit, username: news, password: *secret}

@@ -24,6 +24,8 @@ type Options struct {
 	Models []string
 	// Endpoints are the names that http.request may call.
 	Endpoints []string
+	// BuiltIn are the kinds that /openapi.json describes. It needs no key, so it has none of a user's.
+	BuiltIn []submit.Kind
 }
 
 type server struct {

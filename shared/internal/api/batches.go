@@ -23,16 +23,17 @@ import (
 const jsonLines = "application/x-ndjson"
 
 type batchView struct {
-	ID          string           `json:"id"`
-	Tenant      string           `json:"tenant"`
-	State       queue.BatchState `json:"state" enum:"loading,rejected,running,done,cancelled"`
-	Counts      queue.Counts     `json:"counts" doc:"The loaded lines by their jobs' state"`
-	Loaded      int              `json:"loaded" doc:"How many lines have become jobs"`
-	Total       int              `json:"total" doc:"How many lines it has; 0 until the first are loaded"`
-	CreatedAt   time.Time        `json:"created_at"`
-	FinishedAt  time.Time        `json:"finished_at,omitzero" doc:"When the last line became final"`
-	CallbackURL string           `json:"callback_url,omitempty"`
-	Error       *job.Error       `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
+	ID          string            `json:"id"`
+	Tenant      string            `json:"tenant"`
+	State       queue.BatchState  `json:"state" enum:"loading,rejected,running,done,cancelled"`
+	Counts      queue.Counts      `json:"counts" doc:"The loaded lines by their jobs' state"`
+	Loaded      int               `json:"loaded" doc:"How many lines have become jobs"`
+	Total       int               `json:"total" doc:"How many lines it has; 0 until the first are loaded"`
+	CreatedAt   time.Time         `json:"created_at"`
+	FinishedAt  time.Time         `json:"finished_at,omitzero" doc:"When the last line became final"`
+	CallbackURL string            `json:"callback_url,omitempty"`
+	Error       *job.Error        `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
+	Errors      []queue.LineFault `json:"errors,omitempty" doc:"A rejected batch's bad lines, up to 100. A list of batches leaves them out"`
 }
 
 type batchPage struct {
@@ -52,7 +53,7 @@ func viewOfBatch(c *web.Call, b queue.Batch) batchView {
 	}
 	return batchView{
 		ID: b.ID, Tenant: b.Tenant, State: b.State, Counts: b.Counts, Loaded: b.Loaded, Total: b.Total,
-		CreatedAt: b.CreatedAt, FinishedAt: b.FinishedAt, CallbackURL: b.CallbackURL, Error: b.Error,
+		CreatedAt: b.CreatedAt, FinishedAt: b.FinishedAt, CallbackURL: b.CallbackURL, Error: b.Error, Errors: b.Faults,
 	}
 }
 
@@ -62,9 +63,9 @@ func (s *server) submitBatch(c *web.Call) error {
 		return err
 	}
 	batch, repeated, err := batches.Submit(c.Ctx, s.Submit, c.Caller, request)
-	if bad, ok := errors.AsType[*batches.LineError](err); ok {
-		p := web.ProblemOf(bad.Cause)
-		p.Line, p.Detail = bad.Line, fmt.Sprintf("line %d: %s", bad.Line, p.Detail)
+	if bad, ok := errors.AsType[batches.Rejection](err); ok {
+		p := web.ProblemOf(bad[0].Cause)
+		p.Line, p.Detail, p.Errors = bad[0].Line, fmt.Sprintf("line %d: %s%s", bad[0].Line, p.Detail, bad.Others()), bad.Faults()
 		return p
 	}
 	if err != nil {
@@ -96,7 +97,7 @@ func batchRequest(c *web.Call) (request batches.Request, err error) {
 	request.Source, request.Options = file.Source, batches.Options{
 		Tenant: cmp.Or(file.Tenant, c.Query.Get("tenant")), CallbackURL: cmp.Or(file.CallbackURL, c.Query.Get("callback_url")),
 		Keep: cmp.Or(file.Keep, job.Duration(keep)), Deadline: cmp.Or(file.Deadline, job.Duration(deadline)),
-		Priority: cmp.Or(file.Priority, job.Priority(c.Query.Get("priority"))),
+		Priority: cmp.Or(file.Priority, job.Priority(c.Query.Get("priority"))), OnInvalid: cmp.Or(file.OnInvalid, c.Query.Get("on_invalid")),
 	}
 	request.IdempotencyKey, err = c.IdempotencyKey("")
 	return request, cmp.Or(badKeep, badDeadline, err)
@@ -138,6 +139,7 @@ func (s *server) listBatches(c *web.Call) error {
 	}
 	page := batchPage{Batches: []batchView{}}
 	for _, batch := range found {
+		batch.Faults = nil
 		page.Batches = append(page.Batches, viewOfBatch(c, batch))
 	}
 	if next != 0 {

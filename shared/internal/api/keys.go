@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ type keyRequest struct {
 	Tenant    string   `json:"tenant,omitempty" doc:"Required for the role tenant, and only for it"`
 	Kinds     []string `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant. Required for a worker"`
 	Endpoints []string `json:"endpoints,omitzero" doc:"The named endpoints that it may call. By default none for a tenant, and all for the others"`
+	Stores    []string `json:"stores,omitzero" doc:"The stores that its jobs may use, a tenant's only under TENANT/. By default none for a tenant, and all for the others"`
 }
 
 type identity struct {
@@ -33,6 +35,7 @@ type identity struct {
 	Tenant    string   `json:"tenant,omitempty"`
 	Kinds     []string `json:"kinds,omitempty"`
 	Endpoints []string `json:"endpoints,omitzero"`
+	Stores    []string `json:"stores,omitzero"`
 }
 
 type keyView struct {
@@ -47,7 +50,7 @@ type keyPage struct {
 }
 
 func viewKey(key access.Key) keyView {
-	return keyView{identity: identity{ID: key.ID, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds, Endpoints: key.Endpoints}, CreatedAt: key.CreatedAt}
+	return keyView{identity: identity{ID: key.ID, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds, Endpoints: key.Endpoints, Stores: key.Stores}, CreatedAt: key.CreatedAt}
 }
 
 func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
@@ -64,12 +67,17 @@ func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
 		return job.Invalid("kinds", "is required for a key whose role is worker")
 	case request.Endpoints != nil && role&(web.RoleTenant|web.RoleService|web.RoleWorker) == 0:
 		return job.Invalid("endpoints", "can limit only a tenant, service or worker key")
+	case request.Stores != nil && role&(web.RoleTenant|web.RoleService|web.RoleWorker) == 0:
+		return job.Invalid("stores", "can limit only a tenant, service or worker key")
+	case len(request.Stores) > 0 && !submit.HasPartInStores(request.Tenant):
+		return job.Invalid("stores", "cannot be given to a tenant whose name is not fit for a folder: it has a slash or a control character, or starts with a dot")
 	case request.Kinds != nil && len(request.Kinds) == 0:
 		return job.Invalid("kinds", "is empty: name a kind, or leave it out")
 	}
 	return cmp.Or(
 		s.checkKeyKinds(c, request),
 		checkNames("endpoints", request.Endpoints, s.Endpoints),
+		checkNames("stores", request.Stores, slices.Sorted(maps.Keys(s.Submit.Stores))),
 		submit.CheckText("tenant", request.Tenant, submit.MaxTenantBytes),
 	)
 }
@@ -115,7 +123,7 @@ func (s *server) createKey(c *web.Call) error {
 	}
 	stored := access.Key{
 		ID: queue.NewID(), Role: request.Role, Tenant: request.Tenant, CreatedAt: time.Now().UTC().Truncate(time.Millisecond),
-		Kinds: sortedSet(request.Kinds), Endpoints: sortedSet(request.Endpoints), Traced: true,
+		Kinds: sortedSet(request.Kinds), Endpoints: sortedSet(request.Endpoints), Stores: sortedSet(request.Stores), Traced: true,
 	}
 	view := viewKey(stored)
 	view.Key = web.KeyPrefix + stored.ID + "_" + rand.Text()
@@ -148,7 +156,9 @@ func (s *server) listKeys(c *web.Call) error {
 }
 
 func describeCaller(c *web.Call) error {
-	return c.Reply(http.StatusOK, identity{ID: c.KeyID, Role: c.Role.Names()[0], Tenant: c.Caller.Tenant, Kinds: c.Caller.Kinds, Endpoints: c.Caller.Endpoints})
+	return c.Reply(http.StatusOK, identity{
+		ID: c.KeyID, Role: c.Role.Names()[0], Tenant: c.Caller.Tenant, Kinds: c.Caller.Kinds, Endpoints: c.Caller.Endpoints, Stores: c.Caller.Stores,
+	})
 }
 
 type webhookSecret struct {

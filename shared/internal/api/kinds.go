@@ -23,7 +23,7 @@ type kindView struct {
 	Timeout     job.Duration    `json:"timeout"`
 	MaxAttempts int             `json:"max_attempts"`
 	Deadline    job.Duration    `json:"deadline,omitempty"`
-	InputSchema json.RawMessage `json:"input_schema,omitempty" doc:"A compiled-in kind's gives only the fields' names and types"`
+	InputSchema json.RawMessage `json:"input_schema,omitempty" doc:"A compiled-in kind's requires no field"`
 }
 
 type listedKind struct {

@@ -2,19 +2,17 @@ package api
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"reflect"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
-	"github.com/sluiceq/sluice/shared/job"
+	"github.com/sluiceq/sluice/shared/internal/platform/inputschema"
 )
 
 type openAPIObject = map[string]any
@@ -39,12 +37,17 @@ func (s *server) describeAPI(c *web.Call) error {
 		}
 		paths[path][strings.ToLower(method)] = operation
 	}
+	callbacks, err := schemas.addCallbacks()
+	if err = cmp.Or(err, schemas.addKinds(s.BuiltIn)); err != nil {
+		return err
+	}
 	return c.Reply(http.StatusOK, openAPIObject{
 		"openapi":  "3.1.0",
 		"info":     openAPIObject{"title": "Sluice", "version": "1", "description": "A job queue. x-roles lists the roles whose keys may call an operation."},
 		"servers":  []openAPIObject{{"url": c.BaseURL()}},
 		"security": []openAPIObject{{"key": []string{}}},
 		"paths":    paths,
+		"webhooks": callbacks,
 		"components": openAPIObject{
 			"schemas": schemas, "securitySchemes": openAPIObject{"key": openAPIObject{"type": "http", "scheme": "bearer"}},
 		},
@@ -118,20 +121,13 @@ func (s openAPISchemas) content(value any, otherMedia string) (openAPIObject, er
 		return content, nil
 	}
 	t := reflect.TypeOf(value)
-	schema, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[json.RawMessage](): {Description: "Any JSON"},
-		reflect.TypeFor[job.Duration]():    {Type: "string", Examples: []any{"90s", "2h"}},
-		reflect.TypeFor[time.Time]():       {Type: "string", Format: "date-time"},
-		reflect.TypeFor[patched[int]]():    {Types: []string{"integer", "null"}},
-		reflect.TypeFor[patched[bool]]():   {Types: []string{"boolean", "null"}},
-	}})
+	schema, err := inputschema.For(t, false)
 	if err != nil {
 		return nil, err
 	}
-	annotateSchema(schema, t)
 	if t.Kind() == reflect.Struct && t.Name() != "" {
 		name := schemaName(t)
-		s[name], schema = schema, &jsonschema.Schema{Ref: "#/components/schemas/" + name}
+		s[name], schema = schema, schemaRef(name)
 	}
 	content["application/json"] = openAPIObject{"schema": schema}
 	return content, nil
@@ -140,40 +136,11 @@ func (s openAPISchemas) content(value any, otherMedia string) (openAPIObject, er
 // schemaNames are for the types whose names in Go do not give theirs. Generated clients depend on a schema's name.
 var schemaNames = map[string]string{
 	"web.Problem": "Problem", "openai.ModelList": "ModelList", "openai.Model": "Model",
-	"submit.Graph": "JobsGraph", "metrics.History": "SignalsHistory",
+	"submit.Graph": "JobsGraph", "submit.SubmittedGraph": "Graph", "metrics.History": "SignalsHistory",
 }
 
 // schemaName turns api.jobView into Job, and batches.Result into BatchesResult.
-func schemaName(t reflect.Type) (name string) {
-	for word := range strings.SplitSeq(strings.TrimPrefix(t.String(), "api."), ".") {
-		name += strings.ToUpper(word[:1]) + word[1:]
-	}
+func schemaName(t reflect.Type) string {
+	name := upperWords(strings.TrimPrefix(t.String(), "api."))
 	return cmp.Or(schemaNames[t.String()], strings.TrimSuffix(name, "View"))
-}
-
-// annotateSchema adds what the fields' doc and enum tags say.
-func annotateSchema(schema *jsonschema.Schema, t reflect.Type) {
-	if schema == nil {
-		return
-	}
-	switch t.Kind() {
-	case reflect.Pointer:
-		annotateSchema(schema, t.Elem())
-	case reflect.Slice, reflect.Array, reflect.Map:
-		annotateSchema(cmp.Or(schema.Items, schema.AdditionalProperties), t.Elem())
-	case reflect.Struct:
-		schema.AdditionalProperties = nil // A client must not break on a field that a later release adds.
-		for _, field := range reflect.VisibleFields(t) {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			property := schema.Properties[name]
-			if property == nil {
-				continue
-			}
-			property.Description = cmp.Or(field.Tag.Get("doc"), property.Description)
-			for value := range strings.FieldsFuncSeq(field.Tag.Get("enum"), func(r rune) bool { return r == ',' }) {
-				property.Enum = append(property.Enum, value)
-			}
-			annotateSchema(property, field.Type)
-		}
-	}
 }

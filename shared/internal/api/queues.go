@@ -24,8 +24,9 @@ type queueView struct {
 	Counts queue.Counts `json:"counts"`
 	queue.Limits
 	Configured          queue.Limits   `json:"configured" doc:"The limits without overrides. Zero means none"`
+	Hours               queue.Hours    `json:"hours,omitzero" doc:"The only ones in which its jobs start"`
 	SlotsUsed           int            `json:"slots_used" doc:"Jobs that count against concurrency"`
-	OldestQueuedSeconds float64        `json:"oldest_queued_seconds" doc:"Leaves out jobs that are not due, have snoozed, or wait for other jobs"`
+	OldestQueuedSeconds float64        `json:"oldest_queued_seconds" doc:"Leaves out jobs that are not due, have snoozed, or wait for other jobs, and the time before the queue's hours began"`
 	Waiting             *job.Waiting   `json:"waiting,omitempty" doc:"What would hold back a job that is due"`
 	Circuit             queueCircuit   `json:"circuit"`
 	FailedByCode        map[string]int `json:"failed_by_code,omitempty" doc:"Absent where one tenant is counted"`
@@ -48,7 +49,7 @@ func viewQueue(status queue.Status) queueView {
 		circuit.State = "probing"
 	}
 	return queueView{
-		Name: status.Name, Paused: status.Paused, Counts: status.Counts, Limits: status.Limits, Configured: status.Configured,
+		Name: status.Name, Paused: status.Paused, Counts: status.Counts, Limits: status.Limits, Configured: status.Configured, Hours: status.Hours,
 		SlotsUsed: status.SlotsUsed, OldestQueuedSeconds: status.OldestWait.Seconds(), Waiting: status.HeldBy,
 		Circuit: circuit, FailedByCode: status.Causes,
 	}
@@ -87,6 +88,8 @@ type patched[T any] struct {
 	given bool
 	value *T
 }
+
+func (patched[T]) Forms() []any { return []any{new(T)} }
 
 func (p *patched[T]) UnmarshalJSON(text []byte) error {
 	p.given = true

@@ -37,9 +37,9 @@ func (s *server) retryJob(c *web.Call) error {
 	return s.replyJob(c, http.StatusOK, record)
 }
 
-// mustBeNamed keeps work that may have been done from being repeated with the rest.
-func mustBeNamed(failed queue.Record, code string) bool {
-	return code == "" && failed.Error != nil && failed.Error.Code == queue.OutcomeUnknown
+// staysFailed keeps work that may have been done from being repeated with the rest. A bad line has none to repeat.
+func staysFailed(failed queue.Record, code string) bool {
+	return failed.Kind == queue.BadLineKind || code == "" && failed.Error != nil && failed.Error.Code == queue.OutcomeUnknown
 }
 
 type redriveFilter struct {
@@ -50,7 +50,7 @@ type redriveFilter struct {
 
 type redriven struct {
 	Retried int `json:"retried"`
-	Left    int `json:"left" doc:"Jobs that stay failed because their outcome is unknown, they are children, or this key may not run them"`
+	Left    int `json:"left" doc:"Jobs that stay failed because their outcome is unknown, they are children or bad lines, or this key may not run them"`
 }
 
 func (s *server) redrive(c *web.Call) error {
@@ -83,7 +83,7 @@ func (s *server) redriveAll(c *web.Call, filter queue.Filter, done *redriven) er
 		var ids []string
 		for _, failed := range page {
 			err := s.jobs.MayRetry(c.Ctx, c.Caller, failed)
-			if _, forbidden := errors.AsType[*submit.Forbidden](err); forbidden || failed.Parent != "" || mustBeNamed(failed, filter.Code) {
+			if _, forbidden := errors.AsType[*submit.Forbidden](err); forbidden || failed.Parent != "" || staysFailed(failed, filter.Code) {
 				done.Left++
 			} else if err != nil {
 				return err
@@ -105,7 +105,7 @@ type batchRetry struct {
 
 type retriedBatch struct {
 	batchView
-	Left int `json:"left" doc:"Lines that stay failed because their outcome is unknown"`
+	Left int `json:"left" doc:"Lines that stay failed because their outcome is unknown, or they are not valid"`
 }
 
 func (s *server) retryBatch(c *web.Call) error {
@@ -134,7 +134,7 @@ func (s *server) checkFailedLines(c *web.Call, filter queue.Filter) (failedBy ti
 	}
 	for page, err := range s.Queue.Failed(c.Ctx, filter) {
 		for i := 0; i < len(page) && err == nil; i++ {
-			if mustBeNamed(page[i], filter.Code) {
+			if staysFailed(page[i], filter.Code) {
 				left++
 			} else {
 				failedBy, err = began, s.jobs.MayRetry(c.Ctx, c.Caller, page[i])

@@ -81,7 +81,7 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "POST /v1/graphs", Summary: "Submit jobs that depend on each other, all or none", Allow: web.Submitters, Handle: s.submitGraph,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}},
-			Body:    submit.Graph{}, Reply: graphView{}, Status: http.StatusAccepted, Also: repeated,
+			Body:    submit.Graph{}, Reply: submit.SubmittedGraph{}, Status: http.StatusAccepted, Also: repeated,
 		},
 
 		{
@@ -90,6 +90,7 @@ func (s *server) routes() []web.Route {
 				{Name: "callback_url", Doc: "Gets one signed webhook when the batch ends"}, {Name: "tenant", Doc: "The tenant of the batch and of every line"},
 				{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
 				{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
+				{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
 			},
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
 			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted, Also: repeated,

@@ -29,6 +29,7 @@ type Options struct {
 	Keep        job.Duration `json:"keep,omitempty" doc:"How long the results are kept, from the batch's end"`
 	Priority    job.Priority `json:"priority,omitempty" enum:"high,normal,low" doc:"For the lines that give none"`
 	Deadline    job.Duration `json:"deadline,omitempty" doc:"For the lines that give none"`
+	OnInvalid   string       `json:"on_invalid,omitempty" enum:"reject,fail_line" doc:"With fail_line, each bad line is a failed job and the others run"`
 }
 
 // Request describes a batch, by either Source or Text.
@@ -48,7 +49,7 @@ type Prepared struct {
 }
 
 // Prepare checks a request and, if its lines are inline, each of them. It stores nothing.
-// Its errors are a *LineError, a *job.FieldError, a *submit.Forbidden or the queue's.
+// Its errors are a Rejection, a *job.FieldError, a *submit.Forbidden or the queue's.
 func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller, request Request) (Prepared, error) {
 	tenant, err := caller.TenantFor(request.Tenant)
 	if err != nil {
@@ -86,6 +87,9 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 func (r Request) check() (files []string, err error) {
 	if !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, r.Priority) {
 		return nil, job.Invalid("priority", "must be high, normal or low")
+	}
+	if !slices.Contains([]string{"", "reject", failLine}, r.OnInvalid) {
+		return nil, job.Invalid("on_invalid", "must be reject or fail_line")
 	}
 	if r.Source != "" {
 		ref, err := source.Parse(r.Source)

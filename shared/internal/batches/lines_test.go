@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -34,13 +35,18 @@ func TestAFileIsReadUpToItsLimits(t *testing.T) {
 	if count, err := readAll(strings.NewReader(most + "\n\n")); count != MaxLines || err != nil {
 		t.Errorf("%d lines, then %v", count, err)
 	}
-	for text, want := range map[string]string{
-		most + "\n{}": "line 100002: is past the limit of 100000 jobs in a batch: split the file",
-		"{}\n" + strings.Repeat("x", maxLineBytes+1): "line 2: is longer than 4 MiB",
-	} {
-		if _, err := readAll(strings.NewReader(text)); err == nil || err.Error() != want {
-			t.Errorf("got %v, want %s", err, want)
+	if _, err := readAll(strings.NewReader(most + "\n{}")); fmt.Sprint(err) != "line 100002: is past the limit of 100000 jobs in a batch: split the file" {
+		t.Errorf("got %v", err)
+	}
+	var faults []string
+	for l := range linesOf(strings.NewReader(strings.Repeat("x", 3*maxLineBytes) + "\n" + strings.Repeat(" ", 2*maxLineBytes) + "x\n{}")) {
+		_, err := parseLine(l)
+		if faults = append(faults, fmt.Sprint(err)); len(l.text) > 2*maxLineBytes {
+			t.Errorf("%d bytes were held", len(l.text))
 		}
+	}
+	if got := strings.Join(faults, "|"); got != "is longer than 4 MiB|is longer than 4 MiB|<nil>" {
+		t.Errorf("got %s", got)
 	}
 }
 
@@ -50,11 +56,14 @@ func FuzzLines(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		split, positions := bytes.Split(file, []byte("\n")), 0
 		for l, err := range linesOf(iotest.HalfReader(bytes.NewReader(file))) {
+			if _, ofFile := errors.AsType[*LineError](err); ofFile && positions == 0 {
+				return
+			}
 			if positions++; err != nil || l.position != positions || !bytes.Contains(split[l.number-1], l.text) {
 				t.Fatalf("line %d, position %d, is %q: %v", l.number, l.position, l.text, err)
 			}
 			split[l.number-1] = nil
-			_, err := parseLine(l.text)
+			_, err := parseLine(l)
 			if _, isFault := errors.AsType[*job.FieldError](err); err != nil && !isFault || err == nil && !json.Valid(l.text) {
 				t.Fatalf("%q gives %v", l.text, err)
 			}

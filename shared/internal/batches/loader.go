@@ -1,6 +1,7 @@
 package batches
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -63,6 +64,9 @@ func (o order) load(ctx context.Context, service *submit.Service, run job.Run) e
 			batch.Total = found.lines
 			return err
 		})
+		if rejection, rejected := errors.AsType[Rejection](err); rejected {
+			err = cmp.Or(service.Queue.NoteFaults(ctx, batch.Tenant, batch.ID, rejection.Faults()), err)
+		}
 		if err != nil {
 			return err
 		}
@@ -78,7 +82,7 @@ func verdictOn(err error) error {
 	switch {
 	case errors.Is(err, store.ErrNotFound), refused && refusal.Reason == queue.BatchClosed:
 		return nil // The batch was cancelled or erased meanwhile.
-	case errors.Is(err, errNoRoom):
+	case errors.Is(err, errNoRoom), errors.Is(err, errJustGone):
 		return job.Snooze(roomPause)
 	case refused && refusal.RetryAfter() > 0:
 		return job.Snooze(refusal.RetryAfter())
@@ -87,7 +91,7 @@ func verdictOn(err error) error {
 	case errors.Is(err, handler.ErrNotHere):
 		return err
 	case badLine:
-		return job.Permanent(job.Errorf("invalid_line", "%v", err))
+		return job.Permanent(job.Errorf(queue.InvalidLine, "%v", err))
 	case badFile:
 		return job.Permanent(job.Errorf("invalid_input", "%v", err))
 	}

@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -20,8 +21,6 @@ const (
 	// chunkBytes bounds the loader's memory, and what one script copies.
 	chunkBytes   = 512 << 10
 	parallelPuts = 16
-	// maxHeldFiles is how many of the lines' files a loader keeps from expiring.
-	maxHeldFiles = 200
 )
 
 // order is a loader's input.
@@ -32,16 +31,16 @@ type order struct {
 	Checked int `json:"checked,omitempty"`
 }
 
-// jobOf makes a line's job. Its errors are a *LineError or store.ErrUnavailable.
+// jobOf makes a line's job. Its errors are a *LineError, handler.ErrNotHere or store.ErrUnavailable.
 func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queue.NewJob, error) {
-	e, err := parseLine(l.text)
+	e, err := parseLine(l)
 	if err != nil {
 		return queue.NewJob{}, &LineError{l.number, err}
 	}
 	e.Tenant, e.Priority = cmp.Or(e.Tenant, o.Tenant), cmp.Or(e.Priority, o.Priority)
 	e.Keep, e.Deadline = cmp.Or(e.Keep, o.Keep), cmp.Or(e.Deadline, o.Deadline)
 	j, err := service.Prepare(ctx, o.Caller, e.Request)
-	if errors.Is(err, store.ErrUnavailable) {
+	if errors.Is(err, store.ErrUnavailable) || errors.Is(err, handler.ErrNotHere) {
 		return queue.NewJob{}, err
 	}
 	if err == nil && j.Tenant != o.Tenant {
@@ -67,71 +66,22 @@ func (c *chunk) add(l line, j queue.NewJob) (full bool) {
 	return c.weight >= queue.MaxPerCall || c.bytes >= chunkBytes
 }
 
-// flush sends the jobs, if there are any, and names the line of one that is refused.
-func (c *chunk) flush(send func([]queue.NewJob) error) error {
+// check gives for each job why the queue would refuse it, or nil.
+func (c *chunk) check(ctx context.Context, service *submit.Service) ([]*LineError, error) {
 	if len(c.jobs) == 0 {
-		return nil
+		return nil, nil
 	}
-	err := send(c.jobs)
-	if refusal, ok := errors.AsType[*queue.Refusal](err); ok {
-		err = &LineError{c.numbers[refusal.Index], refusal}
+	refusals, err := service.Queue.Check(ctx, c.jobs)
+	if err != nil {
+		return nil, err
 	}
-	*c = chunk{jobs: c.jobs[:0], numbers: c.numbers[:0]}
-	return err
-}
-
-type findings struct {
-	lines         int
-	files, queues []string
-}
-
-// inspect checks every line, and stores nothing.
-func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (found findings, err error) {
-	service = service.Remembering()
-	var doubtful chunk
-	check := func(some []queue.NewJob) error { return service.Queue.Check(ctx, some) }
-	// Of the requests that take one route, only the largest yet can be too large for it.
-	mostTokens := map[string]int{}
-	for l, err := range linesOf(file) {
-		var j queue.NewJob
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			j, err = o.jobOf(ctx, service, l)
-		}
-		if err != nil {
-			return findings{}, cmp.Or(doubtful.flush(check), err)
-		}
-		found.lines = l.position
-		for _, id := range j.Files {
-			if len(found.files) < maxHeldFiles && !slices.Contains(found.files, id) {
-				found.files = append(found.files, id)
-			}
-		}
-		if !slices.Contains(found.queues, j.Queue) {
-			found.queues = append(found.queues, j.Queue)
-		}
-		route := routeOf(j)
-		if len(j.After)+len(j.Files) == 0 && j.Tokens <= mostTokens[route] {
-			continue
-		}
-		mostTokens[route] = max(mostTokens[route], j.Tokens)
-		if j.Input = nil; doubtful.add(l, j) {
-			if err := doubtful.flush(check); err != nil {
-				return findings{}, err
-			}
+	bad := make([]*LineError, len(refusals))
+	for i, refusal := range refusals {
+		if refusal != nil {
+			bad[i] = &LineError{c.numbers[i], refusal}
 		}
 	}
-	if found.lines == 0 {
-		return findings{}, job.Invalid("", "the batch has no lines")
-	}
-	return found, doubtful.flush(check)
-}
-
-func routeOf(j queue.NewJob) string {
-	route := j.Queue
-	for _, step := range j.Route {
-		route += " " + step.Queue
-	}
-	return route
+	return bad, nil
 }
 
 // submit makes jobs of the lines after batch.Loaded. Several may do so at once:
@@ -139,18 +89,7 @@ func routeOf(j queue.NewJob) string {
 func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader, patience time.Duration) error {
 	service = service.Remembering()
 	var next chunk
-	send := func(some []queue.NewJob) error {
-		if err := awaitRoom(ctx, service, batch.ID, patience); err != nil {
-			return err
-		}
-		err := stash(ctx, service, some)
-		if err == nil {
-			err = submitAsRoomComes(ctx, service, batch, some, patience)
-		}
-		service.AfterSubmit(ctx, queue.Submitted{}, err, some...)
-		batch.Loaded += len(some)
-		return err
-	}
+	mayFail := sync.OnceValue(func() error { return mayFailLines(ctx, service) })
 	for l, err := range linesOf(file) {
 		if err != nil {
 			return err
@@ -159,17 +98,44 @@ func (o order) submit(ctx context.Context, service *submit.Service, batch queue.
 			continue
 		}
 		j, err := o.jobOf(ctx, service, l)
+		if bad, is := errors.AsType[*LineError](err); is && o.OnInvalid == failLine {
+			j, err = o.failedJob(service, "", customIDOf(l), bad), mayFail()
+		}
 		if err != nil {
 			return err
 		}
 		j.ID = queue.LineID(batch.ID, l.position)
 		if full := next.add(l, j); full || l.position == batch.Total {
-			if err := next.flush(send); err != nil || l.position == batch.Total {
+			if err := o.send(ctx, service, batch, &next, patience); err != nil || l.position == batch.Total {
 				return err
 			}
+			batch.Loaded, next = l.position, chunk{}
 		}
 	}
 	return job.Invalid("source", "was replaced by a shorter file while the batch was loading")
+}
+
+// send names the line of a job that is refused.
+func (o order) send(ctx context.Context, service *submit.Service, batch queue.Batch, c *chunk, patience time.Duration) error {
+	if err := awaitRoom(ctx, service, batch.ID, patience); err != nil {
+		return err
+	}
+	jobs, err := o.failRefused(ctx, service, c)
+	if err != nil {
+		return err
+	}
+	if err = stash(ctx, service, jobs); err == nil {
+		err = submitAsRoomComes(ctx, service, batch, jobs, patience)
+	}
+	service.AfterSubmit(ctx, queue.Submitted{}, err, jobs...)
+	refusal, refused := errors.AsType[*queue.Refusal](err)
+	switch {
+	case refused && o.OnInvalid == failLine && (refusal.Reason == queue.NoParent || refusal.Reason == queue.NoFile):
+		return errJustGone
+	case refused:
+		return &LineError{c.numbers[refusal.Index], refusal}
+	}
+	return err
 }
 
 func stash(ctx context.Context, service *submit.Service, some []queue.NewJob) error {

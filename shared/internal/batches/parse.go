@@ -15,6 +15,11 @@ import (
 // openAIKinds gives the kind for the url of a line in OpenAI's batch format.
 var openAIKinds = map[string]string{"/v1/chat/completions": "llm.chat", "/v1/embeddings": "llm.embed"}
 
+var (
+	errNoObject = job.Invalid("", "is not a JSON object: a batch has one job on each line, with no array around them")
+	errOnlyCR   = job.Invalid("", "has jobs with only a CR between them: save the file with LF or CRLF line ends")
+)
+
 // entry is a line in either format. parseLine fills in Request for both.
 type entry struct {
 	job.Request
@@ -25,12 +30,13 @@ type entry struct {
 }
 
 // parseLine reads a line that is not blank. Its errors are a *job.FieldError.
-func parseLine(text []byte) (entry, error) {
-	if bytes.HasPrefix(text, []byte{0xFF, 0xFE}) || bytes.HasPrefix(text, []byte{0xFE, 0xFF}) {
-		return entry{}, job.Invalid("", "is UTF-16: save the file as UTF-8")
+func parseLine(l line) (entry, error) {
+	text := l.text
+	if l.tooLong {
+		return entry{}, job.Invalid("", "is longer than %d MiB", maxLineBytes>>20)
 	}
 	if text[0] != '{' {
-		return entry{}, job.Invalid("", "is not a JSON object: a batch has one job on each line, with no array around them")
+		return entry{}, errNoObject
 	}
 	var e entry
 	fault := strictjson.Check(text)
@@ -38,7 +44,7 @@ func parseLine(text []byte) (entry, error) {
 		fault = strictjson.Decode(text, &e)
 	}
 	if fault != nil && bytes.Contains(text, []byte("}\r{")) {
-		return entry{}, job.Invalid("", "has jobs with only a CR between them: save the file with LF or CRLF line ends")
+		return entry{}, errOnlyCR
 	}
 	if fault != nil {
 		return entry{}, job.Invalid(strings.TrimPrefix(fault.Field, "Request."), "%s", fault.Message)

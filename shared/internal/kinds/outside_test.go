@@ -64,12 +64,15 @@ func readConfig(t *testing.T, text string) config.File {
 	return file
 }
 
-// finish runs a job to its result, and gives its id.
+// finish runs a job to a result that fits its schema, and gives its id.
 func finish(client kit.Client, request string, result any) string {
 	client.T.Helper()
 	done := client.Await(client.Submit(request).ID, job.Done)
 	if err := json.Unmarshal(done.Result, result); err != nil {
 		client.T.Fatalf("%v in %s", err, done.Result)
+	}
+	if err := misfit(client.T, schemaOf(client, done.Kind, "Result"), done.Result); err != nil {
+		client.T.Errorf("%s: %v", done.Result, err)
 	}
 	return done.ID
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/steps"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -116,6 +117,10 @@ func (c Call) prepare(ctx context.Context, claim queue.Claim, tickets []queue.Ti
 			Lease: c.seal(lease{ticket: tickets[i], claim: claim.ID, worker: claim.Worker}),
 		}
 		size, err := c.fill(ctx, &given, record)
+		if result, kept := given.Steps[steps.ResultStep]; kept {
+			c.finishKept(ctx, given.Lease, result)
+			continue
+		}
 		if room -= size; room < 0 || err != nil && hurried && ctx.Err() != nil {
 			return jobs, tickets[i:], nil
 		}
@@ -137,7 +142,7 @@ func (c Call) fill(ctx context.Context, given *Job, record *queue.Record) (size 
 	if err == nil {
 		given.Steps, err = c.runOf(lease{}, *record).Finished(ctx)
 	}
-	if len(given.Steps) == 0 {
+	if len(given.Steps) == 0 || given.Steps[steps.ResultStep] != nil {
 		return len(given.Input), err
 	}
 	text, err := strictjson.Encode(given.Steps)

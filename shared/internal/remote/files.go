@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"slices"
 	"strings"
 
@@ -21,7 +22,7 @@ const fileName = "file"
 // Open asks to read a file.
 type Open struct {
 	Lease  string `json:"lease"`
-	Source string `json:"source" doc:"An upload that the job's input names, or the file of this job, of one that it comes after, or of a child"`
+	Source string `json:"source" doc:"An upload or a store's object that the job's input names, or the file of this job, of one that it comes after, or of a child"`
 }
 
 // Save asks to store the job's one file.
@@ -47,7 +48,10 @@ func (c Call) Open(ctx context.Context, open Open) (job.File, error) {
 		ref.Job = submit.JobOfLink(open.Source)
 	}
 	if ref == (source.Ref{}) {
-		return job.File{}, job.Invalid("source", "must be sluice://files/ID, or a job's file: a worker fetches any other URL itself")
+		return job.File{}, job.Invalid("source", "must be sluice://files/ID, sluice://stores/STORE/KEY or a job's file: a worker fetches any other URL itself")
+	}
+	if ref.Store != "" {
+		return c.openInStore(ctx, record, open.Source, ref)
 	}
 	if ref.File != "" && !slices.Contains(record.Files, ref.File) {
 		return job.File{}, blob.ErrNotFound
@@ -77,6 +81,9 @@ func (c Call) Save(ctx context.Context, save Save) (Upload, error) {
 	l, record, err := c.holder(ctx, save.Lease)
 	if err != nil {
 		return Upload{}, err
+	}
+	if record.SaveTo.Store != "" && *save.Bytes > maxStoreBytes {
+		return Upload{}, job.Invalid("bytes", "must be at most %d MiB for a job with save_to", maxStoreBytes>>20)
 	}
 	_, folder := foldersOf(record, l.ticket)
 	if err := c.reserve(ctx, record, folder, folder+fileName); err != nil {
@@ -117,14 +124,19 @@ func (c Call) reserve(ctx context.Context, record *queue.Record, folder, file st
 	return err
 }
 
-// linkTo is for JSON that is too large for a reply. Nothing adopts its folder, so that is deleted once the link has ended.
+// linkTo is for JSON that is too large for a reply.
 func (c Call) linkTo(ctx context.Context, record *queue.Record, content []byte) (string, error) {
+	return c.linkToCopy(ctx, record, "application/json", bytes.NewReader(content))
+}
+
+// linkToCopy uses a folder that nothing adopts, so that is deleted once the link has ended.
+func (c Call) linkToCopy(ctx context.Context, record *queue.Record, contentType string, content io.ReadSeeker) (string, error) {
 	folder := blob.Folder(record.Tenant, record.ID) + queue.NewID() + "/"
 	if err := c.reserve(ctx, record, folder, ""); err != nil {
 		return "", err
 	}
-	if err := c.Blobs.Put(ctx, folder+"json", "application/json", bytes.NewReader(content)); err != nil {
+	if err := c.Blobs.Put(ctx, folder+"copy", contentType, content); err != nil {
 		return "", store.BlobFailure(err)
 	}
-	return c.reader().Link(ctx, folder+"json", c.Caller.BaseURL)
+	return c.reader().Link(ctx, folder+"copy", c.Caller.BaseURL)
 }

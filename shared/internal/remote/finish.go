@@ -104,7 +104,7 @@ func (c Call) finishAll(ctx context.Context, sent []Outcome) (stale []string, er
 		}
 		records, err := c.Queue.Holders(ctx, tickets)
 		for i := 0; i < len(group) && err == nil; i++ {
-			outcomes[i], err = c.outcomeOf(ctx, tickets[i], records[i], sent[group[i].at])
+			outcomes[i], err = c.outcomeOf(ctx, group[i], records[i], sent[group[i].at])
 		}
 		if err != nil {
 			return nil, err
@@ -122,8 +122,8 @@ func (c Call) finishAll(ctx context.Context, sent []Outcome) (stale []string, er
 }
 
 // outcomeOf takes no record for a lease that is over. Only the queue can tell whether that outcome has counted before.
-func (c Call) outcomeOf(ctx context.Context, ticket queue.Ticket, record *queue.Record, sent Outcome) (queue.Outcome, error) {
-	outcome := queue.Outcome{Ticket: ticket, Streamed: true}
+func (c Call) outcomeOf(ctx context.Context, l lease, record *queue.Record, sent Outcome) (queue.Outcome, error) {
+	outcome := queue.Outcome{Ticket: l.ticket, Streamed: true}
 	if sent.Error != nil {
 		outcome.Failure = sent.Error.judge(cmp.Or(record, &queue.Record{}).Spent + 1)
 	} else {
@@ -132,11 +132,14 @@ func (c Call) outcomeOf(ctx context.Context, ticket queue.Ticket, record *queue.
 	if record == nil {
 		return outcome, nil
 	}
-	jobFolder, folder := foldersOf(record, ticket)
+	jobFolder, folder := foldersOf(record, l.ticket)
 	if record.SavedFile == folder+fileName {
 		outcome.Folder, outcome.Reserved = jobFolder, folder
 	}
-	outcome.Output.FileBlob = cmp.Or(c.unkeptFile(ctx, record, ticket), record.KeptFile)
+	outcome.Output.FileBlob = cmp.Or(c.unkeptFile(ctx, record, l.ticket), record.KeptFile)
+	if outcome.Failure == nil && record.SaveTo.Store != "" {
+		c.saveToStore(ctx, l, record, &outcome)
+	}
 	if outcome.Failure != nil || c.Queue.TakesResult(ctx, len(outcome.Result)) {
 		return outcome, nil
 	}

@@ -48,6 +48,8 @@ func (s Step) asked() (handler.Step, error) {
 	switch {
 	case given != 1:
 		return step, job.Invalid("value", "or else one of sleep, signal and call must be given, and only one")
+	case s.Name == steps.ResultStep:
+		return step, job.Invalid("name", "is kept for Sluice's own use")
 	case s.Timeout != nil && s.Signal == nil:
 		return step, job.Invalid("timeout", "is only for a signal")
 	case s.Sleep != nil:

@@ -47,8 +47,8 @@ func TestTicksFallWhereTheDocsSay(t *testing.T) {
 		at, err := time.Parse(layout, times[0])
 		kit.Check(t, err)
 		for _, want := range times[1:] {
-			if at = timetable.next(at); at.In(timetable.zone).Format(layout) != want {
-				t.Errorf("%s: got %s, want %s", c.name, at.In(timetable.zone), want)
+			if at = timetable.next(at); at.In(timetable.zone.Location).Format(layout) != want {
+				t.Errorf("%s: got %s, want %s", c.name, at.In(timetable.zone.Location), want)
 			}
 		}
 	}
@@ -58,8 +58,8 @@ func TestAYearHasOneTickForEachDayOrHour(t *testing.T) {
 	for _, zone := range []string{"America/New_York", "Europe/Dublin", "America/Santiago", "Australia/Lord_Howe", "Africa/Casablanca", "Antarctica/Troll", "Asia/Kathmandu"} {
 		for cron, want := range map[string]int{"0 0 * * *": 366, "30 1 * * *": 366, "0 2 * * *": 366, "59 2 * * *": 366, "30 23 * * *": 366, "*/30 * * * *": 366 * 48} {
 			times, ticks := mustParse(t, cron, zone), 0
-			start := time.Date(2028, 1, 1, 0, 0, 0, -1, times.zone)
-			for at := times.next(start); at.In(times.zone).Year() == 2028 && ticks <= want; at = times.next(at) {
+			start := time.Date(2028, 1, 1, 0, 0, 0, -1, times.zone.Location)
+			for at := times.next(start); at.In(times.zone.Location).Year() == 2028 && ticks <= want; at = times.next(at) {
 				ticks++
 			}
 			if ticks != want {

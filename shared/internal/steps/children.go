@@ -59,7 +59,7 @@ func (r Run) prepare(ctx context.Context, service *submit.Service, text json.Raw
 	if fault, _ := strictjson.DecodeBody(text, &request); fault != nil {
 		return child, "", job.Invalid(fault.Field, "%s", fault.Message)
 	}
-	parent, caller := r.Record, r.Caller
+	parent, caller := r.Record, r.Caller.ForChildOf(r.Record)
 	switch {
 	case request.Tenant != "" && request.Tenant != parent.Tenant:
 		return child, "", job.Invalid("tenant", "must be left out: a child has its parent's")

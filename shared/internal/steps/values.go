@@ -98,8 +98,7 @@ func (r Run) children(ctx context.Context, ids []string) ([]job.Child, error) {
 		for i, record := range records {
 			child := &children[first+i]
 			if record == nil {
-				*child = job.Child{ID: ids[first+i], State: job.Cancelled, Error: &job.Error{Code: "deleted", Message: "the job was deleted"}}
-				continue
+				record = queue.Deleted(ids[first+i])
 			}
 			if *child = (job.Child{ID: record.ID, State: record.State, Result: record.Result, Error: record.Error}); record.Output != (queue.Output{}) {
 				reads.Go(func() error {

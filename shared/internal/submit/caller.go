@@ -27,17 +27,22 @@ type Caller struct {
 	Kinds []string `json:"kinds,omitempty"`
 	// Endpoints are those that it may call. Nil means none for a tenant, and all for the others.
 	Endpoints []string `json:"endpoints,omitzero"`
+	// Stores are those that its jobs may use, with the same meaning for nil.
+	Stores []string `json:"stores,omitzero"`
 	// StandIn says that the echo provider was all there was when it asked. Only then may that answer its jobs.
 	StandIn bool `json:"stand_in,omitempty"`
 	// BaseURL is the API's address as it used it, if it came through the API.
 	BaseURL string `json:"base_url,omitempty"`
 	// Trace is its traceparent header, if valid.
 	Trace string `json:"trace,omitempty"`
+
+	// actsFor is the tenant to whose part of the stores a worker's calls are kept.
+	actsFor string
 }
 
 // With gives the caller a stored key's rights.
 func (c Caller) With(key access.Key) Caller {
-	c.Tenant, c.Kinds, c.Endpoints = key.Tenant, key.Kinds, key.Endpoints
+	c.Tenant, c.Kinds, c.Endpoints, c.Stores = key.Tenant, key.Kinds, key.Endpoints, key.Stores
 	return c
 }
 
@@ -87,13 +92,18 @@ func (c Caller) mayCall(kind string, input json.RawMessage) error {
 	if !c.limitsEndpointsOf(kind) {
 		return nil
 	}
-	var request struct{ Endpoint string }
-	_ = json.Unmarshal(input, &request) // The kind refuses what does not fit.
-	switch {
-	case bytes.Equal(input, strictjson.String(standIn)), strings.Contains(request.Endpoint, standIn):
+	switch endpoint, known := endpointOf(input); {
+	case !known:
 		return forbid("input.endpoint", "this key may not take its endpoint from a parent's result")
-	case request.Endpoint != "" && !slices.Contains(c.Endpoints, request.Endpoint):
+	case endpoint != "" && !slices.Contains(c.Endpoints, endpoint):
 		return forbid("input.endpoint", "is not among this key's endpoints")
 	}
 	return nil
+}
+
+// endpointOf reads such an input. It is not known if a parent's result is to give it.
+func endpointOf(input json.RawMessage) (endpoint string, known bool) {
+	var request struct{ Endpoint string }
+	_ = json.Unmarshal(input, &request) // The kind refuses what does not fit.
+	return request.Endpoint, !bytes.Equal(input, strictjson.String(standIn)) && !strings.Contains(request.Endpoint, standIn)
 }

@@ -42,6 +42,16 @@ type Kind struct {
 	Deadline time.Duration
 	// Schema describes its input, or gives nil.
 	Schema func() json.RawMessage
+	// Input and Result are the types that describe those in JSON. They are nil for a remote kind.
+	Input, Result reflect.Type
+}
+
+// mayMakeFile is false where the result is known to have no place for a file's url.
+func (k Kind) mayMakeFile() bool {
+	if k.Result == nil || k.Result.Kind() != reflect.Struct {
+		return true
+	}
+	return slices.ContainsFunc(reflect.VisibleFields(k.Result), func(field reflect.StructField) bool { return inputschema.NameOf(field) == "url" })
 }
 
 // HomeQueue is the queue of a job that names none.
@@ -68,13 +78,19 @@ func CheckKindName(field, name string) error {
 	return nil
 }
 
+type typedDefinition interface {
+	InputType() reflect.Type
+	ResultType() reflect.Type
+}
+
 // NewCatalog registers the kinds that callers may submit, and Sluice's own.
 func NewCatalog(public, internal []job.Definition) (Catalog, error) {
 	catalog := Catalog{}
 	for i, definition := range slices.Concat(public, internal) {
 		kind := Kind{Kind: definition.Untyped(), Internal: i >= len(public)}
 		kind.Schema = func() json.RawMessage { return nil }
-		if typed, ok := definition.(interface{ InputType() reflect.Type }); ok {
+		if typed, ok := definition.(typedDefinition); ok {
+			kind.Input, kind.Result = typed.InputType(), typed.ResultType()
 			kind.Schema = func() json.RawMessage { return inputschema.Of(typed.InputType()) }
 		}
 		if routed, ok := definition.(provider.Kind); ok {
@@ -137,14 +153,23 @@ func (c Catalog) Queues(file config.File) ([]queue.Config, error) {
 	for name, byDefault := range concurrency {
 		queues = append(queues, queueConfig(name, file.Queues[name], byDefault, config.Provider{}))
 	}
+	for _, q := range queues {
+		if err := q.Hours.Check(); err != nil && q.Hours != (queue.Hours{}) {
+			return nil, fmt.Errorf("the hours of queue %q: %w", q.Name, err)
+		}
+	}
 	limitLoaders(queues)
 	return queues, nil
 }
 
 func queueConfig(name string, limits config.Limits, concurrency int, circuit config.Provider) queue.Config {
-	limits.Concurrency = cmp.Or(limits.Concurrency, concurrency)
 	return queue.Config{
-		Name: name, Limits: queue.Limits(limits),
+		Name: name, Hours: queue.Hours(limits.Hours),
+		Limits: queue.Limits{
+			Concurrency: cmp.Or(limits.Concurrency, concurrency), TenantConcurrency: limits.TenantConcurrency,
+			RequestsPerMinute: limits.RequestsPerMinute, TokensPerMinute: limits.TokensPerMinute,
+			MaxBacklog: limits.MaxBacklog, TenantBacklog: limits.TenantBacklog,
+		},
 		CircuitFailures: cmp.Or(circuit.CircuitFailures, defaultCircuitFailures),
 		CircuitWait:     cmp.Or(time.Duration(circuit.CircuitWait), defaultCircuitWait),
 	}

@@ -164,10 +164,10 @@ func (d *declaredKinds) kindOf(name, text string) Kind {
 
 // storedSource matches a whole string of JSON, as encoders that escape slashes write it too.
 var storedSource = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:^|[:,\[])("sluice:\\?/\\?/[a-z]+\\?/[\w-]+")`)
+	return regexp.MustCompile(`(?:^|[:,\[])("sluice:\\?/\\?/(?:[^"\\]|\\.)+")`)
 })
 
-// storedSources finds the uploads and parents' files that a compact input names, anywhere in it.
+// storedSources finds the uploads, parents' files and stores' objects that a compact input names, anywhere in it.
 func storedSources(input json.RawMessage) (sources []job.Source) {
 	if !bytes.Contains(input, []byte(`"sluice:`)) {
 		return nil
@@ -181,4 +181,10 @@ func storedSources(input json.RawMessage) (sources []job.Source) {
 		}
 	}
 	return sources
+}
+
+// NamesSource reports whether a remote kind's input has a source.
+func NamesSource(input json.RawMessage, url string) bool {
+	compact, _ := strictjson.Compact(input) // It has been checked.
+	return slices.Contains(storedSources(compact), job.Source{URL: url})
 }

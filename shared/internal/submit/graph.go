@@ -3,6 +3,7 @@ package submit
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,6 +18,9 @@ import (
 // maxGraphLinks limits a graph's parents and files together, since one script stores it whole.
 const maxGraphLinks = 1000
 
+// graphDeadline outlasts any delay and deadline of its jobs.
+const graphDeadline = 3 * MaxSpan
+
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // Graph is jobs that are created together or not at all.
@@ -24,6 +28,13 @@ type Graph struct {
 	Jobs           []Node `json:"jobs" doc:"In any order"`
 	Tenant         string `json:"tenant,omitempty" doc:"For the jobs that name none"`
 	IdempotencyKey string `json:"idempotency_key,omitempty" doc:"A repeated key returns the earlier graph's ids"`
+	CallbackURL    string `json:"callback_url,omitempty" doc:"Gets one signed webhook when all the jobs are final"`
+}
+
+// SubmittedGraph is a graph's ids.
+type SubmittedGraph struct {
+	ID   string            `json:"id,omitempty" doc:"That of its callback's subject, if it has a callback_url"`
+	Jobs map[string]string `json:"jobs" doc:"The id of each job, by its name"`
 }
 
 // Node is a job of a graph.
@@ -32,16 +43,15 @@ type Node struct {
 	job.Request
 }
 
-// SubmitGraph creates a graph's jobs and gives the id for each name. Its errors
-// are those of Prepare and Submit.
-func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (ids map[string]string, repeated bool, err error) {
+// SubmitGraph creates a graph's jobs. Its errors are those of Prepare and Submit.
+func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (made SubmittedGraph, repeated bool, err error) {
 	order, err := graph.parentsFirst()
 	if err != nil {
-		return nil, false, err
+		return made, false, err
 	}
 	prepared, err := s.Remembering().prepareGraph(ctx, caller, graph, order)
 	if err != nil {
-		return nil, false, err
+		return made, false, err
 	}
 	for i := 0; i < len(prepared) && err == nil; i++ {
 		err = s.Stash(ctx, &prepared[i])
@@ -60,10 +70,13 @@ func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (
 		}
 	}
 	if err != nil {
-		return nil, false, err
+		return made, false, err
 	}
 	stem, _, _ := strings.Cut(first.ID, "_")
-	return graph.ids(stem), first.Repeated, nil
+	if made.Jobs = graph.ids(stem); graph.CallbackURL != "" {
+		made.ID = stem
+	}
+	return made, first.Repeated, nil
 }
 
 func nodeField(index int) string { return fmt.Sprintf("jobs[%d]", index) }
@@ -81,7 +94,8 @@ func (s *Service) prepareGraph(ctx context.Context, caller Caller, graph Graph, 
 	if _, err := caller.TenantFor(graph.Tenant); err != nil {
 		return nil, err
 	}
-	ids, links := graph.ids(queue.NewID()), 0
+	stem := queue.NewID()
+	ids, links := graph.ids(stem), 0
 	for _, index := range order {
 		node := graph.Jobs[index]
 		node.Tenant = cmp.Or(node.Tenant, graph.Tenant)
@@ -102,7 +116,25 @@ func (s *Service) prepareGraph(ctx context.Context, caller Caller, graph Graph, 
 		graph.Tenant = first.Tenant
 		first.Dedupe, err = Idempotent(first.Tenant, graph.IdempotencyKey, graph)
 	}
-	return prepared, cmp.Or(err, CheckText("idempotency_key", graph.IdempotencyKey, MaxKeyBytes))
+	if graph.CallbackURL != "" {
+		prepared = append(prepared, s.endOf(graph, stem, prepared))
+	}
+	return prepared, cmp.Or(err, CheckText("idempotency_key", graph.IdempotencyKey, MaxKeyBytes), CheckCallbackURL(graph.CallbackURL))
+}
+
+// endOf makes the job that waits for all of a graph's, and has its callback.
+func (s *Service) endOf(graph Graph, stem string, jobs []queue.NewJob) queue.NewJob {
+	kind, first := s.Kinds[queue.GraphKind], jobs[0]
+	end := queue.NewJob{
+		ID: stem, Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: first.Tenant, Input: json.RawMessage("{}"),
+		Timeout: kind.Timeout, MaxAttempts: kind.MaxAttempts, Deadline: graphDeadline, Keep: s.DefaultKeep,
+		CallbackURL: graph.CallbackURL, Trace: first.Trace,
+		Spec: queue.Spec{IdempotencyKey: graph.IdempotencyKey, OwnScope: first.Spec.OwnScope, Names: graph.ids(stem)},
+	}
+	for _, j := range jobs {
+		end.After = append(end.After, j.ID)
+	}
+	return end
 }
 
 func (g Graph) indexByName() (map[string]int, error) {

@@ -19,7 +19,7 @@ import (
 const standIn = "(a parent's result)"
 
 // setInput validates the input, and gives it as it was validated: with stand-ins for references.
-func setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) (checked json.RawMessage, err error) {
+func (s *Service) setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) (checked json.RawMessage, err error) {
 	if len(input) == 0 {
 		return nil, job.Invalid("input", "is required")
 	}
@@ -47,10 +47,10 @@ func setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) 
 			err = beyondReferences(j, kind, err)
 		}
 	}
-	if err == nil {
-		err = setFiles(j, kind.Sources(checked))
+	if err != nil {
+		return nil, underInput(err)
 	}
-	return checked, underInput(err)
+	return checked, Under("input", s.setFiles(j, caller, kind.Sources(checked)))
 }
 
 // beyondReferences gives nil for a fault that a stand-in may have caused: the worker validates again, with the
@@ -93,7 +93,7 @@ func ParentID(after []string, spec queue.Spec, idOrName string) (id string, foun
 	return id, slices.Contains(after, id)
 }
 
-func setFiles(j *queue.NewJob, sources []job.Source) error {
+func (s *Service) setFiles(j *queue.NewJob, caller Caller, sources []job.Source) error {
 	for _, named := range sources {
 		// An empty one is the kind's to refuse, or lies under a reference.
 		if named.URL == "" || strings.Contains(named.URL, standIn) {
@@ -105,6 +105,11 @@ func setFiles(j *queue.NewJob, sources []job.Source) error {
 		}
 		if _, found := ParentID(j.After, j.Spec, ref.Job); ref.Job != "" && !found {
 			return job.Invalid(named.Field, "is the file of job %s, which is not in after", ref.Job)
+		}
+		if ref.Store != "" {
+			if err := s.checkPlace(caller, named.Field, ref.Store, ref.Key); err != nil {
+				return err
+			}
 		}
 		if ref.File != "" && !slices.Contains(j.Files, ref.File) {
 			j.Files = append(j.Files, ref.File)
@@ -118,12 +123,8 @@ func underInput(err error) error {
 	if err == nil {
 		return nil
 	}
-	fault, ok := errors.AsType[*job.FieldError](err)
-	if !ok {
+	if _, named := errors.AsType[*job.FieldError](err); !named {
 		return job.Invalid("input", "%v", err)
 	}
-	if fault.Field == "" || fault.Field[0] == '[' {
-		return job.Invalid("input"+fault.Field, "%s", fault.Message)
-	}
-	return job.Invalid("input."+fault.Field, "%s", fault.Message)
+	return Under("input", err)
 }

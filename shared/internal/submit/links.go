@@ -40,6 +40,9 @@ func (l Links) withSecretReadOnce(ctx context.Context) Links {
 
 // toFile takes the API's address as the submitter used it.
 func (l Links) toFile(ctx context.Context, reader Reader, of queue.Record, usedURL string) (string, error) {
+	if of.Output.PublicURL != "" {
+		return of.Output.PublicURL, nil
+	}
 	base := strings.TrimSuffix(cmp.Or(l.PublicURL, usedURL, l.LocalURL), "/")
 	if base == "" {
 		return reader.FileURL(ctx, of, "")

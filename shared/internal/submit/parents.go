@@ -9,7 +9,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
-	"github.com/sluiceq/sluice/shared/job"
 )
 
 // Lines yields the jobs of a batch's lines from first to last, counted from 1.
@@ -28,7 +27,7 @@ func (r Reader) Lines(ctx context.Context, batch queue.Batch, first, last int) i
 			}
 			for i, record := range records {
 				if record == nil {
-					record = &queue.Record{Job: job.Job{ID: ids[i], State: job.Cancelled, Error: &job.Error{Code: "deleted", Message: "the job was deleted"}}}
+					record = queue.Deleted(ids[i])
 				}
 				if !yield(*record, nil) {
 					return

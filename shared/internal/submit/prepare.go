@@ -57,11 +57,14 @@ func (s *Service) PrepareInGraph(ctx context.Context, caller Caller, request job
 		Spec: queue.Spec{
 			IdempotencyKey: request.IdempotencyKey, OrderKey: request.OrderKey,
 			RunAt: request.RunAt.UTC(), Delay: request.Delay, OwnTimeout: request.Timeout != 0,
-			OwnScope: caller.Tenant != store.AnyTenant,
+			OwnScope: caller.Tenant != store.AnyTenant, SaveTo: request.SaveTo, Stores: caller.Stores,
 		},
 	}
 	setParents(&j, request.After, ids)
-	checked, err := setInput(&j, caller, kind, request.Input)
+	checked, err := s.setInput(&j, caller, kind, request.Input)
+	if err == nil {
+		err = s.checkSaveTo(caller, request.SaveTo, kind, checked)
+	}
 	if err != nil {
 		return queue.NewJob{}, err
 	}
@@ -70,14 +73,22 @@ func (s *Service) PrepareInGraph(ctx context.Context, caller Caller, request job
 		err = s.setRoute(&j, caller, kind, request, checked)
 	} else {
 		j.Spec.ForStandIn = caller.StandIn && !kind.Remote // For its children.
-		err = s.setQueue(&j, kind, request.Queue)
+		err = s.setQueue(&j, kind, request.Queue, checked)
 	}
-	j.Deadline = cmp.Or(time.Duration(request.Deadline), kind.Deadline, max(DefaultDeadline, 3*j.Timeout))
+	j.Deadline = cmp.Or(time.Duration(request.Deadline), kind.Deadline, max(s.usualDeadline(j.Queue), 3*j.Timeout))
 	if err == nil && request.IdempotencyKey != "" {
 		request.Tenant = tenant
 		j.Dedupe, err = Idempotent(tenant, request.IdempotencyKey, request)
 	}
 	return j, err
+}
+
+// usualDeadline gives a job that has just missed its queue's hours the whole of the next ones, even if the clocks go back.
+func (s *Service) usualDeadline(queueName string) time.Duration {
+	if s.Queue.HasHours(queueName) {
+		return 2 * DefaultDeadline
+	}
+	return DefaultDeadline
 }
 
 // Idempotent ties a tenant's idempotency key to a request, however its JSON was ordered and spaced.

@@ -57,13 +57,16 @@ func (r Reader) Blob(ctx context.Context, key string) (content []byte, err error
 }
 
 // SignedResult is Result for a caller: its url, if the job saved a file, is a
-// fresh link. baseURL is the API's address, without a final slash.
+// fresh link or a store's public one. baseURL is the API's address, without a final slash.
 func (r Reader) SignedResult(ctx context.Context, record queue.Record, baseURL string) (json.RawMessage, error) {
 	result, err := r.Result(ctx, record)
 	if err != nil || record.Output.FileBlob == "" {
 		return result, err
 	}
-	link, err := r.FileURL(ctx, record, baseURL)
+	link := record.Output.PublicURL
+	if link == "" {
+		link, err = r.FileURL(ctx, record, baseURL)
+	}
 	return withURL(result, link), err
 }
 

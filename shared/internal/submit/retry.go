@@ -22,7 +22,7 @@ func (r Reader) MayRetry(ctx context.Context, caller Caller, record queue.Record
 }
 
 func (r Reader) mayRevive(ctx context.Context, caller Caller, record queue.Record) error {
-	if caller.Tenant == store.AnyTenant && len(caller.Kinds) == 0 && caller.Endpoints == nil {
+	if caller.Tenant == store.AnyTenant && len(caller.Kinds) == 0 && caller.Endpoints == nil && caller.Stores == nil {
 		return nil
 	}
 	for dependant, err := range r.Queue.Revived(ctx, record) {
@@ -40,6 +40,14 @@ func (r Reader) mayRevive(ctx context.Context, caller Caller, record queue.Recor
 }
 
 func (r Reader) maySubmit(ctx context.Context, caller Caller, record queue.Record) error {
+	if record.Kind == queue.GraphKind {
+		return nil // It only reports on the others.
+	}
+	if to := record.SaveTo; to.Store != "" {
+		if err := caller.mayUse("save_to", to.Store, to.Key); err != nil {
+			return err
+		}
+	}
 	if err := caller.MayRun(record.Kind); err != nil || !caller.limitsEndpointsOf(record.Kind) {
 		return err
 	}
@@ -94,7 +102,7 @@ func (s *Service) prepareAgain(ctx context.Context, caller Caller, record queue.
 	if err != nil {
 		return queue.NewJob{}, err
 	}
-	request := job.Request{Kind: record.Kind, Input: input, Tenant: record.Tenant, After: slices.Clone(record.After)}
+	request := job.Request{Kind: record.Kind, Input: input, Tenant: record.Tenant, After: slices.Clone(record.After), SaveTo: record.SaveTo}
 	for name, id := range record.Spec.Names {
 		if i := slices.Index(request.After, id); i >= 0 {
 			request.After[i] = name
@@ -113,13 +121,13 @@ func (s *Service) prepareAgain(ctx context.Context, caller Caller, record queue.
 		request.IfLost = record.IfLost
 	}
 	j, err := s.PrepareInGraph(ctx, caller, request, record.Spec.Names)
-	if fault, ok := errors.AsType[*job.FieldError](err); ok && fault.Field == "queue" && kind.Plan != nil {
-		request.Queue = "" // The new model has a route of its own.
+	if fault, ok := errors.AsType[*job.FieldError](err); ok && fault.Field == "queue" && (kind.Plan != nil || kind.Name == httpKind) {
+		request.Queue = "" // The new model has a route of its own, or the new endpoint a queue.
 		j, err = s.PrepareInGraph(ctx, caller, request, record.Spec.Names)
 	}
 	fresh := j.Spec
 	j.ID, j.Spec = record.ID, record.Spec
-	j.Spec.InputBlob, j.Spec.ForStandIn, j.Spec.BaseURL = "", fresh.ForStandIn, fresh.BaseURL
+	j.Spec.InputBlob, j.Spec.ForStandIn, j.Spec.BaseURL, j.Spec.Stores = "", fresh.ForStandIn, fresh.BaseURL, fresh.Stores
 	j.Spec.BackendInput = record.Spec.OwnScope && !fresh.OwnScope
 	return j, err
 }

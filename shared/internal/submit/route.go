@@ -14,7 +14,12 @@ import (
 // smallReplyBytes fits a worker in every slot at once.
 const smallReplyBytes = 128 << 10
 
-func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
+func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string, input json.RawMessage) (err error) {
+	if kind.Name == httpKind {
+		if named, err = s.endpointsQueue(named, input); err != nil {
+			return err
+		}
+	}
 	j.Queue = cmp.Or(named, kind.HomeQueue())
 	if slices.Contains(s.Providers, j.Queue) {
 		return job.Invalid("queue", "%q is a provider's queue, which runs only LLM jobs", j.Queue)
@@ -27,6 +32,22 @@ func (s *Service) setQueue(j *queue.NewJob, kind Kind, named string) error {
 		return job.Invalid("queue", "there is no queue %.80q: add it under queues in the configuration file", j.Queue)
 	}
 	return nil
+}
+
+// endpointsQueue leaves no way round the limits and hours of an endpoint that has a queue of its own.
+func (s *Service) endpointsQueue(named string, input json.RawMessage) (string, error) {
+	if len(s.endpointQueues) == 0 {
+		return named, nil
+	}
+	endpoint, known := endpointOf(input)
+	switch own := s.endpointQueues[endpoint]; {
+	case !known:
+		return "", job.Invalid("input.endpoint", "cannot come from a parent's result, since it decides the job's queue")
+	case own != "" && named != "" && named != own:
+		return "", job.Invalid("queue", "contradicts the endpoint %q, whose queue is %q: leave it out", endpoint, own)
+	default:
+		return cmp.Or(own, named), nil
+	}
 }
 
 func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request job.Request, input json.RawMessage) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/stores"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
@@ -22,9 +23,10 @@ const DefaultTenant = "default"
 
 // Service makes jobs, for the API, the batches and the schedules.
 type Service struct {
-	Queue *queue.Store
-	Blobs blob.Store
-	Kinds Catalog
+	Queue  *queue.Store
+	Blobs  blob.Store
+	Kinds  Catalog
+	Stores stores.Set
 	// Providers are the names of the queues that run only LLM jobs.
 	Providers []string
 	// DefaultKeep is how long a done job is kept unless it says otherwise.
@@ -32,15 +34,23 @@ type Service struct {
 	// WakeDispatcher starts a dispatcher. It may be nil.
 	WakeDispatcher func(ctx context.Context) error
 
-	declared   *declaredKinds
-	remembered Catalog
+	// endpointQueues has those of the endpoints that have their own.
+	endpointQueues map[string]string
+	declared       *declaredKinds
+	remembered     Catalog
 }
 
-// New takes the providers from file.
+// New takes the providers, endpoints and stores from file.
 func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, defaultKeep time.Duration) *Service {
+	endpointQueues := map[string]string{}
+	for name, endpoint := range file.Endpoints {
+		if endpoint.Queue != "" {
+			endpointQueues[name] = endpoint.Queue
+		}
+	}
 	return &Service{
 		Queue: jobs, Blobs: blobs, Kinds: kinds, Providers: slices.Collect(maps.Keys(file.Providers)), DefaultKeep: defaultKeep,
-		declared: &declaredKinds{},
+		Stores: stores.New(file.Stores), endpointQueues: endpointQueues, declared: &declaredKinds{},
 	}
 }
 

@@ -2,7 +2,6 @@ package submit
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -11,7 +10,10 @@ import (
 // request that holds it. Other errors stay as they are.
 func Under(field string, err error) error {
 	moved := func(fault job.FieldError) job.FieldError {
-		return job.FieldError{Field: strings.TrimSuffix(field+"."+fault.Field, "."), Message: fault.Message}
+		if fault.Field != "" && fault.Field[0] != '[' {
+			fault.Field = "." + fault.Field
+		}
+		return job.FieldError{Field: field + fault.Field, Message: fault.Message}
 	}
 	if forbidden, ok := errors.AsType[*Forbidden](err); ok {
 		return &Forbidden{moved(forbidden.FieldError)}

@@ -38,7 +38,7 @@ func (s *Sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receip
 
 // alertMessage holds only queues' names and errors' codes. A chat would take a
 // caller's own text for markup, and an error's message may quote a prompt.
-func alertMessage(namespace string, in queue.Alert) message {
+func alertMessage(namespace string, in queue.Alert) message[string, failures] {
 	slices.SortFunc(in.Groups, func(a, b queue.AlertGroup) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Code, b.Code))
 	})
@@ -61,5 +61,5 @@ func alertMessage(namespace string, in queue.Alert) message {
 		noun = "job"
 	}
 	text := fmt.Sprintf("%s: %d %s failed since %s UTC%s", namespace, data.Failed, noun, data.Since.Format(time.DateTime), lines.String())
-	return message{Type: "jobs.failed", Timestamp: time.UnixMilli(in.SentMS).UTC(), Text: text, Data: data}
+	return message[string, failures]{Type: "jobs.failed", Timestamp: time.UnixMilli(in.SentMS).UTC(), Text: text, Data: data}
 }

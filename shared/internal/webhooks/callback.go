@@ -2,8 +2,9 @@ package webhooks
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,37 +13,20 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// ending says how a job or a batch ended.
-type ending struct {
-	ID     string     `json:"id"`
-	Tenant string     `json:"tenant"`
-	State  string     `json:"state"`
-	Error  *job.Error `json:"error,omitempty"`
-
-	Kind           string          `json:"kind,omitempty"`
-	IdempotencyKey string          `json:"idempotency_key,omitempty"`
-	Batch          string          `json:"batch,omitempty"`
-	CustomID       string          `json:"custom_id,omitempty"`
-	Result         json.RawMessage `json:"result,omitempty"`
-	ResultOmitted  bool            `json:"result_omitted,omitempty"`
-
-	Counts *queue.Counts `json:"counts,omitempty"`
-}
+// maxResultBytes is for all of a message's results. Receivers limit what they take, and one that is too large would never arrive.
+const maxResultBytes = queue.InlineMax
 
 func (s *Sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (receipt, error) {
 	// The state and the error come from the callback: its subject may have been retried since.
-	data := ending{ID: in.Subject, Tenant: run.Tenant(), State: in.State}
+	ended := ending{ID: in.Subject, Tenant: run.Tenant(), State: in.State}
 	if in.Code != "" {
-		data.Error = &in.Error
+		ended.Error = &in.Error
 	}
-	finished := time.UnixMilli(in.FinishedMS).UTC()
-	subject := "job"
-	var err error
+	subject, describe := "job", s.describeJob
 	if queue.IsBatchID(in.Subject) {
-		subject, err = "batch", s.describeBatch(ctx, &data, finished)
-	} else {
-		err = s.describeJob(ctx, &data)
+		subject, describe = "batch", s.describeBatch
 	}
+	body, err := describe(ctx, ended, time.UnixMilli(in.FinishedMS).UTC())
 	if errors.Is(err, store.ErrNotFound) {
 		return receipt{}, job.Permanent(job.Errorf("subject_gone", "the %s that this message is about has been deleted", subject))
 	}
@@ -53,30 +37,70 @@ func (s *Sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (
 	if in.OwnScope {
 		scope = run.Tenant()
 	}
-	return s.post(ctx, run, s.guarded, in.URL, scope, message{Type: subject + "." + in.State, Timestamp: finished, Data: data})
+	return s.post(ctx, run, s.guarded, in.URL, scope, body)
 }
 
-func (s *Sender) describeJob(ctx context.Context, data *ending) error {
-	record, err := s.Jobs.Queue.Get(ctx, data.Tenant, data.ID)
+func (s *Sender) describeJob(ctx context.Context, ended ending, finished time.Time) (any, error) {
+	record, err := s.Jobs.Queue.Get(ctx, ended.Tenant, ended.ID)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	data.Kind, data.IdempotencyKey, data.Batch, data.CustomID = record.Kind, record.IdempotencyKey, record.Batch, record.CustomID
-	if data.State != string(job.Done) {
-		return nil
+	if record.Kind == queue.GraphKind {
+		data, err := s.endingOfGraph(ctx, ended, record)
+		return graphCallback{Type: graphEvent("graph." + ended.State), Timestamp: finished, Data: data}, err
 	}
-	// Receivers limit what they take, and a message that is too large would never arrive.
-	if data.ResultOmitted = record.Result == nil || len(record.Result) > queue.InlineMax; !data.ResultOmitted {
+	data, err := s.endingOfJob(ctx, ended, record, maxResultBytes)
+	return jobCallback{Type: jobEvent("job." + ended.State), Timestamp: finished, Data: data}, err
+}
+
+func (s *Sender) endingOfJob(ctx context.Context, ended ending, record queue.Record, room int) (data jobEnding, err error) {
+	data = jobEnding{ending: ended, Kind: record.Kind, IdempotencyKey: record.IdempotencyKey, Batch: record.Batch, CustomID: record.CustomID}
+	if ended.State != string(job.Done) {
+		return data, nil
+	}
+	if data.ResultOmitted = record.Result == nil || len(record.Result) > room; !data.ResultOmitted {
 		data.Result, err = s.Jobs.SignedResult(ctx, record, strings.TrimSuffix(s.PublicURL, "/"))
 	}
-	return err
+	return data, err
 }
 
-func (s *Sender) describeBatch(ctx context.Context, data *ending, finished time.Time) error {
-	batch, err := s.Jobs.Queue.Batch(ctx, data.Tenant, data.ID)
+func (s *Sender) endingOfGraph(ctx context.Context, ended ending, graph queue.Record) (graphEnding, error) {
+	data, room := graphEnding{ending: ended, IdempotencyKey: graph.IdempotencyKey, Jobs: map[string]jobEnding{}}, maxResultBytes
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(graph.Spec.Names)), queue.MaxPerCall) {
+		var ids []string
+		for _, name := range names {
+			ids = append(ids, graph.Spec.Names[name])
+		}
+		records, err := s.Jobs.Queue.GetMany(ctx, ended.Tenant, ids)
+		for i := 0; i < len(records) && err == nil; i++ {
+			record := records[i]
+			if record == nil {
+				record = gone(ids[i], ended.State == string(job.Done))
+			}
+			data.Jobs[names[i]], err = s.endingOfJob(ctx, ending{record.ID, ended.Tenant, string(record.State), record.Error}, *record, room)
+			room -= len(data.Jobs[names[i]].Result)
+		}
+		if err != nil {
+			return data, err
+		}
+	}
+	return data, nil
+}
+
+// gone stands for a job that has been deleted, or has expired since its graph was done.
+func gone(id string, wasDone bool) *queue.Record {
+	if wasDone {
+		return &queue.Record{Job: job.Job{ID: id, State: job.Done}}
+	}
+	return queue.Deleted(id)
+}
+
+func (s *Sender) describeBatch(ctx context.Context, ended ending, finished time.Time) (any, error) {
+	data := batchEnding{ending: ended}
+	batch, err := s.Jobs.Queue.Batch(ctx, ended.Tenant, ended.ID)
 	// After a retry, the counts are no longer those of this ending.
 	if err == nil && batch.FinishedAt.Equal(finished) {
 		data.Counts = &batch.Counts
 	}
-	return err
+	return batchCallback{Type: batchEvent("batch." + ended.State), Timestamp: finished, Data: data}, err
 }

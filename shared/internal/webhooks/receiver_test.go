@@ -32,9 +32,15 @@ type received struct {
 		Error                   job.Error
 		Result                  json.RawMessage
 		ResultOmitted           bool `json:"result_omitted"`
-		Counts                  map[string]int
-		Failed                  int
-		Groups                  []struct {
+		Jobs                    map[string]struct {
+			ID, State     string
+			Error         job.Error
+			Result        json.RawMessage
+			ResultOmitted bool `json:"result_omitted"`
+		}
+		Counts map[string]int
+		Failed int
+		Groups []struct {
 			Queue, Code string
 			Count       int
 		}

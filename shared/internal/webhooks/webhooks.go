@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"strconv"
 	"time"
 
@@ -40,12 +41,18 @@ func backoff(attempt int) time.Duration {
 }
 
 // message is the body of a webhook.
-type message struct {
-	Type      string    `json:"type"`
+type message[Type ~string, Data any] struct {
+	Type      Type      `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
-	// Text is what Slack and its like show.
-	Text string `json:"text,omitempty"`
-	Data any    `json:"data"`
+	Text      string    `json:"text,omitempty" doc:"Of an alert: what Slack and its like show"`
+	Data      Data      `json:"data"`
+}
+
+// Callbacks gives the type of each callback's body, by its subject.
+func Callbacks() map[string]reflect.Type {
+	return map[string]reflect.Type{
+		"Job": reflect.TypeFor[jobCallback](), "Batch": reflect.TypeFor[batchCallback](), "Graph": reflect.TypeFor[graphCallback](),
+	}
 }
 
 // receipt is the result of a delivery.
@@ -75,11 +82,13 @@ func (s *Sender) Kinds(guarded *http.Client) []job.Definition {
 	return []job.Definition{
 		job.Kind[queue.Callback, receipt]{Name: queue.CallbackKind, Backoff: backoff, Run: s.callBack},
 		job.Kind[queue.Alert, receipt]{Name: queue.AlertKind, Backoff: backoff, Run: s.alert},
+		// It is there for its callback, which the queue sends once the graph's jobs are final.
+		job.Kind[struct{}, struct{}]{Name: queue.GraphKind, Run: func(context.Context, job.Run, struct{}) (struct{}, error) { return struct{}{}, nil }},
 	}
 }
 
 // post signs a message with the secret of scope, and sends it once.
-func (s *Sender) post(ctx context.Context, run job.Run, client *http.Client, url, scope string, m message) (receipt, error) {
+func (s *Sender) post(ctx context.Context, run job.Run, client *http.Client, url, scope string, m any) (receipt, error) {
 	key, err := s.Access.WebhookSecret(ctx, scope)
 	if err != nil {
 		return receipt{}, notSent(err)
@@ -99,7 +108,7 @@ func (s *Sender) post(ctx context.Context, run job.Run, client *http.Client, url
 	return receipt{Status: response.StatusCode}, refusal(response, run.Attempt())
 }
 
-func signedRequest(ctx context.Context, url, id string, key []byte, m message) (*http.Request, error) {
+func signedRequest(ctx context.Context, url, id string, key []byte, m any) (*http.Request, error) {
 	body, err := strictjson.Encode(m)
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func TestAlertListsTheLargestGroupsAndCountsTheRest(t *testing.T) {
 		alert.Groups = append(alert.Groups, queue.AlertGroup{Queue: "q", Code: "c" + strconv.Itoa(count), Count: count})
 	}
 	m := alertMessage("sluice", alert)
-	if data := m.Data.(failures); data.Failed != 276 || len(data.Groups) != 20 || !strings.HasSuffix(m.Text, "• 4 in q: c4\n• 6 of other causes") {
+	if data := m.Data; data.Failed != 276 || len(data.Groups) != 20 || !strings.HasSuffix(m.Text, "• 4 in q: c4\n• 6 of other causes") {
 		t.Errorf("got %+v", m)
 	}
 }

@@ -98,8 +98,9 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		return nil, a.handBack()
 	}
 	input, linked, err := a.inv.reader().RunnableInput(a.ctx, *a.record, a.inv.Links)
+	var result json.RawMessage
 	if err == nil && a.record.StepCount > 0 {
-		err = a.resume()
+		result, err = a.resume()
 	}
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return nil, a.failureOf(err)
@@ -114,10 +115,15 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 	if a.record.Trace != "" {
 		ctx = outbound.WithTrace(ctx, a.record.Trace)
 	}
-	result, err := a.kind.Run(ctx, a, input)
+	if result == nil {
+		result, err = a.kind.Run(ctx, a, input)
+	}
 	// A provider's answer is paid for, and has its protocol's limit.
 	if err == nil && len(result) > maxResultBytes && a.kind.Plan == nil {
 		err = job.Permanent(job.Errorf("result_too_large", "the result is over %d MiB: save it as the job's file", maxResultBytes>>20))
+	}
+	if err == nil && a.record.SaveTo.Store != "" {
+		err = a.saveToStore(result)
 	}
 	if err != nil {
 		failure := a.failureOf(err)

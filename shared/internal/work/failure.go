@@ -13,6 +13,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -71,9 +72,7 @@ func NotStarted(ctx context.Context, record *queue.Record, backoff job.Backoff, 
 		slog.Error("could not read a job's input", "job", record.ID, "error", err)
 		failure.Message = "the input could not be read: the server's log has the cause"
 		failure.Free = errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrBlobStore)
-		if free := record.FreeRetries; free != nil {
-			failure.Wait = min(time.Duration(free.Count+1)*time.Second, time.Minute)
-		}
+		failure.Wait = submit.OutageWait(*record)
 	}
 	return failure
 }
@@ -82,7 +81,7 @@ func NotStarted(ctx context.Context, record *queue.Record, backoff job.Backoff, 
 // as when it was started without the file, or a deploy has replaced it.
 func (a *attempt) isForAnother(failure *queue.Failure) bool {
 	switch failure.Code {
-	case "provider_unknown", "bad_alert_url", "invalid_line":
+	case "provider_unknown", "bad_alert_url", queue.InvalidLine, submit.UnknownStore:
 	case "invalid_input":
 		// The handler may give that code too, after work that must not be repeated for free.
 		if !a.refusedInput {

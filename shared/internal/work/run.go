@@ -63,6 +63,9 @@ func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) 
 func (a *attempt) Open(ctx context.Context, url string, maxBytes int64) (io.ReadCloser, error) {
 	stored := func(ctx context.Context, ref source.Ref) (io.ReadCloser, blob.Info, error) {
 		record := *a.record
+		if ref.Store != "" {
+			return a.inv.Submit.OpenInStore(ctx, record, ref)
+		}
 		a.update(func() { record.KeptFile = a.outcome.Output.FileBlob })
 		key, err := a.inv.reader().StoredKey(ctx, record, ref)
 		if err != nil {

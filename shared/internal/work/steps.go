@@ -37,10 +37,22 @@ func (a *attempt) asRun() steps.Run {
 
 func (a *attempt) noteLink(link, source string) { a.linked.Store(link, source) }
 
-// resume reads what earlier runs have left.
-func (a *attempt) resume() error {
+// resume reads what earlier runs have left. That may be the result itself.
+func (a *attempt) resume() (result json.RawMessage, err error) {
 	finished, err := a.asRun().Finished(a.ctx)
 	a.update(func() { a.steps, a.outcome.Output.FileBlob = handler.NewSteps(journal{a}, finished), a.record.KeptFile })
+	return finished[steps.ResultStep], err
+}
+
+// saveToStore does nothing for a handler that went on after a step had ended its run.
+func (a *attempt) saveToStore(result json.RawMessage) error {
+	var file string
+	var left bool
+	if ran := a.update(func() { file, left = a.outcome.Output.FileBlob, a.leftAs != nil }); !ran || left {
+		return nil
+	}
+	publicURL, err := a.asRun().SaveToStore(a.ctx, result, file, journal{a}.Take)
+	a.update(func() { a.outcome.Output.PublicURL = publicURL })
 	return err
 }
 
@@ -113,6 +125,9 @@ func (j journal) refusalOf(err error) error {
 	}
 	if fault, ok := errors.AsType[*job.FieldError](err); ok {
 		return &handler.StepRefusal{Code: "invalid_step", Message: fault.Error()}
+	}
+	if forbidden, ok := errors.AsType[*submit.Forbidden](err); ok {
+		return &handler.StepRefusal{Code: "invalid_step", Message: forbidden.Error()}
 	}
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return err

@@ -19,12 +19,13 @@ import (
 
 // Problem is an RFC 9457 error.
 type Problem struct {
-	Title  string `json:"title"`
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
-	Field  string `json:"field,omitempty" doc:"The path of the field or parameter at fault"`
-	Code   string `json:"code,omitempty" doc:"Tells apart causes that share a status"`
-	Line   int    `json:"line,omitempty" doc:"The line of a batch that is at fault, from 1"`
+	Title  string            `json:"title"`
+	Status int               `json:"status"`
+	Detail string            `json:"detail"`
+	Field  string            `json:"field,omitempty" doc:"The path of the field or parameter at fault"`
+	Code   string            `json:"code,omitempty" doc:"Tells apart causes that share a status"`
+	Line   int               `json:"line,omitempty" doc:"The line of a batch that is at fault, from 1"`
+	Errors []queue.LineFault `json:"errors,omitempty" doc:"A batch's bad lines, up to 100"`
 
 	RetryAfter time.Duration `json:"-"`
 	// ProviderParam is the field that a provider blamed, where it refused the request.

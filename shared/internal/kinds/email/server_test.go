@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -25,12 +24,11 @@ import (
 var serverTLS *tls.Config
 
 func TestMain(m *testing.M) {
-	donor := httptest.NewTLSServer(nil)
-	donor.Close()
+	certificate, _ := kit.LoopbackCertificate()
 	roots := x509.NewCertPool()
-	roots.AddCert(donor.Certificate())
+	roots.AddCert(certificate.Leaf)
 	x509.SetFallbackRoots(roots)
-	serverTLS = &tls.Config{Certificates: donor.TLS.Certificates}
+	serverTLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	fakeaws.Main(m, "SESV2", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*ses.Load())(w, r) }))
 }
 

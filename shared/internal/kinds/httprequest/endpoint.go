@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sluiceq/sluice/shared/config"
+	"github.com/sluiceq/sluice/shared/internal/kinds/httprequest/signing"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -23,11 +24,9 @@ type target struct {
 	url     string
 	headers map[string]string
 	secrets secrets
-}
-
-func setsHeader(endpoint config.Endpoint, name string) bool {
-	names := slices.AppendSeq(slices.Collect(maps.Keys(endpoint.Headers)), maps.Keys(endpoint.SecretHeaders))
-	return slices.ContainsFunc(names, func(set string) bool { return strings.EqualFold(set, name) })
+	outcome *config.Outcome
+	tokens  *tokenHolder
+	signer  *signing.Scheme
 }
 
 // parsePath accepts a path and query that stay under an endpoint's URL,
@@ -56,7 +55,7 @@ func parsePath(path string) (*url.URL, error) {
 
 func (c caller) resolve(ctx context.Context, in input) (target, error) {
 	endpoint := c.endpoints[in.Endpoint]
-	to := target{headers: map[string]string{}}
+	to := target{headers: map[string]string{}, outcome: endpoint.Outcome, tokens: c.tokens[in.Endpoint]}
 	maps.Copy(to.headers, endpoint.Headers)
 	for name, where := range endpoint.SecretHeaders {
 		value, err := c.secrets.Resolve(ctx, where)
@@ -68,6 +67,13 @@ func (c caller) resolve(ctx context.Context, in input) (target, error) {
 		}
 		to.headers[name] = value
 		to.secrets.addHeader(value)
+	}
+	if scheme := endpoint.Auth.HMAC; scheme != nil {
+		key, err := c.secrets.Resolve(ctx, scheme.Key)
+		if err != nil {
+			return target{}, secretUnavailable(in.Endpoint, err)
+		}
+		to.signer = &signing.Scheme{Key: key, Sign: scheme.Sign, Algorithm: scheme.Algorithm, Encoding: scheme.Encoding, Headers: scheme.Headers}
 	}
 	secretURL, err := c.secrets.Resolve(ctx, endpoint.SecretURL)
 	if err != nil {

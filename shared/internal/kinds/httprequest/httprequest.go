@@ -3,10 +3,10 @@
 package httprequest
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -38,34 +38,42 @@ var (
 	}
 )
 
+// method is in any case.
+type method string
+
+func (method) Choices() []string { return methods }
+
 type input struct {
-	URL      string            `json:"url"`
-	Endpoint string            `json:"endpoint"`
-	Path     string            `json:"path"`
-	Method   string            `json:"method"`
-	Headers  map[string]string `json:"headers"`
-	// Body is sent as it stands if it is a string, and as JSON otherwise.
-	Body json.RawMessage `json:"body"`
+	URL      string            `json:"url,omitempty" doc:"Required, unless endpoint is given"`
+	Endpoint string            `json:"endpoint,omitempty" doc:"One that the configuration names"`
+	Path     string            `json:"path,omitempty" doc:"Under the endpoint's URL, with an optional query"`
+	Method   method            `json:"method,omitempty" doc:"POST with a body, else GET"`
+	Headers  map[string]string `json:"headers,omitempty"`
+	Body     json.RawMessage   `json:"body,omitempty" doc:"Sent as it stands if it is a string, and as JSON otherwise"`
+	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the reply's body the job's file"`
 }
 
 func (in input) hasBody() bool { return len(in.Body) > 0 && string(in.Body) != "null" }
 
 func (in input) method() string {
 	if in.hasBody() {
-		return cmp.Or(strings.ToUpper(in.Method), http.MethodPost)
+		return cmp.Or(strings.ToUpper(string(in.Method)), http.MethodPost)
 	}
-	return cmp.Or(strings.ToUpper(in.Method), http.MethodGet)
+	return cmp.Or(strings.ToUpper(string(in.Method)), http.MethodGet)
 }
 
 type caller struct {
 	endpoints        map[string]config.Endpoint
 	guarded, trusted *http.Client
 	secrets          *secret.Resolver
+	// tokens has a holder for each endpoint with OAuth 2.
+	tokens map[string]*tokenHolder
 }
 
 // New returns the kind. A job's own URL is called with guarded.
 func New(endpoints map[string]config.Endpoint, guarded *http.Client, secrets *secret.Resolver) job.Definition {
 	c := caller{endpoints: endpoints, guarded: redirectingSafely(guarded), trusted: outbound.Trusted(0), secrets: secrets}
+	c.tokens = tokenHolders(endpoints, c.trusted, secrets)
 	return job.Kind[input, output]{
 		Name:        "http.request",
 		Timeout:     time.Minute,
@@ -133,7 +141,7 @@ func (c caller) validate(in input) error {
 			return job.Invalid("headers."+canonical, "is given twice")
 		case slices.Contains(transportHeaders, canonical):
 			return job.Invalid(field, "is set by Sluice")
-		case setsHeader(c.endpoints[in.Endpoint], name):
+		case c.endpoints[in.Endpoint].Sets(name):
 			return job.Invalid(field, "is set by the endpoint")
 		}
 		seen[canonical] = true
@@ -172,11 +180,7 @@ func (c caller) run(ctx context.Context, run job.Run, in input) (output, error) 
 		}
 		client = c.trusted
 	}
-	req, err := newRequest(ctx, run.ID(), in, to)
-	if err != nil {
-		return output{}, err
-	}
-	resp, err := outbound.Do(client, req)
+	resp, err := to.send(ctx, client, run.ID(), in)
 	if err != nil {
 		return output{}, err
 	}
@@ -185,15 +189,22 @@ func (c caller) run(ctx context.Context, run job.Run, in input) (output, error) 
 		// A session that the endpoint's secrets opened is as secret as they are.
 		resp.Header.Del("Set-Cookie")
 	}
-	to.secrets.addOwn(req)
 	if !succeeded(resp) {
-		return output{}, refusal(resp, to.secrets)
+		return output{}, refusal(resp, to)
 	}
-	out, err := readReply(ctx, run, resp, to.secrets)
-	if err != nil && !slices.Contains(readingMethods, req.Method) {
-		err = withoutRepeat(resp, err)
+	start, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes+1))
+	if err != nil {
+		return output{}, afterSuccess(resp, in, cutOff(resp, err))
 	}
-	return out, err
+	code, err := to.codeOf(resp, start, in.SaveFile)
+	if err != nil {
+		return output{}, afterSuccess(resp, in, err)
+	}
+	if code != nil && !slices.Contains(to.outcome.OK, *code) {
+		return output{}, to.refusalByCode(resp, *code, start)
+	}
+	out, err := readReply(ctx, run, resp, start, to.secrets, in.SaveFile)
+	return out, afterSuccess(resp, in, err)
 }
 
 // content gives a request's headers, with those of its endpoint, and its body.
@@ -218,18 +229,4 @@ func (in input) content(endpointHeaders map[string]string) (http.Header, []byte,
 		return nil, nil, job.Invalid("body", "has a character that the charset of its Content-Type lacks")
 	}
 	return header, body, nil
-}
-
-func newRequest(ctx context.Context, jobID string, in input, to target) (*http.Request, error) {
-	header, body, err := in.content(to.headers)
-	if err != nil {
-		return nil, job.Permanent(job.Errorf("invalid_input", "%v", err))
-	}
-	req, err := http.NewRequestWithContext(ctx, in.method(), to.url, bytes.NewReader(body))
-	if err != nil {
-		return nil, job.Permanent(job.Errorf("invalid_input", "the URL is not valid"))
-	}
-	header.Set("Idempotency-Key", cmp.Or(header.Get("Idempotency-Key"), jobID))
-	req.Header, req.Host = header, cmp.Or(header.Get("Host"), req.Host)
-	return req, nil
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
@@ -28,10 +29,9 @@ const (
 // output has File or Body, so that a dependant cannot take a part of a reply for the whole.
 type output struct {
 	Status  int               `json:"status"`
-	Headers map[string]string `json:"headers"`
-	Body    *string           `json:"body,omitempty"`
-	// Binary is for a body that is not text, which JSON cannot hold. Body is then empty.
-	Binary []byte `json:"body_base64,omitempty"`
+	Headers map[string]string `json:"headers" doc:"By their names in lower case"`
+	Body    *string           `json:"body,omitempty" doc:"Absent if it is the job's file"`
+	Binary  []byte            `json:"body_base64,omitempty" doc:"A body that is not text. body is then empty"`
 	*job.File
 }
 
@@ -40,8 +40,9 @@ func succeeded(resp *http.Response) bool {
 	return resp.StatusCode/100 == 2 || resp.StatusCode == http.StatusNotModified
 }
 
-func readReply(ctx context.Context, run job.Run, resp *http.Response, hidden secrets) (output, error) {
-	out := output{Status: resp.StatusCode, Headers: map[string]string{}}
+// readReply takes as much of the body as a result can hold, and one byte more.
+func readReply(ctx context.Context, run job.Run, resp *http.Response, start []byte, hidden secrets, asFile bool) (out output, err error) {
+	out = output{Status: resp.StatusCode, Headers: map[string]string{}}
 	for name, values := range resp.Header {
 		separator := ", "
 		if name == "Set-Cookie" {
@@ -49,11 +50,8 @@ func readReply(ctx context.Context, run job.Run, resp *http.Response, hidden sec
 		}
 		out.Headers[strings.ToLower(name)] = hidden.redact(strings.Join(values, separator))
 	}
-	start, err := io.ReadAll(io.LimitReader(resp.Body, maxBodyBytes+1))
-	if err != nil {
-		return output{}, cutOff(resp, err)
-	}
-	if len(start) > maxBodyBytes {
+	// A 304 has no body, and an empty file must not replace the one that it says is current.
+	if len(start) > maxBodyBytes || asFile && resp.StatusCode != http.StatusNotModified {
 		out.File, err = saveReply(ctx, run, resp, start, hidden)
 		return out, err
 	}
@@ -94,9 +92,9 @@ func saveReply(ctx context.Context, run job.Run, resp *http.Response, start []by
 	return &file, nil
 }
 
-// withoutRepeat is for a failure after a 2xx, when a call has had its effect. The code keeps a redrive from it too.
-func withoutRepeat(resp *http.Response, err error) error {
-	if coded, ok := errors.AsType[*job.Error](err); !ok || coded.Code == "reply_too_large" {
+// afterSuccess is for a failure after a 2xx, when a call has had its effect. The code keeps a redrive from it too.
+func afterSuccess(resp *http.Response, in input, err error) error {
+	if coded, ok := errors.AsType[*job.Error](err); !ok || coded.Code == "reply_too_large" || slices.Contains(readingMethods, in.method()) {
 		return err
 	}
 	return job.Permanent(job.Errorf("outcome_unknown", "the call got %d and is not made again, but %v", resp.StatusCode, err))
@@ -109,18 +107,31 @@ func cutOff(resp *http.Response, err error) error {
 	return job.OutcomeUnknown(job.Errorf("connection_lost", "the reply from %s was cut off: %s", resp.Request.URL.Host, outbound.Cause(err)))
 }
 
-func refusal(resp *http.Response, hidden secrets) error {
+// quote gives the start of a body, to go on from a message. The body may be cut.
+func quote(resp *http.Response, body []byte, hidden secrets) string {
+	var start strings.Builder
+	if _ = hidden.copy(&start, http.MaxBytesReader(nil, io.NopCloser(bytes.NewReader(body)), maxRefusalBytes)); start.Len() == 0 {
+		return ""
+	}
+	text, _ := asText(start.String(), resp.Header.Get("Content-Type"), hidden)
+	return fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "))
+}
+
+func refusal(resp *http.Response, to target) error {
 	status := resp.StatusCode
 	message := fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, status, http.StatusText(status))
 	if status/100 == 3 {
 		return job.Permanent(job.Errorf("bad_redirect", "%s, which is not followed; use the address that it leads to", message))
 	}
-	var body strings.Builder
+	var body bytes.Buffer
 	// The status says enough if the body is cut or overlong.
-	if _ = hidden.copy(&body, http.MaxBytesReader(nil, resp.Body, maxRefusalBytes)); body.Len() > 0 {
-		text, _ := asText(body.String(), resp.Header.Get("Content-Type"), hidden)
-		message += fmt.Sprintf(": %.300s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "")), " "))
+	_ = to.secrets.copy(&body, http.MaxBytesReader(nil, resp.Body, maxRefusalBytes))
+	if to.outcome != nil && !outbound.Passing(status) {
+		if code, _ := to.codeIn(resp, body.Bytes()); code != "" && slices.Contains(to.outcome.Retry, code) {
+			return to.refusalByCode(resp, code, body.Bytes())
+		}
 	}
+	message += quote(resp, body.Bytes(), to.secrets)
 	if !outbound.Passing(status) {
 		return job.Permanent(job.Errorf("request_rejected", "%s", message))
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"image"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -134,7 +135,7 @@ func flatProgressiveCMYK(side int) []byte {
 // BenchmarkLargestJobsFitTheWorker draws the dearest files, at the limits of
 // pixels and bytes, twice over on the largest canvas.
 func BenchmarkLargestJobsFitTheWorker(b *testing.B) {
-	const side, workerMB = 7200, 2048
+	const side = 7200
 	const layer = `{"image":"photo","width":5000,"opacity":0.5}`
 	const input = `{"width":5000,"height":5000,"format":"jpeg","layers":[` + layer + `,{"text":"Sluice","size":1000},` + layer + `]}`
 	for name, encode := range map[string]func() []byte{
@@ -148,15 +149,25 @@ func BenchmarkLargestJobsFitTheWorker(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			path, file := filepath.Join(b.TempDir(), "photo"), encode()
 			kit.Write(b, path, append(file, make([]byte, maxImageBytes-len(file))...))
-			var ours cost
-			for b.Loop() {
-				ours.add(b, child("compose", input, path))
-			}
-			b.ReportMetric(ours.peakMB, "peak-MB")
-			if ours.peakMB == 0 || ours.peakMB >= workerMB {
-				b.Errorf("the peak is %.0f MB, and the worker has %d", ours.peakMB, workerMB)
-			}
+			wantFit(b, "compose", input, path)
 		})
+	}
+	b.Run("translucent-noise-as-WebP", func(b *testing.B) {
+		noise := image.NewNRGBA(image.Rect(0, 0, 4000, maxWebPPixels/4000))
+		kit.Must(rand.NewChaCha8([32]byte{}).Read(noise.Pix))
+		wantFit(b, "thumbnail", `{"image":"photo","width":4000,"format":"webp","quality":100}`, kit.TempFile(b, "photo", asPNG(b, noise)))
+	})
+}
+
+func wantFit(b *testing.B, kind, input, path string) {
+	const workerMB = 2048
+	var ours cost
+	for b.Loop() {
+		ours.add(b, child(kind, input, path))
+	}
+	b.ReportMetric(ours.peakMB, "peak-MB")
+	if ours.peakMB == 0 || ours.peakMB >= workerMB {
+		b.Errorf("the peak is %.0f MB, and the worker has %d", ours.peakMB, workerMB)
 	}
 }
 
@@ -166,12 +177,20 @@ func tiledHEIC(b *testing.B, size image.Point) []byte {
 
 // BenchmarkThumbnailOfHEIC has no target: the decoder runs as WebAssembly, which the first job also compiles.
 func BenchmarkThumbnailOfHEIC(b *testing.B) {
-	path := kit.TempFile(b, "photo.heic", tiledHEIC(b, image.Pt(4032, 3024)))
+	benchmarkThumbnail(b, kit.TempFile(b, "photo.heic", tiledHEIC(b, image.Pt(4032, 3024))), `{"image":"photo","width":400,"height":400}`)
+}
+
+func benchmarkThumbnail(b *testing.B, path, input string) {
 	var ours cost
 	for b.Loop() {
-		ours.add(b, child("thumbnail", `{"image":"photo","width":400,"height":400}`, path))
+		ours.add(b, child("thumbnail", input, path))
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ours.cpu.Seconds()*1000/float64(b.N), "cpu-ms")
 	b.ReportMetric(ours.peakMB, "peak-MB")
+}
+
+// BenchmarkThumbnailAsWebP has no target: the encoder runs as WebAssembly too.
+func BenchmarkThumbnailAsWebP(b *testing.B) {
+	benchmarkThumbnail(b, kit.TempFile(b, "photo.jpg", phonePhoto(b)), `{"image":"photo","width":1200,"format":"webp"}`)
 }

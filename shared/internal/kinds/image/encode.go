@@ -8,6 +8,7 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"image/png"
+	"io"
 	"strings"
 
 	"github.com/gen2brain/webp"
@@ -23,6 +24,8 @@ const (
 	formatWebP format = "webp"
 
 	jpegQuality, webpQuality = 88, 80
+	// maxWebPPixels holds a phone's photo. The encoder's memory grows in copies, and the largest canvas would not fit a worker.
+	maxWebPPixels = 12_500_000
 )
 
 func (format) Choices() []string { return []string{"jpeg", "png", "webp"} }
@@ -64,7 +67,7 @@ func (e encoding) save(ctx context.Context, run job.Run, made *image.RGBA, usual
 	case formatJPEG:
 		err = jpeg.Encode(&file, onWhite(made), &jpeg.Options{Quality: e.qualityOr(jpegQuality)})
 	case formatWebP:
-		err = webp.Encode(&file, unpremultiplied(made), webp.Options{Quality: e.qualityOr(webpQuality), Method: webp.DefaultMethod})
+		err = encodeWebP(&file, made, e.qualityOr(webpQuality))
 	default:
 		err = png.Encode(&file, made)
 	}
@@ -83,6 +86,13 @@ func onWhite(made *image.RGBA) *image.RGBA {
 	draw.Draw(paper, paper.Rect, image.White, image.Point{}, draw.Src)
 	draw.Draw(paper, paper.Rect, made, image.Point{}, draw.Over)
 	return paper
+}
+
+func encodeWebP(file io.Writer, made *image.RGBA, quality int) error {
+	if size := made.Rect.Size(); size.X*size.Y > maxWebPPixels {
+		return job.Permanent(job.Errorf("image_too_large", "%d×%d is over the limit of %.1f megapixels for a webp", size.X, size.Y, maxWebPPixels/1e6))
+	}
+	return webp.Encode(file, unpremultiplied(made), webp.Options{Quality: quality, Method: webp.DefaultMethod})
 }
 
 // unpremultiplied is for the WebP encoder, which takes an RGBA's bytes as they are and so darkens what is translucent.

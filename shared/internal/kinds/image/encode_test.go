@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/testkind"
 	"github.com/sluiceq/sluice/shared/job/jobtest"
 )
 
@@ -39,4 +40,10 @@ func TestLowerQualityMakesASmallerFile(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWebPThatWouldNotFitAWorkerFailsWithItsCause(t *testing.T) {
+	t.Parallel()
+	_, _, err := attempt(t, bare, `{"width":5000,"height":2501,"format":"webp","layers":[]}`, nil)
+	testkind.WantPermanent(t, err, "image_too_large", "12.5 megapixels")
 }

@@ -24,13 +24,10 @@ import (
 )
 
 type input struct {
-	// Function is a key of the configuration's functions, never an ARN.
-	Function string          `json:"function"`
-	Payload  json.RawMessage `json:"payload"`
-	// Files are sources by name. Their content is added to the event.
-	Files map[string]string `json:"files"`
-	// SaveFile makes the "file" in the function's reply the job's file.
-	SaveFile bool `json:"save_file"`
+	Function string            `json:"function" doc:"A name under functions in the configuration, never an ARN"`
+	Payload  json.RawMessage   `json:"payload,omitempty" doc:"The function's event"`
+	Files    map[string]string `json:"files,omitempty" doc:"Sources by name, whose content is added to the event"`
+	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the file in the function's reply the job's file"`
 }
 
 type output struct {

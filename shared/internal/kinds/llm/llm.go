@@ -24,13 +24,7 @@ import (
 var protocols = []protocol.Protocol{chat.Protocol, embed.Protocol}
 
 // Result is the result of every such kind.
-type Result struct {
-	// Model is the name that was sent. Output may give a more exact one.
-	Model      string          `json:"model"`
-	Provider   string          `json:"provider"`
-	Output     json.RawMessage `json:"output"`
-	LatencySec float64         `json:"latency_sec"`
-}
+type Result = protocol.Result[json.RawMessage]
 
 // providers are those of one configuration.
 type providers struct {
@@ -65,6 +59,7 @@ func (all providers) define(spoken protocol.Protocol) provider.Kind {
 				return all.run(ctx, run, spoken, input)
 			},
 		},
+		Input: spoken.Input, Result: spoken.Result,
 		Plan: func(input json.RawMessage, queue string) (provider.Plan, error) {
 			return plan(all.file, spoken, input, queue)
 		},

@@ -2,6 +2,8 @@ package video
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -42,6 +44,10 @@ const (
 func videoPreset(contentType string, long, short int, encoding string) preset {
 	return preset{contentType: contentType, track: "video", long: long, short: short, colors: videoColors, options: pictureAndSound + encoding}
 }
+
+type presetName string
+
+func (presetName) Choices() []string { return slices.Sorted(maps.Keys(presets)) }
 
 var presets = map[string]preset{
 	"mp4-480p":  videoPreset("video/mp4", 854, 480, mp4),

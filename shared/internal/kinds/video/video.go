@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,8 +28,8 @@ const (
 )
 
 type input struct {
-	Video    string       `json:"video"`
-	Preset   string       `json:"preset"`
+	Video    string       `json:"video" doc:"A source"`
+	Preset   presetName   `json:"preset"`
 	Start    job.Duration `json:"start,omitempty"`
 	Duration job.Duration `json:"duration,omitempty"`
 }
@@ -75,13 +74,13 @@ func (t transcoder) kind() job.Definition {
 }
 
 func (t transcoder) validate(in input) error {
-	preset, known := presets[in.Preset]
+	preset, known := presets[string(in.Preset)]
 	start, duration := time.Duration(in.Start), time.Duration(in.Duration)
 	switch {
 	case in.Video == "":
 		return job.Invalid("video", "is required")
 	case !known:
-		return job.Invalid("preset", "must be one of %s", strings.Join(slices.Sorted(maps.Keys(presets)), ", "))
+		return job.Invalid("preset", "must be one of %s", strings.Join(in.Preset.Choices(), ", "))
 	case start < 0 || start > maxOffset:
 		return job.Invalid("start", "must be from 0s to %s", job.Duration(maxOffset))
 	case duration != 0 && preset.still:
@@ -109,7 +108,7 @@ func (t transcoder) run(ctx context.Context, run job.Run, in input) (output, err
 	if err := t.download(ctx, run, in.Video, filepath.Join(dir, inputName)); err != nil {
 		return output{}, err
 	}
-	preset := presets[in.Preset]
+	preset := presets[string(in.Preset)]
 	part := part{time.Duration(in.Start), cmp.Or(time.Duration(in.Duration), preset.longest)}
 	if err := t.convert(ctx, dir, preset, part, run.Progress); err != nil {
 		return output{}, err

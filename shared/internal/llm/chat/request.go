@@ -4,6 +4,7 @@ package chat
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
@@ -14,7 +15,10 @@ import (
 const path = "chat/completions"
 
 // Protocol is that of llm.chat.
-var Protocol = protocol.Protocol{Kind: "llm.chat", Path: path, Parse: parse}
+var Protocol = protocol.Protocol{
+	Kind: "llm.chat", Path: path, Parse: parse,
+	Input: reflect.TypeFor[inputShape](), Result: reflect.TypeFor[protocol.Result[outputShape]](),
+}
 
 type request struct {
 	protocol.Input

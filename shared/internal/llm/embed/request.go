@@ -4,6 +4,7 @@ package embed
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
@@ -18,7 +19,10 @@ const (
 )
 
 // Protocol is that of llm.embed.
-var Protocol = protocol.Protocol{Kind: "llm.embed", Path: path, Optional: true, Parse: parse}
+var Protocol = protocol.Protocol{
+	Kind: "llm.embed", Path: path, Optional: true, Parse: parse,
+	Input: reflect.TypeFor[inputShape](), Result: reflect.TypeFor[protocol.Result[outputShape]](),
+}
 
 type request struct {
 	protocol.Input

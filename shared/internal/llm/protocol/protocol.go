@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"reflect"
 
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
@@ -21,6 +22,30 @@ type Protocol struct {
 	Optional bool
 	// Parse checks only what makes the input a request. Providers differ in the rest, so they judge it.
 	Parse func(input json.RawMessage) (Request, error)
+	// Input and Result describe its JSON in /openapi.json. They are made with Passed.
+	Input, Result reflect.Type
+}
+
+// Result is a job's.
+type Result[Output any] struct {
+	Model      string  `json:"model" doc:"The name that was sent. output may give a more exact one"`
+	Provider   string  `json:"provider"`
+	Output     Output  `json:"output" doc:"The provider's reply"`
+	LatencySec float64 `json:"latency_sec"`
+}
+
+// Passed marks an object whose other fields go between caller and provider as they are.
+type Passed struct{}
+
+// AndMore says so to the schema.
+func (Passed) AndMore() {}
+
+// Usage is what a reply usually says of its tokens.
+type Usage struct {
+	Passed
+	PromptTokens     int `json:"prompt_tokens,omitempty"`
+	CompletionTokens int `json:"completion_tokens,omitempty"`
+	TotalTokens      int `json:"total_tokens,omitempty"`
 }
 
 // Request is a job's input.

@@ -4,6 +4,7 @@ package provider
 
 import (
 	"encoding/json"
+	"reflect"
 	"strings"
 	"time"
 
@@ -17,7 +18,15 @@ type Kind struct {
 	// queue is the request's own choice, or empty.
 	// A *job.FieldError names its field from the request's root: "input.model".
 	Plan func(input json.RawMessage, queue string) (Plan, error)
+	// Input and Result describe JSON that the kind passes through.
+	Input, Result reflect.Type
 }
+
+// InputType is as a job.Kind's.
+func (k Kind) InputType() reflect.Type { return k.Input }
+
+// ResultType is as a job.Kind's.
+func (k Kind) ResultType() reflect.Type { return k.Result }
 
 // Plan is where a job may run and what it is expected to cost.
 type Plan struct {

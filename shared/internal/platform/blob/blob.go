@@ -60,6 +60,13 @@ func TenantFolder(tenant string) string {
 	return hex.EncodeToString(sum[:16]) + "/"
 }
 
+// MayHaveBlobs reports whether a prefix, which is empty or ends in a slash, is the root or lies in some tenant's folder.
+func MayHaveBlobs(prefix string) bool {
+	first, _, _ := strings.Cut(prefix, "/")
+	_, err := hex.DecodeString(first)
+	return prefix == "" || err == nil && len(first+"/") == len(TenantFolder(""))
+}
+
 // Folder holds the blobs of one job, file or batch.
 func Folder(tenant, id string) string { return TenantFolder(tenant) + id + "/" }
 

@@ -71,12 +71,12 @@ func (f *FolderStore) write(ctx context.Context, key, contentType string, conten
 		prune(root, path.Dir(key))
 		return err
 	}
-	syncFolders(root, key)
+	SyncFolders(root, key)
 	return nil
 }
 
-// syncFolders makes a blob's name outlast a power cut, as its job does. Not every file system can sync a folder.
-func syncFolders(root *os.Root, key string) {
+// SyncFolders makes a file's name outlast a power cut, as its job does. Not every file system can sync a folder.
+func SyncFolders(root *os.Root, key string) {
 	for key != "." {
 		key = path.Dir(key)
 		if folder, err := root.Open(key); err == nil {

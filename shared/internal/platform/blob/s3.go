@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -17,16 +16,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"github.com/sluiceq/sluice/shared/internal/platform/awsconfig"
+	"github.com/sluiceq/sluice/shared/internal/platform/s3client"
 )
-
-// maxS3Link is the longest life that S3 accepts in a signature.
-const maxS3Link = 7 * 24 * time.Hour
 
 type s3Store struct {
 	bucket string
-	mu     sync.Mutex
-	client *s3.Client
+	client s3client.Lazy
 	// minio is nil until the server has been asked what it is.
 	minio atomic.Pointer[bool]
 }
@@ -44,30 +39,7 @@ func (s *s3Store) clientFor(ctx context.Context, key string) (*s3.Client, error)
 	if strings.ContainsFunc(key, unicode.IsControl) {
 		return nil, fmt.Errorf("the blob key %q has a control character", key)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client != nil {
-		return s.client, nil
-	}
-	cfg, err := awsconfig.Load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s.client = s3.NewFromConfig(cfg, func(o *s3.Options) {
-		// What a browser uploads has no checksum, which is not worth a log line.
-		o.DisableLogOutputChecksumValidationSkipped = true
-		if o.BaseEndpoint != nil {
-			o.UsePathStyle = true
-			o.Region = cmp.Or(o.Region, "us-east-1")
-			withoutChecksums(o)
-		}
-	})
-	return s.client, nil
-}
-
-func withoutChecksums(o *s3.Options) {
-	o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-	o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+	return s.client.Get(ctx)
 }
 
 func (s *s3Store) Put(ctx context.Context, key, contentType string, content io.ReadSeeker) error {
@@ -96,7 +68,7 @@ func (s *s3Store) Open(ctx context.Context, key string) (io.ReadCloser, Info, er
 	if err != nil {
 		return nil, Info{}, err
 	}
-	return object.Body, s3Info(object.ContentType, object.ContentLength), nil
+	return object.Body, InfoOf(object.ContentType, object.ContentLength), nil
 }
 
 func (s *s3Store) Stat(ctx context.Context, key string) (Info, error) {
@@ -116,10 +88,11 @@ func (s *s3Store) Stat(ctx context.Context, key string) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return s3Info(object.ContentType, object.ContentLength), nil
+	return InfoOf(object.ContentType, object.ContentLength), nil
 }
 
-func s3Info(contentType *string, bytes *int64) Info {
+// InfoOf reads what S3 says of an object.
+func InfoOf(contentType *string, bytes *int64) Info {
 	return Info{ContentType: cmp.Or(aws.ToString(contentType), defaultContentType), Bytes: aws.ToInt64(bytes)}
 }
 
@@ -178,7 +151,7 @@ func (s *s3Store) DownloadURL(ctx context.Context, key string, validFor time.Dur
 	if err != nil {
 		return "", err
 	}
-	link, err := presigner(client, validFor).PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: &key})
+	link, err := s3client.Presigner(client, validFor).PresignGetObject(ctx, &s3.GetObjectInput{Bucket: &s.bucket, Key: &key})
 	if err != nil {
 		return "", err
 	}
@@ -199,16 +172,9 @@ func (s *s3Store) UploadURL(ctx context.Context, key string, bytes int64, validF
 	} else if minio {
 		options = append(options, s3.WithPresignClientFromClientOptions(forbidThoseHeaders))
 	}
-	link, err := presigner(client, validFor).PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &s.bucket, Key: &key, ContentLength: &bytes}, options...)
+	link, err := s3client.Presigner(client, validFor).PresignPutObject(ctx, &s3.PutObjectInput{Bucket: &s.bucket, Key: &key, ContentLength: &bytes}, options...)
 	if err != nil {
 		return "", err
 	}
 	return link.URL, nil
-}
-
-// presigner signs links that a plain HTTP client can use: with no checksum headers.
-func presigner(client *s3.Client, validFor time.Duration) *s3.PresignClient {
-	return s3.NewPresignClient(client,
-		s3.WithPresignExpires(min(max(validFor, time.Second), maxS3Link)),
-		s3.WithPresignClientFromClientOptions(withoutChecksums))
 }

@@ -55,7 +55,8 @@ func s3Fixture(t *testing.T) fixture {
 func minioFixture(t *testing.T) fixture {
 	server := kit.StartMinIO(t)
 	store := NewS3(server.Bucket).(*s3Store)
-	store.client = s3.New(kit.Must(store.clientFor(t.Context(), "any")).Options(), func(o *s3.Options) {
+	client := kit.Must(store.clientFor(t.Context(), "any"))
+	*client = *s3.New(client.Options(), func(o *s3.Options) {
 		o.BaseEndpoint = &server.URL
 		o.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
 			return aws.Credentials{AccessKeyID: server.AccessKey, SecretAccessKey: server.SecretKey}, nil

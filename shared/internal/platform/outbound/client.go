@@ -111,8 +111,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		ctx = context.WithValue(watchResend(ctx, written), writtenKey{}, written)
 	}
 	req = req.Clone(ctx)
-	// net/http sends a query as it was typed.
-	req.URL.RawQuery = Escape(req.URL.RawQuery, `"<>`)
+	escapeQuery(req.URL)
 	if traceparent, _ := ctx.Value(traceKey{}).(string); traceparent != "" {
 		req.Header.Set("Traceparent", traceparent)
 	}
@@ -127,6 +126,15 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		resp.Header.Set("Location", Escape(path, unsafeInPath)+location[len(path):])
 	}
 	return resp, err
+}
+
+// escapeQuery is needed since net/http sends a query as it was typed.
+func escapeQuery(address *url.URL) { address.RawQuery = Escape(address.RawQuery, `"<>`) }
+
+// AsSent spells a URL as Do will send it.
+func AsSent(address *url.URL) {
+	KeepPath(address)
+	escapeQuery(address)
 }
 
 // KeepPath makes a URL's path go out as it was given. Where one has both an escape

@@ -54,12 +54,16 @@ func (o Opener) open(ctx context.Context, source string) (io.ReadCloser, int64, 
 	}
 	body, info, err := o.Stored(ctx, ref)
 	if errors.Is(err, blob.ErrNotFound) {
-		return nil, 0, job.Permanent(job.Errorf("source_not_found", "%s does not exist, or has expired", source))
+		orElse := "has expired"
+		if ref.Store != "" {
+			orElse = "the worker may not read it"
+		}
+		return nil, 0, job.Permanent(job.Errorf("source_not_found", "%s does not exist, or %s", source, orElse))
 	}
 	if _, coded := errors.AsType[*job.Error](err); err != nil && !coded {
 		// The store's own words name buckets and paths, which are the operator's business.
 		slog.Warn("a stored source could not be opened", "source", source, "error", err)
-		err = job.Errorf("source_unavailable", "%s cannot be read from the blob store just now", source)
+		err = job.Errorf("source_unavailable", "%s cannot be read just now", source)
 	}
 	return body, info.Bytes, err
 }

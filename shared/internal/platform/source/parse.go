@@ -2,17 +2,19 @@
 package source
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/stores/storekey"
 )
 
-// Ref names a file that Sluice stores: an upload, or the file that a job made.
-// It is zero for any other source.
-type Ref struct{ File, Job string }
+// Ref names an upload, the file that a job made, or a key in a store. It is zero for any other source.
+type Ref struct{ File, Job, Store, Key string }
 
 // Parse checks a source. Its errors read on from a field's name, and never
 // quote the source.
@@ -26,7 +28,7 @@ func Parse(source string) (Ref, error) {
 	case "sluice":
 		return parseRef(source)
 	default:
-		return Ref{}, errors.New("must be an http(s):// URL, a data: URL, sluice://files/ID or sluice://jobs/ID")
+		return Ref{}, errors.New("must be an http(s):// URL, a data: URL, sluice://files/ID, sluice://jobs/ID or sluice://stores/STORE/KEY")
 	}
 }
 
@@ -45,7 +47,14 @@ func parseRef(source string) (Ref, error) {
 	if id, ok := strings.CutPrefix(source, "sluice://jobs/"); ok && isID(id) {
 		return Ref{Job: id}, nil
 	}
-	return Ref{}, errors.New("must be sluice://files/ID or sluice://jobs/ID, where ID is 1 to 64 letters, digits, - or _")
+	if place, ok := strings.CutPrefix(source, "sluice://stores/"); ok {
+		store, key, _ := strings.Cut(place, "/")
+		if err := storekey.Check(key); err != nil || !isID(store) {
+			return Ref{}, fmt.Errorf("must be sluice://stores/STORE/KEY, where KEY %w", cmp.Or(err, errors.New("follows a store's name")))
+		}
+		return Ref{Store: store, Key: key}, nil
+	}
+	return Ref{}, errors.New("must be sluice://files/ID, sluice://jobs/ID or sluice://stores/STORE/KEY, where ID is 1 to 64 letters, digits, - or _")
 }
 
 func isID(id string) bool {

@@ -9,11 +9,12 @@ import (
 	"testing"
 )
 
-func TestParseAcceptsTheFourForms(t *testing.T) {
+func TestParseAcceptsEachForm(t *testing.T) {
 	t.Parallel()
 	for source, want := range map[string]Ref{
 		"https://example.com/a.png": {}, "HTTP://example.com": {}, "data:,": {}, "data:image/png;base64,AAAA": {},
 		"sluice://files/a_B-9": {File: "a_B-9"}, "sluice://jobs/01KD3V": {Job: "01KD3V"},
+		"sluice://stores/cdn/가을/50% a+b?.png": {Store: "cdn", Key: "가을/50% a+b?.png"},
 	} {
 		if got, err := Parse(source); got != want || err != nil {
 			t.Errorf("Parse(%q) = %v, %v", source, got, err)
@@ -26,6 +27,7 @@ func TestParseRefusesAnythingElse(t *testing.T) {
 	for _, source := range []string{
 		"", "data", "photo.png", "file:///photo.png", "s3://bucket/key", "http://", "data:image/png;base64", "data:;base64,A!",
 		"data:;base64,A", "data:,100%", "sluice://files/", "sluice://files/a/b", "sluice://files/..", "sluice://batches/a",
+		"sluice://stores/cdn", "sluice://stores//a", "sluice://stores/cdn/a/../b", "sluice://stores/cdn//a",
 		"sluice://jobs/a?b", "sluice://jobs/" + strings.Repeat("a", 65),
 	} {
 		if _, err := Parse(source); err == nil {

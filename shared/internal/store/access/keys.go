@@ -32,6 +32,7 @@ type Key struct {
 	Tenant    string    `json:"tenant,omitempty"`
 	Kinds     []string  `json:"kinds,omitempty"`
 	Endpoints []string  `json:"endpoints,omitzero"`
+	Stores    []string  `json:"stores,omitzero"`
 	CreatedAt time.Time `json:"created_at"`
 	// Traced says that every schedule which it has put names it. Early releases noted no key.
 	Traced bool `json:"traced,omitempty"`

@@ -30,6 +30,16 @@ const batchPrefix = "batch_"
 // LoadersQueue runs the jobs that load batches.
 const LoadersQueue = "batch"
 
+// BadLineKind is that of a job which stands for a line that is not valid. It is failed from the start, with InvalidLine.
+const BadLineKind, InvalidLine = "batch.line", "invalid_line"
+
+// LineFault is what is wrong with a line.
+type LineFault struct {
+	Line    int    `json:"line" doc:"From 1, blank lines included"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+}
+
 // BatchID is the id of the batch that a job with LoadsBatch creates.
 func BatchID(loaderID string) string { return batchPrefix + loaderID }
 
@@ -61,6 +71,8 @@ type Batch struct {
 	// OwnScope says that a tenant's key gave the CallbackURL.
 	OwnScope bool
 	Error    *job.Error
+	// Faults are those that NoteFaults was given.
+	Faults []LineFault
 }
 
 // SubmitLines creates the jobs of up to MaxPerCall lines, from line first on, of a
@@ -88,6 +100,12 @@ func (s *Store) CancelBatch(ctx context.Context, tenant, id string) (Batch, erro
 // an error's code. No code means any but OutcomeUnknown, and no time retries nothing.
 func (s *Store) RetryBatch(ctx context.Context, tenant, id, code string, by time.Time) (Batch, error) {
 	return s.actOnBatch(ctx, "retry", tenant, id, code, max(by.UnixMilli(), 0))
+}
+
+// NoteFaults gives a batch the lines for which its loader is about to reject it.
+func (s *Store) NoteFaults(ctx context.Context, tenant, id string, faults []LineFault) error {
+	_, err := s.actOnBatch(ctx, "note", tenant, id, writeLine(faults))
+	return err
 }
 
 func (s *Store) actOnBatch(ctx context.Context, action, tenant, id string, details ...any) (Batch, error) {
@@ -142,17 +160,18 @@ func (s *Store) ownedKey(things, tenant string) string {
 
 func parseBatch(answer reply) Batch {
 	var stored struct {
-		ID, Tenant, Callback, Code, Message string
-		State                               BatchState
-		Created, Finished                   int64
-		Loaded, Total                       int
-		OwnScope                            bool `json:"own_scope"`
+		ID, Tenant, Callback, Code, Message, Faults string
+		State                                       BatchState
+		Created, Finished                           int64
+		Loaded, Total                               int
+		OwnScope                                    bool `json:"own_scope"`
 	}
 	readLine(answer.text(1), &stored)
 	batch := Batch{
 		ID: stored.ID, Tenant: store.Unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
 		Loaded: stored.Loaded, Total: stored.Total, Counts: parseCounts(answer.list(2)), CallbackURL: stored.Callback, OwnScope: stored.OwnScope,
 	}
+	readLine(stored.Faults, &batch.Faults)
 	if stored.Code != "" {
 		batch.Error = &job.Error{Code: stored.Code, Message: stored.Message}
 	}

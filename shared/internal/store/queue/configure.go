@@ -18,6 +18,8 @@ const InForce = 5 * time.Minute
 type Config struct {
 	Name string `json:"name"`
 	Limits
+	// Hours are zero for a queue that is always open.
+	Hours Hours `json:"-"`
 	// CircuitFailures in a row open the circuit. The first probe follows after CircuitWait.
 	CircuitFailures int           `json:"circuit_failures"`
 	CircuitWait     time.Duration `json:"-"`
@@ -28,7 +30,8 @@ func (c Config) line() string {
 	return writeLine(struct {
 		Config
 		CircuitWait int64 `json:"circuit_wait"`
-	}{c, ceilMillis(c.CircuitWait)})
+		Hours       any   `json:"hours"`
+	}{c, ceilMillis(c.CircuitWait), c.Hours.stored()})
 }
 
 // Quotas are tenants' tokens a day. Zero means none.
@@ -91,6 +94,11 @@ func (s *Store) OtherConfigInForce(ctx context.Context) (bool, error) {
 		return s.redis.Client.HMGet(ctx, s.key("meta"), "config", "config_until").Result()
 	})
 	return reply(fields).text(0) != s.options.Digest && timeAt(integer(reply(fields).text(1))).After(now), err
+}
+
+// HasHours reports whether this process's configuration gives the queue hours.
+func (s *Store) HasHours(name string) bool {
+	return slices.ContainsFunc(s.options.Queues, func(config Config) bool { return config.Hours != Hours{} && config.Name == name })
 }
 
 // HasQueue reports whether this process's configuration has the queue.

@@ -56,6 +56,8 @@ type NewJob struct {
 	LoadsBatch bool
 	// LineQueues must have room in their backlogs for a batch to be accepted.
 	LineQueues []string
+	// Fault is the message that a job of BadLineKind fails with.
+	Fault string
 
 	batch string
 	line  int
@@ -132,10 +134,13 @@ func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.In
 
 func (j NewJob) optional() optional {
 	extra := optional{
-		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
+		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Gathers: j.Kind == GraphKind, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
 		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && j.CallbackURL != "", Trace: j.Trace,
 		ReplyBytes: j.ReplyBytes, Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
+	}
+	if j.Kind == BadLineKind {
+		extra.Code, extra.Message = InvalidLine, j.Fault
 	}
 	if j.Spec.OrderKey != "" {
 		extra.Order = Digest(j.Tenant, j.Spec.OrderKey)

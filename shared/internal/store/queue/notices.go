@@ -8,6 +8,9 @@ const (
 	AlertKind    = "webhook.alert"
 )
 
+// GraphKind is that of the job which stands for a graph with a callback. It ends once all its parents have, as the first that is not done did.
+const GraphKind = "webhook.graph"
+
 // Callback is the input of a CallbackKind job. That job keeps its subject from
 // expiring, but the subject may have been retried since.
 type Callback struct {

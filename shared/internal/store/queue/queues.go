@@ -71,9 +71,10 @@ type Status struct {
 	Paused bool
 	// Limits are those in force. Configured are those without overrides.
 	Limits, Configured Limits
+	Hours              Hours
 	Counts             Counts
 	SlotsUsed          int
-	// OldestWait leaves out jobs that are not due, have snoozed or wait for other jobs.
+	// OldestWait leaves out jobs that are not due, have snoozed or wait for other jobs, and the time outside Hours.
 	OldestWait time.Duration
 	// HeldBy is what would hold back a job that is due, or nil.
 	HeldBy  *job.Waiting
@@ -160,13 +161,14 @@ func parseStatus(tenant string, answer reply) Status {
 		Config
 		Overrides json.RawMessage          `json:"overrides"`
 		Declared  json.RawMessage          `json:"declared"`
+		Hours     Hours                    `json:"hours"`
 		Paused    bool                     `json:"paused"`
 		Failures  int                      `json:"failures"`
 		Circuits  map[string]storedCircuit `json:"circuits"`
 	}
 	_ = json.Unmarshal([]byte(answer.text(0)), &stored) // The script has just encoded it.
 	status := Status{
-		Name: stored.Name, Paused: stored.Paused, Limits: stored.Limits, Configured: stored.Limits,
+		Name: stored.Name, Paused: stored.Paused, Hours: stored.Hours, Limits: stored.Limits, Configured: stored.Limits,
 		Counts: parseCounts(answer.list(1)), SlotsUsed: answer.number(2), OldestWait: answer.duration(3),
 		Circuit: circuitFor(tenant, stored.Failures, stored.Circuits),
 		Totals:  parseTotals(answer.list(6).texts()), Causes: map[string]int{}, declared: stored.Declared != nil,

@@ -56,7 +56,10 @@ type Spec struct {
 	// InputBlob is the key of an input that is not in the record.
 	InputBlob string `json:"input_blob,omitempty"`
 	// Names gives the ids of the parents that the input calls by their names in a graph.
-	Names map[string]string `json:"names,omitempty"`
+	Names  map[string]string `json:"names,omitempty"`
+	SaveTo job.SaveTo        `json:"save_to,omitzero"`
+	// Stores are those of the key that submitted it, if that names any.
+	Stores []string `json:"stores,omitzero"`
 }
 
 // Output says where the blobs of a done job are.
@@ -65,6 +68,8 @@ type Output struct {
 	ResultBlob string `json:"result_blob,omitempty"`
 	// FileBlob is the key of the file that the job saved.
 	FileBlob string `json:"file_blob,omitempty"`
+	// PublicURL serves its copy in a store.
+	PublicURL string `json:"public_url,omitempty"`
 }
 
 // RouteStep is one provider of a job's route.
@@ -85,6 +90,7 @@ type optional struct {
 	DedupeMode  DedupeMode        `json:"dedupe_mode,omitempty"`
 	Fingerprint string            `json:"fingerprint,omitempty"`
 	After       []string          `json:"after,omitempty"`
+	Gathers     bool              `json:"gathers,omitempty"`
 	Refers      bool              `json:"refers,omitempty"`
 	Files       []string          `json:"files,omitempty"`
 	Callback    string            `json:"callback,omitempty"`
@@ -174,6 +180,11 @@ type Record struct {
 	archivedSteps string
 }
 
+// Deleted stands for a job that is gone, among others that are not.
+func Deleted(id string) *Record {
+	return &Record{Job: job.Job{ID: id, State: job.Cancelled, Error: &job.Error{Code: "deleted", Message: "the job was deleted"}}}
+}
+
 // stored is a job as its keys have it. A part that it lacks is empty.
 type stored struct {
 	id string
@@ -220,7 +231,7 @@ func (s stored) parse() Record {
 			Timeout: job.Duration(millis(integer(policy[5]))), MaxAttempts: int(integer(policy[6])),
 			Keep: job.Duration(millis(integer(policy[7]))), Deadline: job.Duration(millis(integer(policy[8]))),
 			IdempotencyKey: r.Spec.IdempotencyKey, OrderKey: r.Spec.OrderKey, RunAt: r.Spec.RunAt, Delay: r.Spec.Delay,
-			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, Input: rawJSON(input),
+			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, SaveTo: r.Spec.SaveTo, Input: rawJSON(input),
 		},
 		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID,
 	}

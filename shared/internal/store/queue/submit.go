@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ import (
 const (
 	// MaxPerCall is the most jobs that one call takes.
 	MaxPerCall = 100
-	// MaxTogether is the most jobs that SubmitTogether takes.
+	// MaxTogether is the most jobs of a graph, which one call stores.
 	MaxTogether = 200
 )
 
@@ -175,22 +176,32 @@ func parseSubmitted(own reply) Submitted {
 	return Submitted{ID: own.text(1), Repeated: own.text(0) == "repeated"}
 }
 
-// sendAll gives what came of the first job, or else the first refusal.
-func (s *Store) sendAll(ctx context.Context, options submitOptions, jobs []NewJob) (Submitted, error) {
+// sendEach gives what came of the first job, and each one's refusal or nil.
+func (s *Store) sendEach(ctx context.Context, options submitOptions, jobs []NewJob) (first Submitted, refusals []error, err error) {
 	var args []any
 	for _, j := range jobs {
 		args = append(args, j.arguments(false)...)
 	}
-	return restoring(ctx, s, func() (Submitted, error) {
+	refusals, err = restoring(ctx, s, func() ([]error, error) {
 		answer, err := s.send(ctx, options, args)
-		answers := answer.list(1)
+		answers, refusals := answer.list(1), make([]error, len(jobs))
 		for i := 0; i < len(answers) && err == nil; i++ {
-			err = statusError(answers.list(i), i)
+			refusals[i] = statusError(answers.list(i), i)
+			if _, refused := errors.AsType[*Refusal](refusals[i]); !refused {
+				err = refusals[i]
+			}
 		}
-		first := parseSubmitted(answers.list(0))
+		first = parseSubmitted(answers.list(0))
 		first.WakeDispatcher = answer.flag(0)
-		return first, err
+		return refusals, err
 	})
+	return first, refusals, err
+}
+
+// sendAll gives what came of the first job, or else the first refusal.
+func (s *Store) sendAll(ctx context.Context, options submitOptions, jobs []NewJob) (Submitted, error) {
+	first, refusals, err := s.sendEach(ctx, options, jobs)
+	return first, cmp.Or(err, cmp.Or(refusals...))
 }
 
 // SubmitTogether creates all the jobs or none. A parent must come before its
@@ -199,10 +210,10 @@ func (s *Store) SubmitTogether(ctx context.Context, jobs []NewJob) (first Submit
 	return s.sendAll(ctx, submitOptions{Together: true}, jobs)
 }
 
-// Check gives the first refusal that up to MaxPerCall jobs would meet, backlogs aside, and stores nothing.
-func (s *Store) Check(ctx context.Context, jobs []NewJob) error {
-	_, err := s.sendAll(ctx, submitOptions{Dry: true}, jobs)
-	return err
+// Check gives the refusal, or nil, that each of up to MaxPerCall jobs would meet, backlogs aside. It stores nothing.
+func (s *Store) Check(ctx context.Context, jobs []NewJob) (refusals []error, err error) {
+	_, refusals, err = s.sendEach(ctx, submitOptions{Dry: true}, jobs)
+	return refusals, err
 }
 
 // SubmitTick creates a due schedule's job and moves the schedule on to next, as

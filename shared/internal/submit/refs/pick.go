@@ -11,7 +11,8 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
-// Picker takes parts out of JSON values, all of them in one pass.
+// Picker takes parts out of JSON values, all of them in one pass. A path goes on
+// into a string that holds JSON, as an HTTP reply's body or a model's answer may.
 type Picker struct {
 	// pointers are those that end here: several spellings can name one part.
 	pointers []string
@@ -38,7 +39,7 @@ func (p *Picker) Add(pointer string) {
 	p.pointers = append(p.pointers, pointer)
 }
 
-// Pick gives, by their pointers, the parts that value has. They share its memory.
+// Pick gives, by their pointers, the parts that value has. They may share its memory.
 func (p *Picker) Pick(value json.RawMessage) map[string]json.RawMessage {
 	parts := map[string]json.RawMessage{}
 	p.read(newDecoder(value), value, parts)
@@ -47,7 +48,13 @@ func (p *Picker) Pick(value json.RawMessage) map[string]json.RawMessage {
 
 func (p *Picker) read(decoder *jsontext.Decoder, value []byte, parts map[string]json.RawMessage) {
 	start, kind := decoder.InputOffset(), decoder.PeekKind()
-	if p == nil || p.next == nil || kind != '{' && kind != '[' {
+	if p != nil && p.next != nil && kind == '"' {
+		quoted, err := decoder.ReadValue()
+		if err != nil {
+			return
+		}
+		p.readWithin(unquoted(quoted), parts)
+	} else if p == nil || p.next == nil || kind != '{' && kind != '[' {
 		if decoder.SkipValue() != nil || p == nil {
 			return
 		}
@@ -70,5 +77,12 @@ func (p *Picker) read(decoder *jsontext.Decoder, value []byte, parts map[string]
 	}
 	for _, pointer := range p.pointers {
 		parts[pointer] = bytes.TrimLeft(value[start:decoder.InputOffset()], " \t\r\n,:")
+	}
+}
+
+func (p *Picker) readWithin(text string, parts map[string]json.RawMessage) {
+	inner := []byte(strings.TrimPrefix(text, "\ufeff"))
+	if inner, fault := strictjson.Compact(inner); fault == nil {
+		(&Picker{next: p.next}).read(newDecoder(inner), inner, parts)
 	}
 }

@@ -65,6 +65,7 @@ const reasons = {
   dependencies: ['Dependencies', 'The jobs that it comes after are not all done.', 'plain'],
   order: ['Order', 'An earlier job with the same order key has not finished.', 'plain'],
   paused: ['Paused', 'Nothing starts until the queue is resumed.', 'warn'],
+  hours: ['Hours', 'The queue is outside its hours.', 'plain'],
   concurrency: ['Concurrency', 'Every slot of the queue is in use.', 'info'],
   rate_limit: ['Rate limit', 'The queue has used its requests per minute.', 'info'],
   token_limit: ['Token limit', 'The queue has used its tokens per minute.', 'info'],

@@ -21,7 +21,7 @@ from sluice.errors import (
     Unauthorized,
     Unavailable,
 )
-from sluice.models import Child, Event, File, Job, Options, Request
+from sluice.models import Child, Event, File, Job, Options, Request, SaveTo
 from sluice.run import Run
 from sluice.task import Task
 
@@ -45,6 +45,7 @@ __all__ = [
     "Request",
     "Retry",
     "Run",
+    "SaveTo",
     "SignalTimeout",
     "Sluice",
     "SluiceError",

@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
@@ -29,6 +29,14 @@ def duration_text(duration: Duration) -> str:
     return f"{duration.total_seconds() if isinstance(duration, timedelta) else duration:.3f}s"
 
 
+class SaveTo(TypedDict):
+    """A place in one of the configured stores, for a job's file."""
+
+    store: str
+    key: str
+    cache_control: NotRequired[str]
+
+
 class Options(TypedDict, total=False):
     """The fields of a job's request beside its kind and input."""
 
@@ -46,6 +54,7 @@ class Options(TypedDict, total=False):
     keep: Duration
     after: list[str]
     callback_url: str
+    save_to: SaveTo
 
 
 class Request(Options):

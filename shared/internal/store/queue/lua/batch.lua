@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
 -- Reads batches, after cancelling them, retrying their failed lines or dropping them if asked.
--- In: get, cancel, retry or drop; tenant; then ids. drop is for a batch whose jobs are gone.
+-- In: get, cancel, retry, note or drop; tenant; then ids. drop is for a batch whose jobs are gone.
 --   retry takes one id, then the lines' error code or '', and the time by which they had failed, or 0 for none.
+--   note takes one id, then its faults.
 -- Out: {status, record, counts of queued, running, done, failed and cancelled} for each id.
 local Batches = require('batches')
 local Commit = require('commit')
@@ -10,7 +11,7 @@ local Fields = require('fields')
 local Index = require('index')
 
 local ACTION, TENANT = ARGV[2], ARGV[3]
-local LAST_ID = ACTION == 'retry' and 4 or #ARGV
+local LAST_ID = (ACTION == 'retry' or ACTION == 'note') and 4 or #ARGV
 local statuses, replies = {}, {}
 
 local function act(batch)
@@ -26,6 +27,9 @@ local function act(batch)
       Batches.start_chore(batch, 'retry')
     end
     Batches.touch(batch.id)
+  elseif ACTION == 'note' and batch.state == 'loading' then
+    batch.faults = ARGV[5]
+    Batches.save(batch)
   elseif ACTION == 'drop' then
     Batches.remove(batch)
   end

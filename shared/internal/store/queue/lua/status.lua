@@ -2,11 +2,12 @@
 -- Describes queues, as a whole or as one tenant sees them.
 -- In: tenant or '', then the queues' names; none means all.
 -- Out: for each queue: its record; counts of queued, running, done, failed and cancelled;
---   slots in use; ms that the oldest job in a lane or a backoff has waited; what holds the lanes
+--   slots in use; ms that the oldest job in a lane or a backoff has waited since the queue opened; what holds the lanes
 --   back and until when; its counters; and pairs of a failure code and its count.
 local Backoffs = require('backoffs')
 local Counts = require('counts')
 local Fields = require('fields')
+local Hours = require('hours')
 local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
@@ -59,7 +60,7 @@ for _, name in ipairs(#ARGV > 2 and { unpack(ARGV, 3) } or Queues.names()) do
     Fields.encode(queue),
     Counts.of_states(index),
     Index.count(index, Index.SLOTS),
-    oldest_wait(name, index),
+    math.min(oldest_wait(name, index), queue.hours and Hours.open_for(queue) or math.huge),
     reason ~= 'dispatch' and reason or '',
     ends or 0,
     TENANT == '' and call('HGETALL', PREFIX .. 'stats:' .. name) or {},

@@ -4,6 +4,7 @@ local Batches = require('batches')
 local Endings = require('endings')
 local Fallback = require('fallback')
 local Faults = require('faults')
+local Hours = require('hours')
 local Lanes = require('lanes')
 local Life = require('life')
 local Probes = require('probes')
@@ -17,7 +18,7 @@ local Turns = require('turns')
 local touched, is_touched = {}, {}
 -- budget is how many more jobs this script may look at.
 Admit.budget = 200
--- wake_at is when a rate or a cool-down that held a job back ends.
+-- wake_at is when a rate, a cool-down or a closed time that held a job back ends.
 Admit.wake_at = math.huge
 
 -- touch has commit try a queue's admission.
@@ -27,7 +28,7 @@ function Admit.touch(name)
 end
 
 function Admit.is_throttled(queue, metered)
-  local ends = Queues.cooling_until(queue) or metered and Rates.in_debt(queue)
+  local ends = queue.hours and Hours.closed_until(queue) or Queues.cooling_until(queue) or metered and Rates.in_debt(queue)
   if ends then Admit.wake_at = math.min(Admit.wake_at, ends) end
   return ends
 end

@@ -3,6 +3,7 @@ local Attempts = ...
 local Batches = require('batches')
 local Circuit = require('circuit')
 local Endings = require('endings')
+local Hours = require('hours')
 local Life = require('life')
 local Queues = require('queues')
 local Retry = require('retry')
@@ -25,7 +26,8 @@ function Attempts.begin(id, ticket, owner)
   if Life.deadline(job) <= NOW then return Endings.miss_deadline(job) end
   if job.batch and Batches.stop_if_cancelled(job) then return end
   local queue = Queues.load(job.queue)
-  if queue.paused or (queue.cool_until or queue.circuits) and Circuit.bars(queue, job) then return Retry.requeue(job) end
+  local closed = queue.paused or queue.hours and Hours.closed_until(queue)
+  if closed or (queue.cool_until or queue.circuits) and Circuit.bars(queue, job) then return Retry.requeue(job) end
   Attempts.start(job, owner)
   return job
 end

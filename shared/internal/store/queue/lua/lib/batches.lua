@@ -23,6 +23,7 @@ local BATCH = Fields.declare({
   total = false, -- how many it has
   chore = false, -- cancel, retry or erase, while that goes through the lines
   retry = false, -- by error code, the time by which a line must have failed to be retried
+  faults = false, -- its bad lines, as Go's JSON
   -- As a job has them.
   keep = false,
   own_keep = false,
@@ -35,7 +36,7 @@ local BATCH = Fields.declare({
   has_dependants = false,
 })
 local loaded, touched = {}, {}
-Batches.LOADERS_QUEUE = 'batch'
+Batches.LOADERS_QUEUE, Batches.BAD_LINE = 'batch', 'batch.line'
 
 local function key(id) return PREFIX .. 'batch:' .. id end
 

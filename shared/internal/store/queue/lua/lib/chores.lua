@@ -86,7 +86,7 @@ local function on_line(batch, job)
     Retention.release_from_batch(job)
   elseif batch.chore == 'cancel' and not Life.FINAL[job.stage] then
     Batches.stop_if_cancelled(job)
-  elseif batch.chore == 'retry' and job.stage == 'failed' and job.kind ~= '' then
+  elseif batch.chore == 'retry' and job.stage == 'failed' and job.kind ~= '' and job.kind ~= Batches.BAD_LINE then
     if job.finished + 0 <= retried_by(batch, job.code) and not Dependencies.blocker(job) then Retry.revive(job) end
   end
 end

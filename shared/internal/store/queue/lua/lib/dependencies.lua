@@ -107,7 +107,7 @@ end
 -- await makes a beginning job wait for its parents. It gives false if that ended the job.
 function Dependencies.await(job)
   local blocker, state = Dependencies.blocker(job)
-  if blocker then
+  if blocker and not (job.gathers and Dependencies.any_unfinished(job)) then
     end_with(job, blocker, state)
     return false
   end
@@ -146,7 +146,10 @@ function Dependencies.review(job, parent_id)
   if not job.after then return 1 end
   local state = outcome(parent_id)
   if job.stage == 'held' and state and Dependencies.cross_off(job, parent_id) then
-    if state == 'done' then
+    if job.gathers then
+      -- Those that it has crossed off may have been retried since.
+      if not Dependencies.any_left(job) and Dependencies.await(job) then Life.advance(job) end
+    elseif state == 'done' then
       weigh(job, parent_id)
       Life.advance(job)
     else

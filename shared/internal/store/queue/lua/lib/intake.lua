@@ -53,7 +53,7 @@ function Intake.check(job, options, accepted)
     local status, detail = Links.check_needs(job, accepted)
     if status then return status, detail end
   end
-  if options.dry then return end
+  if options.dry or job.code then return end
   -- A batch's lines wait for tomorrow's quota instead: half a batch is of use to nobody.
   if job.tokens and not options.batch and Quotas.is_used_up(job.tenant) then return 'quota', int(Quotas.RESETS_AT - NOW) end
 

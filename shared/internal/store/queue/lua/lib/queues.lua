@@ -12,6 +12,7 @@ local QUEUE = Fields.declare({
   tokens_per_minute = false,
   max_backlog = false,
   tenant_backlog = false,
+  hours = false, -- see hours.lua
   circuit_failures = false, -- how many in a row open the circuit
   circuit_wait = false, -- ms until the first probe
   -- Set through the API.

@@ -85,6 +85,7 @@ function Retry.obstacle(job)
     return 'wrong_state', (job.stage == 'done' or job.stage == 'running') and job.stage or 'queued'
   end
   if job.kind == '' then return 'not_retryable', 'its record was lost' end
+  if job.kind == Batches.BAD_LINE then return 'not_retryable', 'its line is not valid: mend that, and submit it anew' end
   if job.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
   if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
   local blocker, state = Dependencies.blocker(job)

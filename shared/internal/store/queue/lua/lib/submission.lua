@@ -2,6 +2,7 @@
 local Submission = ...
 local Batches = require('batches')
 local Commit = require('commit')
+local Endings = require('endings')
 local Intake = require('intake')
 local Job = require('job')
 local Life = require('life')
@@ -30,7 +31,10 @@ function Submission.create(job, request, batch)
     batch.loaded, job.position = job.line, job.order and batch.position
   end
   Record.write(job, 'request', request)
-  Life.begin(job)
+  if not job.code then return Life.begin(job) end
+  job.seq = int(next_seq())
+  Life.move(job, 'held')
+  Endings.finalize(job, 'failed', job.code, job.message)
 end
 
 -- create_all gives each job's status and detail, and whether any job is new.
@@ -62,7 +66,7 @@ function Submission.submit(options)
   local batch, jobs, requests = options.batch and Batches.load(options.batch), Submission.draft(FIRST)
   local replies, created = create_all(jobs, requests, options, batch)
   if created and batch then
-    batch.total = options.total
+    batch.total, batch.faults = options.total, nil
     if batch.loaded >= batch.total then batch.state = 'running' end
     Batches.save(batch)
   end

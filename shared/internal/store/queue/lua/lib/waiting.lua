@@ -1,6 +1,7 @@
 -- Why a queued job waits, as the API tells it.
 local Waiting = ...
 local Circuit = require('circuit')
+local Hours = require('hours')
 local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
@@ -13,6 +14,8 @@ local function dispatch() return namespace.dispatcher_live and 'dispatch' or 'no
 -- in_lane gives the first reason why a job in a lane, or in a side lane, is not admitted, and when that ends.
 function Waiting.in_lane(queue, tenant, at_the_side)
   if queue.paused then return 'paused' end
+  local opens = queue.hours and Hours.closed_until(queue)
+  if opens then return 'hours', opens end
   if Queues.free_slots(queue) <= 0 then return 'concurrency' end
   if Queues.is_metered(queue) then
     local ends, reason = Rates.in_debt(queue)

@@ -1,0 +1,122 @@
+package batches
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/job"
+)
+
+// maxHeldFiles is how many of the lines' files a loader keeps from expiring.
+const maxHeldFiles = 200
+
+// inspection is what checking a batch's lines has found.
+type inspection struct {
+	lines         int
+	files, queues []string
+	bad           Rejection
+
+	// doubtful are the jobs that only the queue can judge.
+	doubtful chunk
+	// fitting has the most tokens that each route is known to take.
+	fitting map[string]int
+}
+
+// inspect checks every line, and stores nothing.
+func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (*inspection, error) {
+	service = service.Remembering()
+	found := &inspection{fitting: map[string]int{}}
+	for l, err := range linesOf(file) {
+		if ofFile, is := errors.AsType[*LineError](err); is {
+			return found, found.end(ctx, service, o, ofFile)
+		}
+		if err = cmp.Or(err, ctx.Err()); err == nil {
+			err = found.take(ctx, service, o, l)
+		}
+		if err != nil {
+			return found, err
+		}
+		if o.OnInvalid == failLine {
+			found.bad = nil
+		} else if len(found.bad) >= maxFaults {
+			break
+		}
+	}
+	if found.lines == 0 {
+		return found, job.Invalid("", "the batch has no lines")
+	}
+	return found, found.end(ctx, service, o)
+}
+
+func (found *inspection) take(ctx context.Context, service *submit.Service, o order, l line) error {
+	found.lines = l.position
+	j, err := o.jobOf(ctx, service, l)
+	if bad, is := errors.AsType[*LineError](err); is {
+		found.bad = append(found.bad, bad)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if len(j.After)+len(j.Files) == 0 && j.Tokens <= found.fitting[routeOf(j)] {
+		found.accept(j)
+	} else if j.Input = nil; found.doubtful.add(l, j) {
+		return found.settleDoubts(ctx, service)
+	}
+	return nil
+}
+
+func (found *inspection) accept(j queue.NewJob) {
+	found.fitting[routeOf(j)] = max(found.fitting[routeOf(j)], j.Tokens)
+	for _, id := range j.Files {
+		if len(found.files) < maxHeldFiles && !slices.Contains(found.files, id) {
+			found.files = append(found.files, id)
+		}
+	}
+	if !slices.Contains(found.queues, j.Queue) {
+		found.queues = append(found.queues, j.Queue)
+	}
+}
+
+func (found *inspection) settleDoubts(ctx context.Context, service *submit.Service) error {
+	refused, err := found.doubtful.check(ctx, service)
+	for i, bad := range refused {
+		if bad == nil {
+			found.accept(found.doubtful.jobs[i])
+		} else {
+			found.bad = append(found.bad, bad)
+		}
+	}
+	found.doubtful = chunk{}
+	return err
+}
+
+// end gives the Rejection, if there is to be one. A fault of the whole file always makes one.
+func (found *inspection) end(ctx context.Context, service *submit.Service, o order, ofFile ...*LineError) error {
+	if err := found.settleDoubts(ctx, service); err != nil {
+		return err
+	}
+	if o.OnInvalid == failLine {
+		found.bad = nil
+	}
+	bad := append(found.bad, ofFile...)
+	if len(bad) == 0 {
+		return nil
+	}
+	slices.SortFunc(bad, func(a, b *LineError) int { return a.Line - b.Line })
+	return bad[:min(len(bad), maxFaults)]
+}
+
+func mayBeRefused(j queue.NewJob) bool { return len(j.After)+len(j.Files)+j.Tokens > 0 }
+
+func routeOf(j queue.NewJob) string {
+	route := j.Queue
+	for _, step := range j.Route {
+		route += " " + step.Queue
+	}
+	return route
+}
