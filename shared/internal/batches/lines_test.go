@@ -39,8 +39,10 @@ func TestAFileIsReadUpToItsLimits(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 	var faults []string
-	for l := range linesOf(strings.NewReader(strings.Repeat("x", 3*maxLineBytes) + "\n" + strings.Repeat(" ", 2*maxLineBytes) + "x\n{}")) {
-		_, err := parseLine(l)
+	for l, err := range linesOf(strings.NewReader(strings.Repeat("x", 3*maxLineBytes) + "\n" + strings.Repeat(" ", 2*maxLineBytes) + "x\n{}")) {
+		if err == nil {
+			_, err = parseLine(l)
+		}
 		if faults = append(faults, fmt.Sprint(err)); len(l.text) > 2*maxLineBytes {
 			t.Errorf("%d bytes were held", len(l.text))
 		}
