@@ -10,8 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
-	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -31,7 +29,7 @@ type order struct {
 	Checked int `json:"checked,omitempty"`
 }
 
-// jobOf makes a line's job. Its errors are a *LineError, handler.ErrNotHere or store.ErrUnavailable.
+// jobOf makes a line's job. Its error is a *LineError if the line is at fault.
 func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queue.NewJob, error) {
 	e, err := parseLine(l)
 	if err != nil {
@@ -40,17 +38,14 @@ func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queu
 	e.Tenant, e.Priority = cmp.Or(e.Tenant, o.Tenant), cmp.Or(e.Priority, o.Priority)
 	e.Keep, e.Deadline = cmp.Or(e.Keep, o.Keep), cmp.Or(e.Deadline, o.Deadline)
 	j, err := service.Prepare(ctx, o.Caller, e.Request)
-	if errors.Is(err, store.ErrUnavailable) || errors.Is(err, handler.ErrNotHere) {
-		return queue.NewJob{}, err
-	}
 	if err == nil && j.Tenant != o.Tenant {
 		err = job.Invalid("tenant", "must be the batch's, which is %q: set that with the batch's own tenant parameter", o.Tenant)
 	}
-	if err != nil {
-		return queue.NewJob{}, &LineError{l.number, e.inOwnTerms(err)}
+	if submit.IsRequestsFault(err) {
+		err = &LineError{l.number, e.inOwnTerms(err)}
 	}
 	j.Spec.CustomID = e.CustomID
-	return j, nil
+	return j, err
 }
 
 // chunk is the lines of one call to Redis.

@@ -82,12 +82,10 @@ func isForAnother(ctx context.Context, service *submit.Service, err error) bool 
 // skipIfRefused passes over a tick whose job a caller could not have submitted either.
 func skipIfRefused(ctx context.Context, service *submit.Service, due queue.Schedule, next time.Time, err error) error {
 	refusal, refused := errors.AsType[*queue.Refusal](err)
-	_, invalid := errors.AsType[*job.FieldError](err)
-	_, forbidden := errors.AsType[*submit.Forbidden](err)
 	if refused && refusal.Reason == queue.StaleTick {
 		return nil
 	}
-	if !refused && !invalid && !forbidden && !errors.Is(err, handler.ErrNotHere) {
+	if !refused && !submit.IsRequestsFault(err) && !errors.Is(err, handler.ErrNotHere) {
 		return err
 	}
 	// The cause may quote the input, so it goes only into the schedule.

@@ -23,3 +23,10 @@ func Under(field string, err error) error {
 	}
 	return err
 }
+
+// IsRequestsFault tells a complaint about a request from a failure of Sluice's own.
+func IsRequestsFault(err error) bool {
+	_, invalid := errors.AsType[*job.FieldError](err)
+	_, forbidden := errors.AsType[*Forbidden](err)
+	return invalid || forbidden
+}

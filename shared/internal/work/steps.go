@@ -123,11 +123,8 @@ func (j journal) refusalOf(err error) error {
 	if _, refused := errors.AsType[*handler.StepRefusal](err); refused {
 		return err
 	}
-	if fault, ok := errors.AsType[*job.FieldError](err); ok {
-		return &handler.StepRefusal{Code: "invalid_step", Message: fault.Error()}
-	}
-	if forbidden, ok := errors.AsType[*submit.Forbidden](err); ok {
-		return &handler.StepRefusal{Code: "invalid_step", Message: forbidden.Error()}
+	if submit.IsRequestsFault(err) {
+		return &handler.StepRefusal{Code: "invalid_step", Message: err.Error()}
 	}
 	if _, judged := errors.AsType[*handler.Verdict](err); judged {
 		return err

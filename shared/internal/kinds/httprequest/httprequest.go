@@ -127,6 +127,9 @@ func (c caller) validate(in input) error {
 	if !slices.Contains(methods, in.method()) {
 		return job.Invalid("method", "must be one of %s", strings.Join(methods, ", "))
 	}
+	if in.SaveFile && in.method() == http.MethodHead {
+		return job.Invalid("save_file", "does not go with HEAD, whose reply has no body")
+	}
 	size, seen := 0, map[string]bool{}
 	for name, value := range in.Headers {
 		field, canonical := "headers."+name, http.CanonicalHeaderKey(name)

@@ -89,6 +89,7 @@ func TestBadInputIsRefusedAtSubmit(t *testing.T) {
 	const url = `"url": "https://example.com", `
 	for fields, field := range map[string]string{
 		``: "url", `"url": "ftp://example.com"`: "url", url + `"endpoint": "shop"`: "url", url + `"path": "/a"`: "path",
+		url + `"method": "head", "save_file": true`:                             "save_file",
 		url + `"method": "TRACE"`:                                               "method",
 		url + `"headers": {"a b": "c"}`:                                         "headers",
 		url + `"headers": {"A": "b\r\nC: d"}`:                                   "headers.A",

@@ -206,6 +206,32 @@ func TestRetryAfterAStoresRefusalOnlyCopiesTheFile(t *testing.T) {
 	s.wantFiles("vault/a=paid for")
 }
 
+func TestManyJobsSaveIntoOneNewFolderBesideAProcessThatLacksTheStore(t *testing.T) {
+	t.Parallel()
+	const jobs = 60
+	s, settings := shop{t: t, dir: t.TempDir()}, testapp.Settings(t)
+	var runs atomic.Int32
+	kind := job.Kind[int, job.File]{Name: "make", MaxAttempts: 1, Run: func(ctx context.Context, run job.Run, n int) (job.File, error) {
+		runs.Add(1)
+		return run.Save(ctx, "text/plain", strings.NewReader(fmt.Sprint(n)))
+	}}
+	testapp.Start(t, settings, kind)
+	settings.File.Stores = map[string]config.Store{"cdn": {Folder: s.dir}}
+	s.Client = testapp.Start(t, settings, kind).Client
+	var ids, files []string
+	for n := 100; n < 100+jobs; n++ {
+		key := fmt.Sprint("a/b/", n/10, "/", n)
+		ids = append(ids, s.Submit(job.Request{Kind: "make", Input: kit.Encode(n), SaveTo: job.SaveTo{Store: "cdn", Key: key}}).ID)
+		files = append(files, fmt.Sprint(key, "=", n))
+	}
+	for _, id := range ids {
+		s.Await(id, job.Done)
+	}
+	if s.wantFiles(files...); runs.Load() != jobs {
+		t.Errorf("the handler ran %d times", runs.Load())
+	}
+}
+
 func TestStoreCannotOverlapSluicesOwnData(t *testing.T) {
 	t.Parallel()
 	settings := testapp.SettingsOn(t, "redis://127.0.0.1:1")

@@ -74,6 +74,9 @@ func (m *model) submitAny() {
 	}
 	if len(m.ids) > 0 && m.oneIn(3) {
 		j.After = slices.Compact([]string{recent(m, m.ids), recent(m, m.ids)})
+		if !j.Remote && m.oneIn(3) {
+			j.Kind = GraphKind
+		}
 	} else if len(m.batches) > 0 && m.oneIn(4) {
 		batch := recent(m, m.batches)
 		j.After, j.Tenant, j.Spec.OrderKey = []string{batch.id}, batch.tenant, "k"

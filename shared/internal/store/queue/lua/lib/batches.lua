@@ -36,7 +36,8 @@ local BATCH = Fields.declare({
   has_dependants = false,
 })
 local loaded, touched = {}, {}
-Batches.LOADERS_QUEUE, Batches.BAD_LINE = 'batch', 'batch.line'
+Batches.LOADERS_QUEUE = 'batch'
+Batches.BAD_LINE = 'batch.line'
 
 local function key(id) return PREFIX .. 'batch:' .. id end
 
