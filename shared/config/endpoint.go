@@ -86,17 +86,22 @@ func (r *report) checkEndpoint(key string, e Endpoint, f File) {
 	if e.Outcome != nil {
 		r.checkOutcome(key+".outcome", *e.Outcome)
 	}
-	auth := e.Auth
+	r.checkAuth(key+".auth", e)
+}
+
+func (r *report) checkAuth(key string, e Endpoint) {
+	earlier := Endpoint{Headers: e.Headers, SecretHeaders: e.SecretHeaders}
 	requireNew := func(header string) {
-		r.require(!e.Sets(header), key+".auth", "sets the header "+header+", which the endpoint has already")
+		r.require(!earlier.Sets(header), key, "sets the header "+header+", which the endpoint has already")
 	}
-	if e.Auth = (Auth{}); auth.OAuth2 != nil {
-		r.checkOAuth2(key+".auth.oauth2", *auth.OAuth2)
+	if oauth := e.Auth.OAuth2; oauth != nil {
+		r.checkOAuth2(key+".oauth2", *oauth)
 		requireNew("Authorization")
+		earlier.Auth.OAuth2 = oauth
 	}
-	if e.Auth.OAuth2 = auth.OAuth2; auth.HMAC != nil {
-		r.checkHMAC(key+".auth.hmac", *auth.HMAC)
-		for header := range auth.HMAC.Headers {
+	if hmac := e.Auth.HMAC; hmac != nil {
+		r.checkHMAC(key+".hmac", *hmac)
+		for header := range hmac.Headers {
 			requireNew(header)
 		}
 	}

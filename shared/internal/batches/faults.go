@@ -85,10 +85,8 @@ func (o order) failedJob(service *submit.Service, id, customID string, bad *Line
 
 // customIDOf reads what it can of a bad line.
 func customIDOf(l line) string {
-	var picker refs.Picker
-	picker.Add("/custom_id")
 	var customID string
-	if json.Unmarshal(picker.Pick(l.text)["/custom_id"], &customID) != nil || submit.CheckText("", customID, submit.MaxKeyBytes) != nil {
+	if json.Unmarshal(refs.PickOne(l.text, "/custom_id"), &customID) != nil || submit.CheckText("", customID, submit.MaxKeyBytes) != nil {
 		return ""
 	}
 	return customID

@@ -20,6 +20,8 @@ type inspection struct {
 	lines         int
 	files, queues []string
 	bad           Rejection
+	// failsLines is set where a bad line fails alone.
+	failsLines bool
 
 	// doubtful are the jobs that only the queue can judge.
 	doubtful chunk
@@ -30,10 +32,10 @@ type inspection struct {
 // inspect checks every line, and stores nothing.
 func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (*inspection, error) {
 	service = service.Remembering()
-	found := &inspection{fitting: map[string]int{}}
+	found := &inspection{failsLines: o.OnInvalid == failLine, fitting: map[string]int{}}
 	for l, err := range linesOf(file) {
 		if ofFile, is := errors.AsType[*LineError](err); is {
-			return found, found.end(ctx, service, o, ofFile)
+			return found, found.end(ctx, service, ofFile)
 		}
 		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = found.take(ctx, service, o, l)
@@ -41,23 +43,21 @@ func (o order) inspect(ctx context.Context, service *submit.Service, file io.Rea
 		if err != nil {
 			return found, err
 		}
-		if o.OnInvalid == failLine {
-			found.bad = nil
-		} else if len(found.bad) >= maxFaults {
+		if len(found.bad) >= maxFaults {
 			break
 		}
 	}
 	if found.lines == 0 {
 		return found, job.Invalid("", "the batch has no lines")
 	}
-	return found, found.end(ctx, service, o)
+	return found, found.end(ctx, service)
 }
 
 func (found *inspection) take(ctx context.Context, service *submit.Service, o order, l line) error {
 	found.lines = l.position
 	j, err := o.jobOf(ctx, service, l)
 	if bad, is := errors.AsType[*LineError](err); is {
-		found.bad = append(found.bad, bad)
+		found.reject(bad)
 		return nil
 	} else if err != nil {
 		return err
@@ -82,13 +82,19 @@ func (found *inspection) accept(j queue.NewJob) {
 	}
 }
 
+func (found *inspection) reject(bad *LineError) {
+	if !found.failsLines {
+		found.bad = append(found.bad, bad)
+	}
+}
+
 func (found *inspection) settleDoubts(ctx context.Context, service *submit.Service) error {
 	refused, err := found.doubtful.check(ctx, service)
 	for i, bad := range refused {
 		if bad == nil {
 			found.accept(found.doubtful.jobs[i])
 		} else {
-			found.bad = append(found.bad, bad)
+			found.reject(bad)
 		}
 	}
 	found.doubtful = chunk{}
@@ -96,12 +102,9 @@ func (found *inspection) settleDoubts(ctx context.Context, service *submit.Servi
 }
 
 // end gives the Rejection, if there is to be one. A fault of the whole file always makes one.
-func (found *inspection) end(ctx context.Context, service *submit.Service, o order, ofFile ...*LineError) error {
+func (found *inspection) end(ctx context.Context, service *submit.Service, ofFile ...*LineError) error {
 	if err := found.settleDoubts(ctx, service); err != nil {
 		return err
-	}
-	if o.OnInvalid == failLine {
-		found.bad = nil
 	}
 	bad := append(found.bad, ofFile...)
 	if len(bad) == 0 {

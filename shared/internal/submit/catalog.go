@@ -154,7 +154,10 @@ func (c Catalog) Queues(file config.File) ([]queue.Config, error) {
 		queues = append(queues, queueConfig(name, file.Queues[name], byDefault, config.Provider{}))
 	}
 	for _, q := range queues {
-		if err := q.Hours.Check(); err != nil && q.Hours != (queue.Hours{}) {
+		if q.Hours == (queue.Hours{}) {
+			continue
+		}
+		if err := q.Hours.Check(); err != nil {
 			return nil, fmt.Errorf("the hours of queue %q: %w", q.Name, err)
 		}
 	}

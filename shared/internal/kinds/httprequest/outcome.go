@@ -16,9 +16,7 @@ import (
 func (to target) codeIn(resp *http.Response, body []byte) (code string, isJSON bool) {
 	text, _ := asText(string(body), resp.Header.Get("Content-Type"), nil)
 	body = []byte(strings.TrimPrefix(text, "\ufeff"))
-	var picker refs.Picker
-	picker.Add(to.outcome.Path)
-	found := picker.Pick(body)[to.outcome.Path]
+	found := refs.PickOne(body, to.outcome.Path)
 	if json.Unmarshal(found, &code) != nil {
 		code = string(found)
 	}

@@ -46,6 +46,13 @@ func (p *Picker) Pick(value json.RawMessage) map[string]json.RawMessage {
 	return parts
 }
 
+// PickOne gives the part that a JSON Pointer names, or nil.
+func PickOne(value json.RawMessage, pointer string) json.RawMessage {
+	var p Picker
+	p.Add(pointer)
+	return p.Pick(value)[pointer]
+}
+
 func (p *Picker) read(decoder *jsontext.Decoder, value []byte, parts map[string]json.RawMessage) {
 	start, kind := decoder.InputOffset(), decoder.PeekKind()
 	if p != nil && p.next != nil && kind == '"' {

@@ -12,10 +12,9 @@ end
 
 local function since_opening(hours, time, period) return (time + hours.periods[period][2] - hours.opens) % DAY end
 
--- closed_until gives when a queue that is outside its hours opens, or false.
+-- closed_until gives when a queue with hours opens, or false if it is open.
 function Hours.closed_until(queue)
   local hours = queue.hours
-  if not hours then return false end
   local time, length = NOW, (hours.closes - hours.opens) % DAY
   for period = period_now(hours), #hours.periods do
     local since, ends = since_opening(hours, time, period), hours.periods[period + 1] and hours.periods[period + 1][1] or math.huge
