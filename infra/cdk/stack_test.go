@@ -188,7 +188,7 @@ func TestStageNamesExactlyTheRoutesThatStream(t *testing.T) {
 	}
 	listed := strings.Split(tp.one(t, "ApiGateway::Stage", nil).text("Variables.streams"), ",")
 	want := []string{"GET/llm/result/job_key", "GET/v1/batches/id/results", "GET/v1/jobs/id", "GET/v1/jobs/id/events",
-		"POST/openai/v1/chat/completions", "POST/openai/v1/embeddings"}
+		"POST/openai/v1/chat/completions", "POST/openai/v1/embeddings", "POST/openai/v1/rerank", "POST/openai/v1/responses"}
 	slices.Sort(streamed)
 	if slices.Sort(listed); !slices.Equal(streamed, want) || !slices.Equal(listed, want) {
 		t.Errorf("%q stream and the stage lists %q, want %q", streamed, listed, want)

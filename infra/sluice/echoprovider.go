@@ -31,6 +31,8 @@ func echoProvider() http.Handler {
 	routes := http.NewServeMux()
 	routes.HandleFunc("POST /v1/chat/completions", echoChat)
 	routes.HandleFunc("POST /v1/embeddings", echoEmbeddings)
+	routes.HandleFunc("POST /v1/responses", echoResponse)
+	routes.HandleFunc("POST /v1/rerank", echoRanking)
 	return http.MaxBytesHandler(routes, maxEchoBytes)
 }
 
@@ -97,6 +99,53 @@ func echoStream(w http.ResponseWriter, chunk echoObject, answer string, usage ec
 		send()
 	}
 	fmt.Fprint(w, "data: [DONE]\n\n")
+}
+
+// echoResponse answers whole even if a stream is asked for, as a provider may.
+func echoResponse(w http.ResponseWriter, r *http.Request) {
+	var req struct {
+		Model string `json:"model"`
+		Input any    `json:"input"`
+	}
+	if err := json.NewDecoder(r.Body).Decode(&req); err != nil {
+		echoRefuse(w, err.Error())
+		return
+	}
+	said, _ := req.Input.(string)
+	items, _ := req.Input.([]any)
+	for _, item := range items {
+		if fields, _ := item.(echoObject); fields["role"] == "user" {
+			said = echoText(fields["content"])
+		}
+	}
+	answer, id := echoPreamble+said, rand.Uint64()
+	in, out := len(strings.Fields(said)), len(strings.Fields(answer))
+	echoReply(w, http.StatusOK, echoObject{
+		"id": fmt.Sprintf("resp_echo_%x", id), "object": "response", "created_at": time.Now().Unix(), "model": req.Model, "status": "completed",
+		"output": []echoObject{{
+			"id": fmt.Sprintf("msg_echo_%x", id), "type": "message", "role": "assistant", "status": "completed",
+			"content": []echoObject{{"type": "output_text", "text": answer, "annotations": []any{}}},
+		}},
+		"usage": echoObject{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
+	})
+}
+
+// echoRanking keeps the documents' order.
+func echoRanking(w http.ResponseWriter, r *http.Request) {
+	var req struct {
+		Documents []any `json:"documents"`
+	}
+	if err := json.NewDecoder(r.Body).Decode(&req); err != nil {
+		echoRefuse(w, err.Error())
+		return
+	}
+	results := make([]echoObject, len(req.Documents))
+	for i := range results {
+		results[i] = echoObject{"index": i, "relevance_score": 1 / float64(i+1)}
+	}
+	echoReply(w, http.StatusOK, echoObject{
+		"results": results, "note": "These scores come from Sluice's built-in echo provider, and mean nothing. Set LLM_URL to use a model.",
+	})
 }
 
 // echoText reads a message's content: a string, or parts of which some are text.

@@ -113,7 +113,7 @@ func (a *App) openStores(catalog submit.Catalog) error {
 	if a.redis, err = store.Open(where); err != nil {
 		return err
 	}
-	options := queue.Options{Lease: settings.Lease, Queues: queues, Digest: configDigest(settings.File, catalog)}
+	options := queue.Options{Lease: settings.Lease, Queues: queues, Prices: pricesOf(settings.File), Digest: configDigest(settings.File, catalog)}
 	options.Quotas = queue.Quotas{Everyone: settings.File.TenantDailyTokens, Exceptions: map[string]int{}}
 	for name, tenant := range settings.File.Tenants {
 		options.Quotas.Exceptions[name] = tenant.DailyTokens
@@ -179,7 +179,8 @@ func (a *App) api() http.Handler {
 			MaxStreams: file.MaxStreams, TenantStreams: file.TenantStreams, MaxWaits: file.MaxWaits, TenantWaits: file.TenantWaits,
 		},
 		Queue: a.queue, Blobs: a.blobs, Submit: a.submit, Links: a.worker.Links,
-		Models: names(file.Models), Endpoints: names(file.Endpoints), BuiltIn: a.builtIn,
+		Models:    slices.DeleteFunc(names(file.Models), func(name string) bool { return name == config.AnyModel }),
+		Endpoints: names(file.Endpoints), BuiltIn: a.builtIn,
 	})
 }
 

@@ -114,7 +114,7 @@ func hasFile(settings config.Settings) bool {
 	file := settings.File
 	file.Providers = nil
 	for name, p := range settings.File.Providers {
-		if name != "llm" || p.Limits != (config.Limits{}) || p.CircuitFailures != 0 || p.CircuitWait != 0 {
+		if name != "llm" || p.Limits != (config.Limits{}) || p.CircuitFailures != 0 || p.CircuitWait != 0 || len(p.Prices) > 0 {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/mail"
 	"net/netip"
 	"net/url"
@@ -19,8 +20,9 @@ import (
 )
 
 const (
-	nameRule = "must be 1 to 64 lower-case letters, digits, - or _, and start with a letter or digit"
-	urlRule  = "must be an http:// or https:// URL, with any special characters of a password percent-encoded"
+	nameRule    = "must be 1 to 64 lower-case letters, digits, - or _, and start with a letter or digit"
+	patternRule = `a name is no pattern: write it out, or use "*" alone for every other`
+	urlRule     = "must be an http:// or https:// URL, with any special characters of a password percent-encoded"
 
 	lowerCase = "abcdefghijklmnopqrstuvwxyz"
 	upperCase = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -103,6 +105,9 @@ func (r *report) checkProvider(name string, p Provider) {
 	r.require(p.APIKeyHeader == "" || httpguts.ValidHeaderFieldName(p.APIKeyHeader), key+".api_key_header", "is not a valid header name")
 	r.checkHeaders(key+".headers", p.Headers)
 	r.checkHours(key+".hours", p.Hours)
+	for model, price := range p.Prices {
+		r.checkPrice(key+".prices."+model, model, price)
+	}
 	for i, wording := range p.Wordings {
 		r.checkWording(itemKey(key+".wordings", i), wording)
 	}
@@ -110,6 +115,23 @@ func (r *report) checkProvider(name string, p Provider) {
 		"timeout": p.Timeout, "connect_timeout": p.ConnectTimeout, "chunk_timeout": p.ChunkTimeout,
 	} {
 		r.require(time.Duration(timeout) <= handler.MaxTimeout, key+"."+field, "must be at most "+job.Duration(handler.MaxTimeout).String())
+	}
+}
+
+const (
+	// maxPricedName is under the length to which usage cuts a model's name.
+	maxPricedName = 190
+	// minPrice keeps out the prices for one token that some lists give.
+	minPrice, maxPrice = 0.001, 100_000
+)
+
+func (r *report) checkPrice(key, model string, p Price) {
+	r.require(len(model) <= maxPricedName, key, fmt.Sprintf("the name must be at most %d bytes long", maxPricedName))
+	r.require(model == AnyModel || !strings.Contains(model, AnyModel), key, patternRule)
+	r.require(p.Input != nil, key+".input", "is required: US dollars for a million tokens, or 0 if they are free")
+	for field, price := range map[string]*float64{"input": p.Input, "cached_input": p.CachedInput, "output": p.Output} {
+		r.require(price == nil || *price >= 0 && *price <= maxPrice && math.Round(*price*1e6)/1e6 == *price && (*price == 0 || *price >= minPrice), key+"."+field,
+			fmt.Sprintf("must be US dollars for a million tokens: 0, or from %v to %d with at most six decimals", minPrice, maxPrice))
 	}
 }
 

@@ -48,6 +48,11 @@ func vet(_, to reflect.Type, value any) (any, error) {
 			return number, nil
 		}
 		return nil, fmt.Errorf("must be a whole number from 0 to %d, not %.40q", math.MaxInt32, text)
+	case to.Kind() == reflect.Float64:
+		if number, err := strconv.ParseFloat(text, 64); err == nil {
+			return number, nil
+		}
+		return nil, fmt.Errorf("must be a number such as 0.40, with no currency sign, not %.40q", text)
 	case to.Kind() == reflect.Struct:
 		return value, vetKeys(to, value)
 	case from != to.Kind() && shapes[to.Kind()] != "":

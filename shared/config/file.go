@@ -6,6 +6,9 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
+// AnyModel stands for every name that has no route, or no price, of its own.
+const AnyModel = "*"
+
 // File is the configuration file. Every part is optional.
 type File struct {
 	CORSOrigins []string `yaml:"cors_origins"`
@@ -89,6 +92,9 @@ type Provider struct {
 	// Wordings say what its replies mean, where the built-in rules do not. The first that matches decides.
 	Wordings []Wording `yaml:"wordings"`
 
+	// Prices are by the name that is sent to it, or AnyModel.
+	Prices map[string]Price `yaml:"prices"`
+
 	Limits `yaml:",inline"`
 
 	Timeout        job.Duration `yaml:"timeout"`
@@ -104,6 +110,17 @@ type Provider struct {
 
 	// StandIn marks one that is no model, and so may answer only the jobs that were accepted for it.
 	StandIn bool `yaml:"-"`
+}
+
+// Price is in US dollars for a million tokens.
+type Price struct {
+	Input *float64 `yaml:"input"`
+	// CachedInput is Input unless it is set.
+	CachedInput *float64 `yaml:"cached_input"`
+	// Output may be left out for a model that writes nothing.
+	Output *float64 `yaml:"output"`
+	// MaxOutput is the most tokens of one answer, for a request that sets no limit.
+	MaxOutput int `yaml:"max_output"`
 }
 
 // Wording matches a refusal that has all of Status, Code and Says that are set, or else an answer with FinishReason.
@@ -159,10 +176,10 @@ type SMTP struct {
 	Password Secret `yaml:"password"`
 }
 
-// Alerts says who hears of failed jobs.
+// Alerts says who hears of failed jobs and of budgets.
 type Alerts struct {
 	URL       string `yaml:"url"`
 	SecretURL Secret `yaml:"secret_url"`
-	// Every is the least time between two messages. Zero means 5m.
+	// Every is the least time between two messages about failures. Zero means 5m.
 	Every job.Duration `yaml:"every"`
 }

@@ -44,23 +44,32 @@ const (
 
 // Request describes a job to submit. Only Kind and Input are required.
 type Request struct {
-	Kind           string          `json:"kind" doc:"What to run, such as llm.chat"`
-	Input          json.RawMessage `json:"input" doc:"The kind's input, validated at submit"`
-	Queue          string          `json:"queue,omitempty" doc:"Defaults to the kind's first word; an LLM job's queue is its provider"`
-	Tenant         string          `json:"tenant,omitempty" doc:"Unit of fairness, quota and access"`
-	Priority       Priority        `json:"priority,omitempty" enum:"high,normal,low"`
-	IdempotencyKey string          `json:"idempotency_key,omitempty" doc:"A repeated key returns the tenant's earlier job"`
-	OrderKey       string          `json:"order_key,omitempty" doc:"A tenant's jobs that share it run one at a time, in submit order"`
-	RunAt          time.Time       `json:"run_at,omitzero" doc:"Not before this time"`
-	Delay          Duration        `json:"delay,omitempty" doc:"Not before this long from now"`
-	Deadline       Duration        `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, 48h in a queue with hours, or three timeouts if that is more"`
-	Timeout        Duration        `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. Past 14m, a compiled-in kind needs a standing worker"`
-	MaxAttempts    int             `json:"max_attempts,omitempty" doc:"The first try included"`
-	IfLost         IfLost          `json:"if_lost,omitempty" enum:"retry,fail" doc:"What follows an attempt whose outcome is unknown; by default fail for mail, POST and PATCH"`
-	Keep           Duration        `json:"keep,omitempty" doc:"How long the finished job and its file are kept"`
-	After          []string        `json:"after,omitempty" doc:"Jobs or batches that must be done first"`
-	CallbackURL    string          `json:"callback_url,omitempty" doc:"Gets a signed webhook at the final state"`
-	SaveTo         SaveTo          `json:"save_to,omitzero" doc:"Where the job's file is put for good"`
+	Kind           string            `json:"kind" doc:"What to run, such as llm.chat"`
+	Input          json.RawMessage   `json:"input" doc:"The kind's input, validated at submit"`
+	Queue          string            `json:"queue,omitempty" doc:"Defaults to the kind's first word; an LLM job's queue is its provider"`
+	Tenant         string            `json:"tenant,omitempty" doc:"Unit of fairness, quota and access"`
+	Priority       Priority          `json:"priority,omitempty" enum:"high,normal,low"`
+	IdempotencyKey string            `json:"idempotency_key,omitempty" doc:"A repeated key returns the tenant's earlier job"`
+	OrderKey       string            `json:"order_key,omitempty" doc:"A tenant's jobs that share it run one at a time, in submit order"`
+	RunAt          time.Time         `json:"run_at,omitzero" doc:"Not before this time"`
+	Delay          Duration          `json:"delay,omitempty" doc:"Not before this long from now"`
+	Deadline       Duration          `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, 48h in a queue with hours, or three timeouts if that is more"`
+	Timeout        Duration          `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. Past 14m, a compiled-in kind needs a standing worker"`
+	MaxAttempts    int               `json:"max_attempts,omitempty" doc:"The first try included"`
+	IfLost         IfLost            `json:"if_lost,omitempty" enum:"retry,fail" doc:"What follows an attempt whose outcome is unknown; by default fail for mail, POST and PATCH"`
+	Keep           Duration          `json:"keep,omitempty" doc:"How long the finished job and its file are kept"`
+	After          []string          `json:"after,omitempty" doc:"Jobs or batches that must be done first"`
+	CallbackURL    string            `json:"callback_url,omitempty" doc:"Gets a signed webhook at the final state"`
+	SaveTo         SaveTo            `json:"save_to,omitzero" doc:"Where the job's file is put for good"`
+	MaxCostUSD     *float64          `json:"max_cost_usd,omitempty" doc:"The most that its LLM calls, and its children's, may cost. One that could pass it fails with over_budget"`
+	Metadata       map[string]string `json:"metadata,omitempty" doc:"Up to 16 texts of your own, given back with the job and its callback"`
+}
+
+// Cost is what LLM calls have cost, by the configured prices. It is empty where no price is known.
+type Cost struct {
+	CostUSD          *float64 `json:"cost_usd,omitempty" doc:"Absent where no price is known"`
+	WastedUSD        *float64 `json:"wasted_usd,omitempty" doc:"The part of cost_usd that went to calls whose answer nobody got"`
+	UnpricedRequests int      `json:"unpriced_requests,omitempty" doc:"The calls that cost_usd leaves out, since they have no price"`
 }
 
 // SaveTo is a place in one of the configured stores.
@@ -89,6 +98,8 @@ type Job struct {
 	Parent      string          `json:"parent,omitempty" doc:"The job whose step called this one"`
 	Steps       []StepRecord    `json:"steps,omitempty" doc:"In the order in which they were first taken, without their values"`
 	EventsURL   string          `json:"events_url,omitempty" doc:"A signed, expiring link to the job's events that needs no key"`
+	// Cost includes that of its children.
+	Cost
 }
 
 // Attempt is one run of a job's handler.
@@ -98,6 +109,10 @@ type Attempt struct {
 	Queue      string    `json:"queue" doc:"Differs between attempts after a fallback"`
 	RequestID  string    `json:"request_id,omitempty" doc:"The worker's Lambda request id, or a standing or remote worker's name"`
 	Error      *Error    `json:"error,omitempty"`
+
+	ProviderRequestID string `json:"provider_request_id,omitempty" doc:"The LLM provider's own id of the call, if it gave one"`
+	Estimated         bool   `json:"estimated,omitempty" doc:"The provider gave no count, so its tokens and cost are estimates"`
+	Cost
 }
 
 // StepRecord tells of one of a job's durable steps.
@@ -120,7 +135,7 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
 }
@@ -137,6 +152,7 @@ const (
 	ReasonBackoff      Reason = "backoff"
 	ReasonDependencies Reason = "dependencies"
 	ReasonOrder        Reason = "order"
+	ReasonBudget       Reason = "budget"
 	ReasonPaused       Reason = "paused"
 	ReasonHours        Reason = "hours"
 	ReasonConcurrency  Reason = "concurrency"

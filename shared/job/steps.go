@@ -85,7 +85,7 @@ func (e *ChildError) Error() string { return e.Unwrap().Error() }
 // Unwrap gives what the caller fails with, if it returns this.
 func (e *ChildError) Unwrap() error {
 	cause, code := cmp.Or(e.Child.Error, &Error{}), "child_failed"
-	if cause.Code == "outcome_unknown" { // So that a redrive leaves the caller alone too.
+	if cause.Code == "outcome_unknown" || cause.Code == "over_budget" { // The caller needs the same remedy as its child.
 		code = cause.Code
 	}
 	return Errorf(code, "child %s is %s with %s: %s", e.Child.ID, e.Child.State, cause.Code, cause.Message)

@@ -15,6 +15,8 @@ var Routes = []Route{
 	{"GET", "/llm/result/{job_key}"},
 	{"POST", "/openai/v1/chat/completions"},
 	{"POST", "/openai/v1/embeddings"},
+	{"POST", "/openai/v1/responses"},
+	{"POST", "/openai/v1/rerank"},
 }
 
 // StageVariables tell the api function which routes stream, since an event does

@@ -16,25 +16,13 @@ import (
 
 const mailsInBulk = 2000
 
-// compareMail sends a batch over STARTTLS with this build and with an earlier one, which is the last release unless a program is given.
-func compareMail(earlier string, runs int) error {
-	dir, err := os.MkdirTemp("", "sluice-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	before := strings.Fields(earlier)
-	if earlier == "" {
-		before, err = []string{filepath.Join(dir, "released")}, cmp.Or(kit.UnpackReleased(dir), kit.BuildReleasedServer(dir))
-	}
-	if err = cmp.Or(err, kit.Build(dir, "./infra/sluice")); err != nil {
-		return err
-	}
+// compareMail sends a batch over STARTTLS with this build and with an earlier one.
+func compareMail(dir string, before, now []string, runs int) error {
 	fmt.Println("| Round trip | Mails a second, earlier | This build | Connections, earlier | This build | Ratio | Target |\n|---|---|---|---|---|---|---|")
 	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {
 		var rates, connections [2]samples
 		for range runs {
-			for i, command := range [][]string{before, {filepath.Join(dir, "sluice"), "serve"}} {
+			for i, command := range [][]string{before, now} {
 				took, opened, err := sendBulk(command, dir, roundTrip)
 				if err != nil {
 					return err

@@ -21,10 +21,10 @@ func run() error {
 		return driveSluice(os.Args[2], os.Args[3])
 	}
 	runs := flag.Int("runs", 5, "how many times to run each measure")
-	only := flag.String("only", "peers,python,lone,backlog,steps,mail,embedded", "which parts to run")
+	only := flag.String("only", "peers,python,lone,backlog,steps,mail,openai,embedded", "which parts to run")
 	bullmq := flag.String("bullmq", "", "BullMQ's driver, beside its node_modules; empty leaves BullMQ out")
 	python := flag.String("python", "", "a Python that has celery and redis; empty leaves Celery out")
-	earlier := flag.String("earlier", "", "the server's command that mail is compared with; empty builds the last release")
+	earlier := flag.String("earlier", "", "the server's command that mail and openai are compared with; empty builds the last release")
 	flag.Parse()
 
 	self, err := os.Executable()
@@ -46,7 +46,8 @@ func run() error {
 		"lone":     func() error { return compareLone(*runs) },
 		"backlog":  func() error { return compareBacklogs(systems[0], *runs) },
 		"steps":    func() error { return measureSteps(*runs) },
-		"mail":     func() error { return compareMail(*earlier, *runs) },
+		"mail":     func() error { return withEarlier(*earlier, *runs, compareMail) },
+		"openai":   func() error { return withEarlier(*earlier, *runs, compareOpenAI) },
 		"embedded": func() error { return measureEmbedded(*runs) },
 	}
 	for name := range strings.SplitSeq(*only, ",") {

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -83,4 +87,21 @@ func (s ownRedis) close() {
 	s.server.close()
 	s.admin.Close()
 	s.store.Stop()
+}
+
+// withEarlier gives a comparison a folder, and the commands of an earlier build and of this one. The first is the last release unless one is given.
+func withEarlier(earlier string, runs int, compare func(dir string, before, now []string, runs int) error) error {
+	dir, err := os.MkdirTemp("", "sluice-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	before := strings.Fields(earlier)
+	if earlier == "" {
+		before, err = []string{filepath.Join(dir, "released")}, cmp.Or(kit.UnpackReleased(dir), kit.BuildReleasedServer(dir))
+	}
+	if err = cmp.Or(err, kit.Build(dir, "./infra/sluice")); err != nil {
+		return err
+	}
+	return compare(dir, before, []string{filepath.Join(dir, "sluice"), "serve"}, runs)
 }

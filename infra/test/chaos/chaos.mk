@@ -12,3 +12,4 @@ chaos-checker: ## Show that the chaos checker notices a missing safeguard
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without token-check
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without processing-sweep
 	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without circuit-rules
+	go run ./infra/test/chaos -jobs 3000 -seed $(SEED) -without budget-rules

@@ -22,6 +22,8 @@ const (
 	repeatedOnce  breach = "Run again despite `if_lost: fail`"
 	overpaid      breach = "Worked on more often than `max_attempts`"
 	miscounted    breach = "Tenants whose usage is not what the provider saw"
+	mischarged    breach = "Jobs or tenants whose cost is not what the counts come to"
+	overspent     breach = "Readings at which spent plus reserved was over the budget"
 	heldOut       breach = "Rounds in which bad jobs held good ones out"
 	dearer        breach = "Sent to the fallback by another's failures"
 	needless      breach = "With a failed attempt or an ending that has no cause"
@@ -35,8 +37,8 @@ const (
 )
 
 var breaches = []breach{
-	lost, stuck, twoOutcomes, duplicated, wrongResult, unexplained, repeatedOnce, overpaid, miscounted, heldOut, dearer, needless, early, badCallback, unread,
-	limitExceeded, keyLeft, blobLeft, mishap,
+	lost, stuck, twoOutcomes, duplicated, wrongResult, unexplained, repeatedOnce, overpaid, miscounted, mischarged, overspent, heldOut, dearer,
+	needless, early, badCallback, unread, limitExceeded, keyLeft, blobLeft, mishap,
 }
 
 // verdict is the account of a history.
@@ -75,6 +77,7 @@ func (h *history) check() verdict {
 			repeatedOnce: e.request.IfLost == job.FailIfLost && e.timesWorkedOn() > 1,
 			needless:     settled && !h.hadCause(e),
 			overpaid:     h.isOverpaid(e),
+			mischarged:   settled && h.hasWrongCost(e),
 			dearer:       e.wasMadeDearer(),
 			early:        e.ranEarly(),
 			badCallback:  settled && e.request.CallbackURL != "" && len(slices.Compact(slices.Clone(e.callbacks))) != 1,
@@ -90,6 +93,7 @@ func (h *history) check() verdict {
 		}
 	}
 	v.found[miscounted], v.limits = h.miscounts(), h.limits()
+	v.found[mischarged], v.found[overspent] = append(v.found[mischarged], h.mischarges()...), h.overspent
 	for _, l := range v.limits {
 		if l.peak > l.allowed {
 			v.found[limitExceeded] = append(v.found[limitExceeded], fmt.Sprintf("%s: %d at %s", l.name, l.peak, clock(l.at)))

@@ -41,6 +41,11 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 		e.request.IfLost, e.request.Deadline, e.outcomes = job.FailIfLost, job.Duration(deadline), []outcome{{state: job.Failed}}
 		e.last.State, e.last.Error, e.last.Attempts[0].Error = job.Failed, unknown, unknown
 	}
+	charge := func(h *history, e *entry, jobs float64, tenants bill) {
+		e.last.CostUSD, e.last.Attempts[0].CostUSD = &jobs, &jobs
+		tenants.completion, tenants.costThisMonth, tenants.Spent = tokensPerAnswer/2, tenants.cost, float64(tenants.cost)/1e9
+		h.usage, h.bills = map[string]usage{"": {1, 0, tokensPerAnswer}}, map[string]bill{"": tenants}
+	}
 	besiege := func(h *history, good *entry, until float64) {
 		bad := &entry{last: job.Job{FinishedAt: second(until), Error: &job.Error{Code: "deadline_exceeded"}}}
 		h.sieges = []siege{{[]*entry{bad}, []*entry{good}}}
@@ -73,6 +78,13 @@ func TestCheckerNamesEachBreachAndNoOther(t *testing.T) {
 			runByA(e, cutsStream)
 			h.usage = map[string]usage{"": {1, 0, tokensPerAnswer}}
 		}, miscounted},
+		"the right cost":                      {func(h *history, e *entry) { charge(h, e, 0.24, bill{cost: answerCost}) }, ""},
+		"a job's cached tokens at full price": {func(h *history, e *entry) { charge(h, e, 0.25, bill{cost: answerCost}) }, mischarged},
+		"a tenant's cost a billionth off":     {func(h *history, e *entry) { charge(h, e, 0.24, bill{cost: answerCost + 1}) }, mischarged},
+		"an answer counted as waste":          {func(h *history, e *entry) { charge(h, e, 0.24, bill{cost: answerCost, wasted: answerCost}) }, mischarged},
+		"a reservation left": {func(h *history, e *entry) {
+			charge(h, e, 0.24, bill{cost: answerCost, balance: balance{Reserved: 0.3}})
+		}, mischarged},
 		"a needless fallback":      {func(_ *history, e *entry) { e.calls[0].model = paidQueue }, dearer},
 		"a call after the siege":   {func(h *history, e *entry) { besiege(h, e, 9) }, heldOut},
 		"a call during the siege":  {func(h *history, e *entry) { besiege(h, e, 12) }, ""},

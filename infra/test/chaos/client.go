@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -23,7 +24,7 @@ const (
 )
 
 // request insists, as a careful client does, until the API gives an answer other
-// than 503. It gives that answer's status, or zero if the run was given up first.
+// than 503 or a spent budget. It gives that answer's status, or zero if the run was given up first.
 func (r *run) request(ctx context.Context, method, path string, in, out any, headers ...string) (status int) {
 	r.line.Add(1)
 	defer r.line.Add(-1)
@@ -37,6 +38,7 @@ func (r *run) request(ctx context.Context, method, path string, in, out any, hea
 		refusal, answered := errors.AsType[*kit.Refusal](err)
 		failure, ran := errors.AsType[*lambdahost.FunctionError](err)
 		switch {
+		case answered && refusal.Status == http.StatusTooManyRequests && bytes.Contains(refusal.Body, []byte(`"code":"budget"`)):
 		case answered && refusal.Status < http.StatusInternalServerError:
 			return refusal.Status
 		case answered && refusal.Status == http.StatusServiceUnavailable, ran && failure.Outcome == lambdahost.Killed:

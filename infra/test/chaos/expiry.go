@@ -18,7 +18,7 @@ const (
 )
 
 // lastingKey matches the keys that belong to no job, and that docs/chaos.md lists.
-var lastingKey = regexp.MustCompile(`^\{sluice\}:(meta|blob_store|keys|kinds|queues|reported|roll|roll_due|secrets|(queue|stats|samples|usage):.+)$`)
+var lastingKey = regexp.MustCompile(`^\{sluice\}:(meta|blob_store|keys|kinds|prices|queues|reported|roll|roll_due|secrets|(queue|stats|samples|usage|plan):.+)$`)
 
 // awaitExpiry notes what is left once every job's keep has passed.
 func (r *run) awaitExpiry(ctx context.Context) {

@@ -22,6 +22,11 @@ type history struct {
 	sieges []siege
 	// usage is what /v1/usage gave at the end, by tenant.
 	usage map[string]usage
+	// bills are the same rows' money, with the tenant's account.
+	bills map[string]bill
+	// overspent are the readings at which the budget did not hold, of budgetReadings. At budgetFull of them it had no room for a call.
+	overspent                  []string
+	budgetReadings, budgetFull int
 }
 
 type siege struct{ bad, good []*entry }

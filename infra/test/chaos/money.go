@@ -24,17 +24,26 @@ func (r *run) readUsage(ctx context.Context) {
 	defer cancel()
 	var page struct {
 		Usage []struct {
-			Tenant string
+			Tenant, Day string
 			usage
+			job.Cost
+			Completion int `json:"completion_tokens"`
 		}
 	}
-	r.usage = map[string]usage{}
-	if !r.must(ctx, http.MethodGet, "/v1/usage?from="+time.Now().UTC().AddDate(0, 0, -1).Format(time.DateOnly), nil, &page) {
+	r.usage, r.bills = map[string]usage{}, map[string]bill{}
+	today := time.Now().UTC()
+	if !r.must(ctx, http.MethodGet, "/v1/usage?from="+today.AddDate(0, 0, -1).Format(time.DateOnly), nil, &page) {
 		return
 	}
 	for _, row := range page.Usage {
-		sum := r.usage[row.Tenant]
+		sum, b := r.usage[row.Tenant], r.bills[row.Tenant]
 		r.usage[row.Tenant] = usage{sum.Requests + row.Requests, sum.Estimated + row.Estimated, sum.Tokens + row.Tokens}
+		b.cost, b.wasted, b.completion = b.cost+billionths(row.CostUSD), b.wasted+billionths(row.WastedUSD), b.completion+row.Completion
+		if row.Day[:7] == today.Format("2006-01") {
+			b.costThisMonth += billionths(row.CostUSD)
+		}
+		r.must(ctx, http.MethodGet, "/v1/tenants/"+row.Tenant, nil, &b.balance)
+		r.bills[row.Tenant] = b
 	}
 }
 

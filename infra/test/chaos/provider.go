@@ -73,7 +73,7 @@ func (r *run) answer(c fakeprovider.Call) fakeprovider.Reply {
 	}
 	random := dice(r.seed, e.number, c.Try)
 	reply := fakeprovider.Reply{
-		Text: fmt.Sprintf(answerFormat, c.Number), Tokens: tokensPerAnswer,
+		Text: fmt.Sprintf(answerFormat, c.Number), Tokens: tokensPerAnswer, CachedTokens: cachedPerAnswer,
 		Delay: time.Duration(5+random.IntN(55)) * time.Millisecond, Gap: 2 * time.Millisecond,
 	}
 	fault := ""

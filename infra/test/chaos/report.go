@@ -23,6 +23,11 @@ func (v verdict) write(w io.Writer, h *history) {
 		all.Requests, all.Estimated = all.Requests+u.Requests, all.Estimated+u.Estimated
 	}
 	fmt.Fprintf(w, "\nThe provider worked on %d calls of LLM jobs. Usage counts %d, of which %d are estimates.\n", v.billed, all.Requests, all.Estimated)
+	cost, wasted := 0, 0
+	for _, b := range h.bills {
+		cost, wasted = cost+b.cost, wasted+b.wasted
+	}
+	fmt.Fprintf(w, "They cost $%.9f, of which $%.9f was wasted. The budget had no room at %d of %d readings.\n", float64(cost)/1e9, float64(wasted)/1e9, h.budgetFull, h.budgetReadings)
 	fmt.Fprint(w, "\n| Limit | Peak | Allowed |\n|---|---|---|\n")
 	for _, l := range v.limits {
 		fmt.Fprintf(w, "| %s | %d | %d |\n", l.name, l.peak, l.allowed)

@@ -142,6 +142,9 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 	watching, stopWatching := context.WithCancel(ctx)
 	defer stopWatching()
 	go r.watch(watching)
+	var rationing sync.WaitGroup
+	r.setBudget(ctx, allowanceUSD)
+	rationing.Go(func() { r.rationMoney(watching) })
 
 	faulty, heal := context.WithCancel(ctx)
 	var players, clients sync.WaitGroup
@@ -211,6 +214,8 @@ func (r *run) drive(ctx context.Context, callbackURL string) {
 	r.timeline.Info("healed")
 	clients.Wait()
 	r.rereads.Wait()
+	stopWatching()
+	rationing.Wait()
 }
 
 func (r *run) progressed() { r.progressAt.Store(time.Now().UnixNano()) }

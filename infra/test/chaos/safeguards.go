@@ -26,6 +26,10 @@ var safeguards = map[string]safeguard{
 		"Record.load(id)\n  local counted = job and (job.stage == 'admitted' or job.stage == 'running')",
 	}}},
 	"processing-sweep": {prevents: []breach{stuck}, edits: []edit{{"sweep.lua", "\nreturn_unclaimed()\n", "\n"}}},
+	"budget-rules": {prevents: []breach{overspent, mischarged}, edits: []edit{
+		{"lib/budgets.lua", "if limited and hold_back(job, payers, most) then return false end", ""},
+		{"lib/prices.lua", "(usage.prompt - cached)", "usage.prompt"},
+	}},
 	"circuit-rules": {prevents: []breach{overpaid, miscounted, heldOut, dearer}, edits: []edit{
 		{"lib/circuit.lua", " or failure.usage then return end", " then return end"},
 		{"lib/circuit.lua", "if tenants >= TENANTS_FOR_ALL and", "if"},

@@ -35,8 +35,8 @@ const (
 
 // configuration has each process use its own name as its key, which tells the provider who calls.
 func configuration(providerURL string) string {
-	shared := fmt.Sprintf("url: %q, api_key_env: AWS_LAMBDA_LOG_STREAM_NAME, timeout: %s, max_attempts: %d, circuit_wait: 200ms",
-		providerURL, callTimeout, maxAttempts)
+	shared := fmt.Sprintf("url: %q, api_key_env: AWS_LAMBDA_LOG_STREAM_NAME, timeout: %s, max_attempts: %d, circuit_wait: 200ms, prices: %s",
+		providerURL, callTimeout, maxAttempts, prices)
 	return fmt.Sprintf(`
 providers:
   %[2]s: {%[1]s, concurrency: %[3]d, tenant_concurrency: %[4]d}

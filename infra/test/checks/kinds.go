@@ -50,6 +50,8 @@ func (d Deployment) kinds() []Check {
 	return []Check{
 		says("llm.chat", object{"model": "peer", "messages": []object{{"role": "user", "content": word}}}, "pong "+word),
 		says("llm.embed", object{"model": "peer", "input": word}, "pong "+word),
+		says("llm.respond", object{"model": "peer", "input": word}, "pong "+word),
+		says("llm.rerank", object{"model": "peer", "query": word, "documents": []string{word}}, "pong "+word),
 		says("http.request", object{"url": d.Peer + "/ping", "body": object{"ping": word}}, "pong "+word),
 		says("lambda.invoke", object{"function": "peer", "payload": object{"ping": word}}, "pong "+word),
 		mail,

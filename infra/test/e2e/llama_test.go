@@ -35,7 +35,7 @@ func startWithLlama(t *testing.T, flags, more string) (*system, *process, *llama
 	l := &llama{t: t, program: program, port: kit.HoldPort(t), model: filepath.Join(t.TempDir(), "tiny.gguf"), flags: strings.Fields(flags)}
 	python := kit.Needs(t, "python3", "python3")
 	s := newSystem(t, setup{load: heavy, providers: fmt.Sprintf("llama: {url: %q, %s}", "http://"+l.port.Addr, more), config: "  tiny: [{provider: llama}]"})
-	if said, err := exec.Command(python, "testdata/tinymodel.py", l.model).CombinedOutput(); err != nil {
+	if said, err := exec.Command(python, append([]string{"testdata/tinymodel.py", l.model}, l.flags...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, said)
 	}
 	t.Cleanup(l.kill)
@@ -141,4 +141,25 @@ func TestLlamaRestartLosesNoJob(t *testing.T) {
 	for _, id := range ids {
 		equal(t, "an answer's length", len(answerOf(t, p.Job(id))), 400)
 	}
+}
+
+func TestLlamaRanksAsItDoesWhenCalledDirectly(t *testing.T) {
+	_, p, server := startWithLlama(t, "-c 2048 --reranking", "prices: {tiny: {input: 1000}}")
+	type ranking struct {
+		Results []struct {
+			Index int
+			Score float64 `json:"relevance_score"`
+		}
+		Usage struct {
+			Tokens float64 `json:"total_tokens"`
+		}
+	}
+	request := object{"model": "tiny", "query": "lock", "documents": []string{"a weir", "수문", "a lock"}, "top_n": 2}
+	direct := kit.Decode[ranking](t, p.ok("POST", "http://"+server.port.Addr+"/v1/rerank", request))
+	ranked := p.done(p.submit(job.Request{Kind: "llm.rerank", Input: kit.Encode(request)}))
+	for _, got := range []ranking{kit.Decode[struct{ Output ranking }](t, ranked.Result).Output, kit.Decode[ranking](t, p.ok("POST", "/openai/v1/rerank", request))} {
+		equal(t, "the results", fmt.Sprintf("%.3v", got), fmt.Sprintf("%.3v", direct))
+	}
+	equal(t, "the results' count", len(direct.Results), 2)
+	equal(t, "the cost", *ranked.CostUSD, direct.Usage.Tokens/1000)
 }

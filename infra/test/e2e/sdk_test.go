@@ -5,7 +5,10 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
@@ -59,6 +62,28 @@ unknown route: 404 POST /openai/v1/chat/completions
 		said, err := command.CombinedOutput()
 		if err != nil || string(said) != want {
 			t.Errorf("%s: %v\n%s\nwant\n%s", command, err, said, want)
+		}
+	}
+}
+
+func TestAgentsSDKAndVercelAISDKWorkAtTheirDefaults(t *testing.T) {
+	python, modules := kit.NeedsPython(t), kit.Path(".build/node/node_modules")
+	if _, err := os.Stat(filepath.Join(modules, "@ai-sdk/openai")); err != nil {
+		t.Skip("needs the Vercel AI SDK: .ci/run installs it")
+	}
+	// Node.js looks for a module's imports beside it.
+	script := kit.TempFile(t, "vercel.mjs", kit.Read("infra/test/e2e/testdata/vercel.mjs"))
+	kit.Check(t, os.Symlink(modules, filepath.Join(filepath.Dir(script), "node_modules")))
+	node := kit.Needs(t, "node", "nodejs")
+	s, p, _ := startWithLlama(t, twoSlots, "")
+	s.llm.Behave(fakeprovider.Always(fakeprovider.Reply{Text: "one two three", CutAfter: 2, Gap: time.Second}))
+	want := fmt.Sprintf("plain: %[1]s 12\nstream: %[1]s 12\ntool: weather rain\nstreamed tool: weather rain\nnext turn: %[1]s\nbroken: reply_cut\n", llamaSays)
+	for _, command := range []*exec.Cmd{exec.Command(python, "testdata/agent.py"), exec.Command(node, script)} {
+		command.Env = kit.Environment("OPENAI_BASE_URL="+p.URL+"/openai/v1", "OPENAI_API_KEY=test", "OPENAI_AGENTS_DISABLE_TRACING=1", "PYTHONUTF8=1")
+		var complaints strings.Builder
+		command.Stderr = &complaints
+		if said, err := command.Output(); err != nil || string(said) != want {
+			t.Errorf("%s: %v\n%s\nwant\n%s\n%.3000s", command, err, said, want, &complaints)
 		}
 	}
 }

@@ -120,6 +120,16 @@ func beforeHours(s *system, _ *process) (string, func()) {
 	return p.submit(chat("waiter")), nil
 }
 
+// behindReservation has a blocker hold most of a budget while it runs.
+func behindReservation() obstacle {
+	o := behindRunning(`prices: {plain: {input: 0, output: 1, max_output: 600000}}`, func(string) job.Request { return job.Request{} })
+	return obstacle{o.setup, func(s *system, p *process) (string, func()) {
+		awayFromMidnight()
+		p.ok("PUT", "/v1/tenants/default", object{"daily_budget_usd": 1})
+		return o.raise(s, p)
+	}}
+}
+
 func obstacles() map[job.Reason]obstacle {
 	plain := func(string) job.Request { return job.Request{} }
 	later := fakeprovider.ServerError()
@@ -145,6 +155,7 @@ func obstacles() map[job.Reason]obstacle {
 		job.ReasonRateLimit:    behindAnswered("requests_per_minute: 3", fakeprovider.Reply{}),
 		job.ReasonTokenLimit:   behindAnswered("tokens_per_minute: 6000", fakeprovider.Reply{Tokens: 2100}),
 		job.ReasonTenantLimit:  behindRunning("tenant_concurrency: 1", plain),
+		job.ReasonBudget:       behindReservation(),
 		job.ReasonCoolDown:     behindAnswered("", fakeprovider.RateLimited(hold)),
 		job.ReasonCircuitOpen:  behindAnswered("circuit_wait: 20s", fakeprovider.BadKey()),
 		job.ReasonNoWorker:     {raise: withoutItsWorker},

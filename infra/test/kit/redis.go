@@ -160,3 +160,12 @@ func FormCluster(t testing.TB, url string) {
 	Check(t, client.Do(t.Context(), "CLUSTER", "ADDSLOTSRANGE", 0, 16383).Err())
 	Eventually(t, "the cluster is up", func() bool { return strings.Contains(client.ClusterInfo(t.Context()).Val(), "cluster_state:ok") })
 }
+
+// TickAt makes every schedule of the default namespace due at a time, which no cron expression could say to the second.
+func TickAt(t testing.TB, client *redis.Client, at time.Time) {
+	t.Helper()
+	const schedules = "{sluice}:schedules"
+	for _, key := range client.ZRange(t.Context(), schedules, 0, -1).Val() {
+		Check(t, client.ZAdd(t.Context(), schedules, redis.Z{Score: float64(at.UnixMilli()), Member: key}).Err())
+	}
+}

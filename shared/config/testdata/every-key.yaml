@@ -24,6 +24,8 @@ providers:
     api_key_header: api-key
     headers: {all: blue}
     omit_stream_options: true
+    prices:
+      all: {input: 0.40, cached_input: 0.0375, output: 2, max_output: 32768}
     wordings:
       - {status: 400, code: busy, says: later, means: rate_limited, wait: 30s}
       - {finish_reason: dropped, means: reply_cut}

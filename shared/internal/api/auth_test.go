@@ -67,6 +67,8 @@ func wantedRoles(pattern string) []string {
 		return []string{"admin"}
 	case "PUT /v1/kinds/{name}", "POST /v1/worker/claim", "POST /v1/worker/heartbeat", "POST /v1/worker/step", "POST /v1/worker/finish", "POST /v1/worker/open", "POST /v1/worker/save":
 		return []string{"admin", "worker"}
+	case "PUT /v1/tenants/{tenant}":
+		return []string{"service", "admin"}
 	case "GET /v1/keys":
 		return []string{"viewer", "admin"}
 	case "GET /metrics", "GET /v1/status", "GET /v1/history":

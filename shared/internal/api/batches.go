@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/batches"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit/conceal"
@@ -34,6 +35,8 @@ type batchView struct {
 	CallbackURL string            `json:"callback_url,omitempty"`
 	Error       *job.Error        `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
 	Errors      []queue.LineFault `json:"errors,omitempty" doc:"A rejected batch's bad lines, up to 100. A list of batches leaves them out"`
+	MaxCostUSD  *float64          `json:"max_cost_usd,omitempty"`
+	job.Cost
 }
 
 type batchPage struct {
@@ -54,6 +57,7 @@ func viewOfBatch(c *web.Call, b queue.Batch) batchView {
 	return batchView{
 		ID: b.ID, Tenant: b.Tenant, State: b.State, Counts: b.Counts, Loaded: b.Loaded, Total: b.Total,
 		CreatedAt: b.CreatedAt, FinishedAt: b.FinishedAt, CallbackURL: b.CallbackURL, Error: b.Error, Errors: b.Faults,
+		MaxCostUSD: money.InUSD(b.MaxCost), Cost: b.Money.Shown(),
 	}
 }
 
@@ -94,13 +98,15 @@ func batchRequest(c *web.Call) (request batches.Request, err error) {
 	}
 	keep, badKeep := c.DurationQuery("keep")
 	deadline, badDeadline := c.DurationQuery("deadline")
+	maxCost, badCost := c.NumberQuery("max_cost_usd")
 	request.Source, request.Options = file.Source, batches.Options{
 		Tenant: cmp.Or(file.Tenant, c.Query.Get("tenant")), CallbackURL: cmp.Or(file.CallbackURL, c.Query.Get("callback_url")),
 		Keep: cmp.Or(file.Keep, job.Duration(keep)), Deadline: cmp.Or(file.Deadline, job.Duration(deadline)),
 		Priority: cmp.Or(file.Priority, job.Priority(c.Query.Get("priority"))), OnInvalid: cmp.Or(file.OnInvalid, c.Query.Get("on_invalid")),
+		MaxCostUSD: cmp.Or(file.MaxCostUSD, maxCost),
 	}
 	request.IdempotencyKey, err = c.IdempotencyKey("")
-	return request, cmp.Or(badKeep, badDeadline, err)
+	return request, cmp.Or(badKeep, badDeadline, badCost, err)
 }
 
 // namesSource tells {"source": …} from lines by the body itself, since curl calls either a form.

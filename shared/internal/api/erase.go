@@ -26,6 +26,8 @@ func (s *server) eraseTenant(c *web.Call) error {
 	// failure. The second pass takes the key, and whatever it made meanwhile.
 	if err = erase(c.KeyID); err == nil && c.Role == web.RoleTenant {
 		err = erase("")
+	} else if err == nil { // A tenant could otherwise shed its plan, or start its budget afresh.
+		err = s.Queue.EraseAccount(c.Ctx, tenant)
 	}
 	if err != nil {
 		return unfinished(c, err)

@@ -19,23 +19,27 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-const maxKeysInPage = 1000
+const maxKeysInPage, maxKeyNameBytes = 1000, 256
 
 type keyRequest struct {
-	Role      string   `json:"role,omitempty" enum:"tenant,service,viewer,admin,monitor,worker" doc:"tenant by default"`
-	Tenant    string   `json:"tenant,omitempty" doc:"Required for the role tenant, and only for it"`
-	Kinds     []string `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant. Required for a worker"`
-	Endpoints []string `json:"endpoints,omitzero" doc:"The named endpoints that it may call. By default none for a tenant, and all for the others"`
-	Stores    []string `json:"stores,omitzero" doc:"The stores that its jobs may use, a tenant's only under TENANT/. By default none for a tenant, and all for the others"`
+	Name      string    `json:"name,omitempty" doc:"What it is for, in your own words"`
+	ExpiresAt time.Time `json:"expires_at,omitzero" doc:"From then on it counts as revoked"`
+	Role      string    `json:"role,omitempty" enum:"tenant,service,viewer,admin,monitor,worker" doc:"tenant by default"`
+	Tenant    string    `json:"tenant,omitempty" doc:"Required for the role tenant, and only for it"`
+	Kinds     []string  `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant. Required for a worker"`
+	Endpoints []string  `json:"endpoints,omitzero" doc:"The named endpoints that it may call. By default none for a tenant, and all for the others"`
+	Stores    []string  `json:"stores,omitzero" doc:"The stores that its jobs may use, a tenant's only under TENANT/. By default none for a tenant, and all for the others"`
 }
 
 type identity struct {
-	ID        string   `json:"id,omitempty" doc:"Absent for the first admin key, and while authentication is off"`
-	Role      string   `json:"role" enum:"tenant,service,viewer,admin,monitor,worker"`
-	Tenant    string   `json:"tenant,omitempty"`
-	Kinds     []string `json:"kinds,omitempty"`
-	Endpoints []string `json:"endpoints,omitzero"`
-	Stores    []string `json:"stores,omitzero"`
+	ID        string    `json:"id,omitempty" doc:"Absent for the first admin key, and while authentication is off"`
+	Name      string    `json:"name,omitempty"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	Role      string    `json:"role" enum:"tenant,service,viewer,admin,monitor,worker"`
+	Tenant    string    `json:"tenant,omitempty"`
+	Kinds     []string  `json:"kinds,omitempty"`
+	Endpoints []string  `json:"endpoints,omitzero"`
+	Stores    []string  `json:"stores,omitzero"`
 }
 
 type keyView struct {
@@ -50,7 +54,9 @@ type keyPage struct {
 }
 
 func viewKey(key access.Key) keyView {
-	return keyView{identity: identity{ID: key.ID, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds, Endpoints: key.Endpoints, Stores: key.Stores}, CreatedAt: key.CreatedAt}
+	return keyView{CreatedAt: key.CreatedAt, identity: identity{
+		ID: key.ID, Name: key.Name, ExpiresAt: key.ExpiresAt, Role: key.Role, Tenant: key.Tenant, Kinds: key.Kinds, Endpoints: key.Endpoints, Stores: key.Stores,
+	}}
 }
 
 func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
@@ -73,8 +79,11 @@ func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
 		return job.Invalid("stores", "cannot be given to a tenant whose name is not fit for a folder: it has a slash or a control character, or starts with a dot")
 	case request.Kinds != nil && len(request.Kinds) == 0:
 		return job.Invalid("kinds", "is empty: name a kind, or leave it out")
+	case !request.ExpiresAt.IsZero() && !request.ExpiresAt.After(time.Now()):
+		return job.Invalid("expires_at", "has passed")
 	}
 	return cmp.Or(
+		submit.CheckText("name", request.Name, maxKeyNameBytes),
 		s.checkKeyKinds(c, request),
 		checkNames("endpoints", request.Endpoints, s.Endpoints),
 		checkNames("stores", request.Stores, slices.Sorted(maps.Keys(s.Submit.Stores))),
@@ -124,6 +133,7 @@ func (s *server) createKey(c *web.Call) error {
 	stored := access.Key{
 		ID: queue.NewID(), Role: request.Role, Tenant: request.Tenant, CreatedAt: time.Now().UTC().Truncate(time.Millisecond),
 		Kinds: sortedSet(request.Kinds), Endpoints: sortedSet(request.Endpoints), Stores: sortedSet(request.Stores), Traced: true,
+		Name: request.Name, ExpiresAt: request.ExpiresAt.UTC(),
 	}
 	view := viewKey(stored)
 	view.Key = web.KeyPrefix + stored.ID + "_" + rand.Text()
@@ -155,10 +165,15 @@ func (s *server) listKeys(c *web.Call) error {
 	return c.Reply(http.StatusOK, page)
 }
 
-func describeCaller(c *web.Call) error {
-	return c.Reply(http.StatusOK, identity{
-		ID: c.KeyID, Role: c.Role.Names()[0], Tenant: c.Caller.Tenant, Kinds: c.Caller.Kinds, Endpoints: c.Caller.Endpoints, Stores: c.Caller.Stores,
-	})
+func (s *server) describeCaller(c *web.Call) error {
+	if c.KeyID == "" {
+		return c.Reply(http.StatusOK, identity{Role: c.Role.Names()[0]})
+	}
+	key, err := s.Access.Key(c.Ctx, c.KeyID)
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, viewKey(key).identity)
 }
 
 type webhookSecret struct {

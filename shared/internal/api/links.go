@@ -62,7 +62,7 @@ func (s *server) checkEventsLink(c *web.Call, id string) error {
 		return web.Refuse(http.StatusForbidden, "the link has expired: read the job for a new events_url")
 	}
 	if c.KeyID = c.Query.Get("for"); c.StillAdmitted() != nil {
-		return web.Refuse(http.StatusForbidden, "the link's key has been revoked: read the job for a new events_url")
+		return web.Refuse(http.StatusForbidden, "the link's key has been revoked or has expired: read the job for a new events_url")
 	}
 	return nil
 }

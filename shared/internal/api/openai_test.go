@@ -15,9 +15,11 @@ import (
 )
 
 func init() {
-	for path, body := range map[string]string{openAIPath: openAIRequest, "/openai/v1/embeddings": `{"model":"m","input":"Hi"}`} {
+	for path, body := range map[string]string{
+		openAIPath: openAIRequest, "/openai/v1/embeddings": `{"model":"m","input":"Hi"}`,
+		"/openai/v1/responses": `{"model":"m","input":"Hi"}`, "/openai/v1/rerank": `{"model":"m","query":"Hi","documents":["a"]}`,
+	} {
 		isolate("POST "+path, func(t *testing.T, w world) {
-			// The fake provider has no embeddings, hence the timeout. The job is the caller's all the same.
 			w.stranger.Do(http.MethodPost, path, body, "Sluice-Tenant", w.ownerTenant).Want(http.StatusForbidden)
 			first := w.owner.Do(http.MethodPost, path, body, "Idempotency-Key", "k", "X-Stainless-Timeout", "1").Header.Get("X-Request-Id")
 			second := w.stranger.Do(http.MethodPost, path, body, "Idempotency-Key", "k", "X-Stainless-Timeout", "1").Header.Get("X-Request-Id")

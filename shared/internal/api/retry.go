@@ -11,10 +11,12 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/job"
 )
 
 type jobRetry struct {
-	Input json.RawMessage `json:"input,omitempty" doc:"Replaces the job's input, and is validated as at a submit"`
+	Input      json.RawMessage `json:"input,omitempty" doc:"Replaces the job's input, and is validated as at a submit"`
+	MaxCostUSD *float64        `json:"max_cost_usd,omitempty" doc:"Replaces the job's. What it has cost so far still counts"`
 }
 
 func (s *server) retryJob(c *web.Call) error {
@@ -23,6 +25,10 @@ func (s *server) retryJob(c *web.Call) error {
 		return err
 	}
 	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err == nil && (record.State == job.Failed || record.State == job.Cancelled) && record.Parent == "" {
+		err = s.Submit.SetMaxCost(c.Ctx, c.Caller, record.ID, record.Spec.OwnScope, asked.MaxCostUSD)
+		record.MaxCostUSD = cmp.Or(asked.MaxCostUSD, record.MaxCostUSD)
+	}
 	if err == nil && asked.Input != nil {
 		record, err = s.Submit.RetryWith(c.Ctx, c.Caller, record, asked.Input)
 	} else if err == nil {
@@ -100,7 +106,8 @@ func (s *server) redriveAll(c *web.Call, filter queue.Filter, done *redriven) er
 }
 
 type batchRetry struct {
-	Code string `json:"code,omitempty" doc:"Only lines that failed with this error code. By default any but outcome_unknown"`
+	Code       string   `json:"code,omitempty" doc:"Only lines that failed with this error code. By default any but outcome_unknown"`
+	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" doc:"Replaces the batch's. What it has cost so far still counts"`
 }
 
 type retriedBatch struct {
@@ -118,11 +125,24 @@ func (s *server) retryBatch(c *web.Call) error {
 	if err != nil {
 		return err
 	}
+	if asked.MaxCostUSD != nil {
+		if err := s.setBatchsMaxCost(c, filter.Batch, asked.MaxCostUSD); err != nil {
+			return web.Missing("batch", err)
+		}
+	}
 	batch, err := s.Queue.RetryBatch(c.Ctx, c.Caller.Tenant, filter.Batch, asked.Code, failedBy)
 	if err != nil {
 		return web.Missing("batch", err)
 	}
 	return c.Reply(http.StatusOK, retriedBatch{viewOfBatch(c, batch), left})
+}
+
+func (s *server) setBatchsMaxCost(c *web.Call, id string, usd *float64) error {
+	batch, err := s.Queue.Batch(c.Ctx, c.Caller.Tenant, id)
+	if err != nil {
+		return err
+	}
+	return s.Submit.SetMaxCost(c.Ctx, c.Caller, id, batch.OwnScope, usd)
 }
 
 // checkFailedLines gives a time by which all that are to be retried had failed, or

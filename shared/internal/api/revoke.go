@@ -39,6 +39,8 @@ func (s *server) handOver(c *web.Call, key access.Key) error {
 		return job.Invalid("successor", "must be the id of another key")
 	case err != nil:
 		return err
+	case successor.Expired():
+		return job.Invalid("successor", "has expired")
 	case successor.Tenant != key.Tenant:
 		return job.Invalid("successor", "must be of the same scope: two keys of one tenant, or two that are no tenant's")
 	case web.RoleNamed(successor.Role)&web.Submitters == 0:

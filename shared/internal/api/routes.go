@@ -91,6 +91,7 @@ func (s *server) routes() []web.Route {
 				{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
 				{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
 				{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
+				{Name: "max_cost_usd", Doc: "The most that all lines may cost"},
 			},
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
 			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted, Also: repeated,
@@ -200,11 +201,16 @@ func (s *server) routes() []web.Route {
 			Pattern: "DELETE /v1/keys/{id}", Summary: "Revoke a key, and stop its schedules and streams", Allow: web.RoleAdmin, Handle: s.revokeKey,
 			Query: []web.Parameter{{Name: "successor", Doc: "The id of a key of the same scope, which takes its schedules over"}}, Status: http.StatusNoContent,
 		},
-		{Pattern: "GET /v1/me", Summary: "Describe the caller's key", Allow: web.Readers | web.RoleMonitor, Handle: describeCaller, Reply: identity{}},
+		{Pattern: "GET /v1/me", Summary: "Describe the caller's key", Allow: web.Readers | web.RoleMonitor, Handle: s.describeCaller, Reply: identity{}},
 		// Not for viewers: whoever has the secret can forge callbacks.
 		{
 			Pattern: "GET /v1/webhook-secret", Summary: "Read the secret that signs the caller's callbacks", Allow: web.Submitters,
 			Handle: s.getWebhookSecret, Reply: webhookSecret{},
+		},
+		{Pattern: "GET /v1/tenants/{tenant}", Summary: "Read a tenant's plan and spending", Allow: web.Readers, Handle: s.getAccount, Reply: accountView{}},
+		{
+			Pattern: "PUT /v1/tenants/{tenant}", Summary: "Replace a tenant's plan", Allow: web.RoleService | web.RoleAdmin, Handle: s.putPlan,
+			Body: plan{}, Reply: accountView{},
 		},
 		{
 			Pattern: "DELETE /v1/tenants/{tenant}", Summary: "Cancel and erase everything of a tenant", Allow: web.Submitters,
@@ -212,7 +218,7 @@ func (s *server) routes() []web.Route {
 		},
 
 		{
-			Pattern: "GET /v1/usage", Summary: "Read token usage by day, tenant and model", Allow: web.Readers, Handle: s.getUsage, Reply: usagePage{},
+			Pattern: "GET /v1/usage", Summary: "Read tokens and cost by day, tenant and model", Allow: web.Readers, Handle: s.getUsage, Reply: usagePage{},
 			Query: []web.Parameter{
 				{Name: "from", Doc: "The first UTC day, as 2026-01-31; the same as to by default"},
 				{Name: "to", Doc: "The last UTC day; today by default"},
@@ -268,6 +274,16 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "POST /openai/v1/embeddings", Summary: "OpenAI's embeddings, through the queue",
 			Allow: web.Submitters, Handle: openAI.Embed,
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
+		},
+		{
+			Pattern: "POST /openai/v1/responses", Summary: "OpenAI's Responses, through the queue; server-sent events with stream",
+			Allow: web.Submitters, Handle: openAI.Respond, ReplyMedia: "text/event-stream",
+			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
+		},
+		{
+			Pattern: "POST /openai/v1/rerank", Summary: "Reranking in Cohere's form, through the queue",
+			Allow: web.Submitters, Handle: openAI.Rerank,
 			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
 		},
 		{

@@ -47,7 +47,11 @@ func (s *server) listTenantLoads(c *web.Call) error {
 		if err != nil {
 			return err
 		}
-		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: s.Queue.DailyTokens(tenant)}
+		account, err := s.Queue.Account(c.Ctx, tenant)
+		if err != nil {
+			return err
+		}
+		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: account.Quota}
 		for _, status := range queues {
 			list.Tenants[i].add(status)
 		}

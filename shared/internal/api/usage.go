@@ -28,6 +28,9 @@ type usageRow struct {
 	PromptTokens      int64  `json:"prompt_tokens"`
 	CompletionTokens  int64  `json:"completion_tokens"`
 	TotalTokens       int64  `json:"total_tokens"`
+	CachedTokens      int64  `json:"cached_tokens" doc:"Among the prompt's"`
+	ReasoningTokens   int64  `json:"reasoning_tokens" doc:"Among the completion's"`
+	job.Cost
 }
 
 // usageCursor is a day, and how many of its tenants have been given.
@@ -51,7 +54,11 @@ func (s *server) getUsage(c *web.Call) error {
 	}
 	page := usagePage{Usage: []usageRow{}}
 	if tenant != store.AnyTenant {
-		page.DailyTokens = s.Queue.DailyTokens(tenant)
+		account, err := s.Queue.Account(c.Ctx, tenant)
+		if err != nil {
+			return err
+		}
+		page.DailyTokens = account.Quota
 	}
 	for room > 0 && !at.day.Before(from) {
 		tenants := []string{tenant}
@@ -73,6 +80,7 @@ func (s *server) getUsage(c *web.Call) error {
 			page.Usage = append(page.Usage, usageRow{
 				Day: u.Day.Format(time.DateOnly), Tenant: u.Tenant, Model: u.Model, Requests: u.Requests, EstimatedRequests: u.Estimated,
 				PromptTokens: u.PromptTokens, CompletionTokens: u.CompletionTokens, TotalTokens: u.PromptTokens + u.CompletionTokens,
+				CachedTokens: u.CachedTokens, ReasoningTokens: u.ReasoningTokens, Cost: u.Money.Shown(),
 			})
 		}
 		at, room = next, room-len(tenants)

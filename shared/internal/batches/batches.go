@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
@@ -30,6 +31,7 @@ type Options struct {
 	Priority    job.Priority `json:"priority,omitempty" enum:"high,normal,low" doc:"For the lines that give none"`
 	Deadline    job.Duration `json:"deadline,omitempty" doc:"For the lines that give none"`
 	OnInvalid   string       `json:"on_invalid,omitempty" enum:"reject,fail_line" doc:"With fail_line, each bad line is a failed job and the others run"`
+	MaxCostUSD  *float64     `json:"max_cost_usd,omitempty" doc:"The most that all lines may cost. One that could pass it fails with over_budget"`
 }
 
 // Request describes a batch, by either Source or Text.
@@ -60,6 +62,10 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 	if err != nil {
 		return Prepared{}, err
 	}
+	maxCost, err := money.Limit("max_cost_usd", request.MaxCostUSD)
+	if err != nil {
+		return Prepared{}, err
+	}
 	o := order{Request: request, Caller: caller}
 	var queues []string
 	if request.Source == "" {
@@ -74,7 +80,7 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 		ID: queue.NewID(), Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: tenant, LoadsBatch: true, LineQueues: queues,
 		Timeout: kind.Timeout, MaxAttempts: kind.MaxAttempts, Deadline: loaderDeadline,
 		Keep: cmp.Or(time.Duration(request.Keep), service.DefaultKeep), OwnKeep: request.Keep != 0, Files: files,
-		CallbackURL: request.CallbackURL, Trace: caller.Trace,
+		CallbackURL: request.CallbackURL, Trace: caller.Trace, MaxCost: maxCost,
 		Spec: queue.Spec{IdempotencyKey: request.IdempotencyKey, OwnScope: caller.Tenant != store.AnyTenant},
 	}
 	if loader.Input, err = strictjson.Encode(o); err == nil && request.IdempotencyKey != "" {
@@ -85,9 +91,6 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 
 // check gives the id of the file that the request names, if it names one.
 func (r Request) check() (files []string, err error) {
-	if !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, r.Priority) {
-		return nil, job.Invalid("priority", "must be high, normal or low")
-	}
 	if !slices.Contains([]string{"", "reject", failLine}, r.OnInvalid) {
 		return nil, job.Invalid("on_invalid", "must be reject or fail_line")
 	}
@@ -99,6 +102,7 @@ func (r Request) check() (files []string, err error) {
 		files = []string{ref.File}
 	}
 	return files, cmp.Or(
+		submit.CheckPriority("priority", r.Priority),
 		submit.CheckCallbackURL(r.CallbackURL),
 		submit.CheckSpan("keep", r.Keep, submit.MaxSpan),
 		submit.CheckSpan("deadline", r.Deadline, submit.MaxSpan),

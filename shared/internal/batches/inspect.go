@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -25,14 +26,14 @@ type inspection struct {
 
 	// doubtful are the jobs that only the queue can judge.
 	doubtful chunk
-	// fitting has the most tokens that each route is known to take.
-	fitting map[string]int
+	// fitting has the most tokens that each sort of line is known to be allowed.
+	fitting map[sort]int
 }
 
 // inspect checks every line, and stores nothing.
 func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (*inspection, error) {
 	service = service.Remembering()
-	found := &inspection{failsLines: o.OnInvalid == failLine, fitting: map[string]int{}}
+	found := &inspection{failsLines: o.OnInvalid == failLine, fitting: map[sort]int{}}
 	for l, err := range linesOf(file) {
 		if ofFile, is := errors.AsType[*LineError](err); is {
 			return found, found.end(ctx, service, ofFile)
@@ -62,7 +63,10 @@ func (found *inspection) take(ctx context.Context, service *submit.Service, o or
 	} else if err != nil {
 		return err
 	}
-	if len(j.After)+len(j.Files) == 0 && j.Tokens <= found.fitting[routeOf(j)] {
+	if j.MaxCost == nil { // The batch is not there yet, and its own needs a price too.
+		j.MaxCost, _ = money.Limit("", o.MaxCostUSD)
+	}
+	if most, known := found.fitting[sortOf(j)]; !mayBeRefused(j) || known && len(j.After)+len(j.Files) == 0 && j.Tokens <= most {
 		found.accept(j)
 	} else if j.Input = nil; found.doubtful.add(l, j) {
 		return found.settleDoubts(ctx, service)
@@ -71,7 +75,7 @@ func (found *inspection) take(ctx context.Context, service *submit.Service, o or
 }
 
 func (found *inspection) accept(j queue.NewJob) {
-	found.fitting[routeOf(j)] = max(found.fitting[routeOf(j)], j.Tokens)
+	found.fitting[sortOf(j)] = max(found.fitting[sortOf(j)], j.Tokens)
 	for _, id := range j.Files {
 		if len(found.files) < maxHeldFiles && !slices.Contains(found.files, id) {
 			found.files = append(found.files, id)
@@ -114,12 +118,22 @@ func (found *inspection) end(ctx context.Context, service *submit.Service, ofFil
 	return bad[:min(len(bad), maxFaults)]
 }
 
-func mayBeRefused(j queue.NewJob) bool { return len(j.After)+len(j.Files)+j.Tokens > 0 }
+func mayBeRefused(j queue.NewJob) bool {
+	return len(j.After)+len(j.Files)+j.Tokens > 0 || j.Priority != ""
+}
 
-func routeOf(j queue.NewJob) string {
+// sort is what the queue judges a line by, beside its tokens.
+type sort struct {
+	route, model              string
+	priority                  job.Priority
+	answerTokens, openAnswers int
+	capped                    bool
+}
+
+func sortOf(j queue.NewJob) sort {
 	route := j.Queue
 	for _, step := range j.Route {
 		route += " " + step.Queue
 	}
-	return route
+	return sort{route, j.Model, j.Priority, j.Tokens - j.PromptTokens, j.OpenAnswers, j.MaxCost != nil}
 }

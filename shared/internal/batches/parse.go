@@ -13,7 +13,7 @@ import (
 )
 
 // openAIKinds gives the kind for the url of a line in OpenAI's batch format.
-var openAIKinds = map[string]string{"/v1/chat/completions": "llm.chat", "/v1/embeddings": "llm.embed"}
+var openAIKinds = map[string]string{"/v1/chat/completions": "llm.chat", "/v1/embeddings": "llm.embed", "/v1/responses": "llm.respond"}
 
 var (
 	errNoObject = job.Invalid("", "is not a JSON object: a batch has one job on each line, with no array around them")
@@ -69,7 +69,7 @@ func (e *entry) translate() error {
 	case e.Method != "" && e.Method != http.MethodPost:
 		return job.Invalid("method", "must be POST")
 	case openAIKinds[e.URL] == "":
-		return job.Invalid("url", "must be /v1/chat/completions or /v1/embeddings")
+		return job.Invalid("url", "must be /v1/chat/completions, /v1/embeddings or /v1/responses")
 	}
 	e.Kind, e.Input = openAIKinds[e.URL], e.Body
 	return nil

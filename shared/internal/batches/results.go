@@ -19,11 +19,13 @@ const parallelGets = 8
 
 // Result is what became of one line.
 type Result struct {
-	CustomID string          `json:"custom_id"`
-	ID       string          `json:"id"`
-	State    job.State       `json:"state" enum:"queued,running,done,failed,cancelled"`
-	Result   json.RawMessage `json:"result,omitempty"`
-	Error    *job.Error      `json:"error,omitempty"`
+	CustomID string            `json:"custom_id"`
+	ID       string            `json:"id"`
+	State    job.State         `json:"state" enum:"queued,running,done,failed,cancelled"`
+	Result   json.RawMessage   `json:"result,omitempty"`
+	Error    *job.Error        `json:"error,omitempty"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	job.Cost
 }
 
 // Results yields up to limit of a batch's results in input order, after the first offset.
@@ -62,7 +64,7 @@ func resultsOf(ctx context.Context, reader submit.Reader, records []queue.Record
 	results := make([]Result, len(records))
 	var gets errgroup.Group
 	for i, record := range records {
-		results[i] = Result{CustomID: record.CustomID, ID: record.ID, State: record.State, Result: record.Result, Error: record.Error}
+		results[i] = Result{CustomID: record.CustomID, ID: record.ID, State: record.State, Result: record.Result, Error: record.Error, Metadata: record.Metadata, Cost: record.Cost}
 		if record.Output == (queue.Output{}) {
 			continue
 		}

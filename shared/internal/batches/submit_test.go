@@ -43,7 +43,7 @@ func TestABadLineIsNamedAndNothingRuns(t *testing.T) {
 		{`{"kind":"echo","input":1,"after":["nobody"]}`, "after", "no job or batch nobody"},
 		{`{"kind":"image.thumbnail","input":{"image":"sluice://files/file_none","width":9}}`, "input", "no file file_none"},
 		{`{"method":"GET","url":"/v1/embeddings","body":{}}`, "method", "must be POST"},
-		{`{"method":"POST","url":"/v1/responses","body":{}}`, "url", "must be /v1/chat/completions"},
+		{`{"method":"POST","url":"/v1/moderations","body":{}}`, "url", "must be /v1/chat/completions"},
 		{`{"method":"POST","url":"/v1/chat/completions","body":{"model":"m"}}`, "body.messages", "is required"},
 		{fmt.Sprintf(chat, 9000), "input", "more tokens than"},
 	} {

@@ -32,6 +32,8 @@ var examples = map[string]struct {
 	"echo":            {"callbacks.md", echoGivesItsInput},
 	"llm.chat":        {"llm.md", chatIsAnswered},
 	"llm.embed":       {"llm.md", textsAreEmbedded},
+	"llm.respond":     {"llm.md", responseIsGiven},
+	"llm.rerank":      {"llm.md", textsAreRanked},
 	"image.thumbnail": {"kinds-media.md", photoIsScaled},
 	"image.compose":   {"kinds-media.md", posterIsDrawn},
 	"video.transcode": {"kinds-media.md", clipIsTranscoded},
@@ -155,6 +157,14 @@ func chatIsAnswered(t *testing.T, request string) {
 
 func textsAreEmbedded(t *testing.T, request string) {
 	askProvider(t, request, "POST /v1/embeddings", `{"data":[{"index":0,"embedding":[0.10]},{"index":1,"embedding":[0.2]},{"index":2,"embedding":[1e-9]}]}`)
+}
+
+func responseIsGiven(t *testing.T, request string) {
+	askProvider(t, request, "POST /v1/responses", `{"output":[{"content":[{"text":"Hills.","type":"output_text"}],"type":"message"}],"status":"completed"}`)
+}
+
+func textsAreRanked(t *testing.T, request string) {
+	askProvider(t, request, "POST /v1/rerank", `{"results":[{"index":1,"relevance_score":0.9},{"index":0,"relevance_score":0.10}]}`)
 }
 
 func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {

@@ -42,7 +42,7 @@ functions: {summarise: summarise-orders}
 `))
 	upload := server.Upload("a file")
 	// Each of these is needed unless another field is given, which a list of required fields cannot say.
-	eitherOr := []string{"http.request endpoint", "email.send to"}
+	eitherOr := []string{"http.request endpoint", "email.send to", "llm.respond input"}
 	for kind, example := range examples {
 		if kind == video.Kind && !video.Installed() {
 			continue

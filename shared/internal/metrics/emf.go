@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
@@ -69,6 +70,7 @@ func healthMetrics(health queue.Health) []metric {
 type period struct {
 	backlog, running, openCircuits                      int64
 	done, failed, cancelled, retried, reclaimed, tokens int64
+	cost, wasted                                        money.Amount
 	oldestWait                                          time.Duration
 	wait, run                                           mean
 }
@@ -87,6 +89,8 @@ func (p *period) add(status queue.Status, before queue.Totals) {
 	p.retried += growth(now.Retried, before.Retried)
 	p.reclaimed += growth(now.Reclaimed, before.Reclaimed)
 	p.tokens += growth(now.Tokens, before.Tokens)
+	p.cost += growth(now.Cost, before.Cost)
+	p.wasted += growth(now.Wasted, before.Wasted)
 	p.wait.add(now.Wait, before.Wait)
 	p.run.add(now.Run, before.Run)
 }
@@ -99,6 +103,9 @@ func (p *period) metrics() []metric {
 		count("Backlog", p.backlog), count("Running", p.running), seconds("OldestWaitSeconds", p.oldestWait), count("CircuitOpen", p.openCircuits),
 		count("Done", p.done), count("Failed", p.failed), count("Cancelled", p.cancelled),
 		count("Retried", p.retried), count("Reclaimed", p.reclaimed), count("Tokens", p.tokens),
+	}
+	if p.cost > 0 { // Zero may be for want of a price.
+		metrics = append(metrics, metric{"CostUSD", "None", p.cost.USD()}, metric{"WastedUSD", "None", p.wasted.USD()})
 	}
 	return append(append(metrics, p.wait.metrics("WaitSeconds")...), p.run.metrics("RunSeconds")...)
 }

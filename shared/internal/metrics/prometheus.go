@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -67,6 +68,8 @@ func (e *exposition) totals() {
 	e.byQueue("reclaims_total", "counter", "Leases that expired.", func(q queue.Status) float64 { return float64(q.Totals.Reclaimed) })
 	e.byQueue("tokens_total", "counter", "Prompt and completion tokens.", func(q queue.Status) float64 { return float64(q.Totals.Tokens) })
 
+	e.money()
+
 	e.begin("wait_seconds", "histogram", "From a job being due to its first start.")
 	for _, q := range e.queues {
 		e.histogram(q, q.Totals.Wait)
@@ -74,6 +77,20 @@ func (e *exposition) totals() {
 	e.begin("run_seconds", "histogram", "The length of an attempt.")
 	for _, q := range e.queues {
 		e.histogram(q, q.Totals.Run)
+	}
+}
+
+// money gives no cost for a queue that has paid nothing, since that may be for want of a price.
+func (e *exposition) money() {
+	e.byQueue("unpriced_requests_total", "counter", "LLM calls whose price is unknown.", func(q queue.Status) float64 { return float64(q.Totals.Unpriced) })
+	paying := slices.DeleteFunc(slices.Clone(e.queues), func(q queue.Status) bool { return q.Totals.Cost == 0 })
+	e.begin("cost_usd_total", "counter", "What the LLM calls with a price have cost.")
+	for _, q := range paying {
+		e.ofQueue(q, "", q.Totals.Cost.USD(), "")
+	}
+	e.begin("wasted_usd_total", "counter", "The part of that whose answers nobody got.")
+	for _, q := range paying {
+		e.ofQueue(q, "", q.Totals.Wasted.USD(), "")
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 // FirstAdmin is the KeyID of the first admin key, which is not stored and cannot be revoked.
 const FirstAdmin = "admin"
 
-const keyRevoked = "key_revoked"
+const keyRevoked, keyExpired = "key_revoked", "key_expired"
 
 // owned is a schedule as it was read, with its definition.
 type owned struct {
@@ -55,15 +55,19 @@ func HandOver(ctx context.Context, service *submit.Service, key, successor acces
 	return err
 }
 
-// stopIfRevoked catches what Stop missed: it may have been cut short, or have raced a Put.
+// stopIfRevoked catches a key that has expired, and what Stop missed: it may have been cut short, or have raced a Put.
 func stopIfRevoked(ctx context.Context, jobs *queue.Store, keys *access.Store, due queue.Schedule, stored Stored) (stopped bool, err error) {
 	if stored.KeyID == "" || stored.KeyID == FirstAdmin {
 		return false, nil
 	}
-	if _, err := keys.Key(ctx, stored.KeyID); !errors.Is(err, store.ErrNotFound) {
+	switch key, err := keys.Key(ctx, stored.KeyID); {
+	case errors.Is(err, store.ErrNotFound):
+		return true, unlessDeleted(jobs.StopSchedule(ctx, due, keyRevoked))
+	case key.Expired():
+		return true, unlessDeleted(jobs.StopSchedule(ctx, due, keyExpired))
+	default:
 		return false, err
 	}
-	return true, unlessDeleted(jobs.StopSchedule(ctx, due, keyRevoked))
 }
 
 func ownedBy(ctx context.Context, jobs *queue.Store, key access.Key) (found []owned, err error) {

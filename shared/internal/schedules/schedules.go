@@ -84,6 +84,9 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 	if err != nil {
 		return queue.Schedule{}, err
 	}
+	if err := checkPlan(ctx, service, first); err != nil {
+		return queue.Schedule{}, err
+	}
 	now, err := service.Queue.Now(ctx)
 	if err != nil {
 		return queue.Schedule{}, err
@@ -100,6 +103,15 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 		return queue.Schedule{}, err
 	}
 	return service.Queue.Schedule(ctx, schedule.Key)
+}
+
+// checkPlan refuses a schedule of which every tick would be.
+func checkPlan(ctx context.Context, service *submit.Service, first queue.NewJob) error {
+	refusals, err := service.Queue.Check(ctx, []queue.NewJob{first})
+	if refusal, ok := errors.AsType[*queue.Refusal](errors.Join(refusals...)); ok && refusal.IsOfPlan() {
+		return refusal
+	}
+	return err
 }
 
 // mayRefer reports whether its jobs could have parents, whose files then need links.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -16,7 +17,7 @@ import (
 )
 
 // standIn takes a reference's place while the input is validated at submit.
-const standIn = "(a parent's result)"
+const standIn = protocol.StandIn
 
 // setInput validates the input, and gives it as it was validated: with stand-ins for references.
 func (s *Service) setInput(j *queue.NewJob, caller Caller, kind Kind, input json.RawMessage) (checked json.RawMessage, err error) {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
@@ -19,11 +21,12 @@ import (
 
 // Limits of a request.
 const (
-	MaxInputBytes  = 4 << 20
-	MaxTenantBytes = 256
-	MaxKeyBytes    = 512
-	MaxAttempts    = 100
-	MaxParents     = 200
+	MaxInputBytes                                  = 4 << 20
+	MaxTenantBytes                                 = 256
+	MaxKeyBytes                                    = 512
+	MaxAttempts                                    = 100
+	MaxParents                                     = 200
+	maxMetadata, maxMetadataName, maxMetadataValue = 16, 64, 512
 	// MaxSpan limits a delay, a deadline and how long a job is kept.
 	MaxSpan         = 366 * 24 * time.Hour
 	DefaultDeadline = 24 * time.Hour
@@ -57,8 +60,11 @@ func (s *Service) PrepareInGraph(ctx context.Context, caller Caller, request job
 		Spec: queue.Spec{
 			IdempotencyKey: request.IdempotencyKey, OrderKey: request.OrderKey,
 			RunAt: request.RunAt.UTC(), Delay: request.Delay, OwnTimeout: request.Timeout != 0,
-			OwnScope: caller.Tenant != store.AnyTenant, SaveTo: request.SaveTo, Stores: caller.Stores,
+			OwnScope: caller.Tenant != store.AnyTenant, SaveTo: request.SaveTo, Stores: caller.Stores, Metadata: request.Metadata,
 		},
+	}
+	if j.MaxCost, err = money.Limit("max_cost_usd", request.MaxCostUSD); err != nil {
+		return queue.NewJob{}, err
 	}
 	setParents(&j, request.After, ids)
 	checked, err := s.setInput(&j, caller, kind, request.Input)
@@ -141,6 +147,14 @@ func CheckCallbackURL(url string) error {
 	return nil
 }
 
+// CheckPriority refuses one that is set and unknown.
+func CheckPriority(field string, priority job.Priority) error {
+	if !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, priority) {
+		return job.Invalid(field, "must be high, normal or low")
+	}
+	return nil
+}
+
 func checkMaxAttempts(attempts int) error {
 	if attempts < 0 || attempts > MaxAttempts {
 		return job.Invalid("max_attempts", "must be from 1 to %d", MaxAttempts)
@@ -150,8 +164,6 @@ func checkMaxAttempts(attempts int) error {
 
 func checkOptions(r job.Request) error {
 	switch {
-	case !slices.Contains([]job.Priority{"", job.High, job.Normal, job.Low}, r.Priority):
-		return job.Invalid("priority", "must be high, normal or low")
 	case !slices.Contains([]job.IfLost{"", job.RetryIfLost, job.FailIfLost}, r.IfLost):
 		return job.Invalid("if_lost", "must be retry or fail")
 	case !r.RunAt.IsZero() && r.Delay != 0:
@@ -164,6 +176,7 @@ func checkOptions(r job.Request) error {
 		return job.Invalid("after", "must hold the ids of jobs or batches")
 	}
 	return cmp.Or(
+		CheckPriority("priority", r.Priority),
 		checkMaxAttempts(r.MaxAttempts),
 		CheckText("idempotency_key", r.IdempotencyKey, MaxKeyBytes),
 		CheckText("order_key", r.OrderKey, MaxKeyBytes),
@@ -172,7 +185,23 @@ func checkOptions(r job.Request) error {
 		CheckSpan("keep", r.Keep, MaxSpan),
 		CheckSpan("timeout", r.Timeout, handler.MaxTimeout),
 		CheckCallbackURL(r.CallbackURL),
+		checkMetadata(r.Metadata),
 	)
+}
+
+func checkMetadata(metadata map[string]string) error {
+	if len(metadata) > maxMetadata {
+		return job.Invalid("metadata", "has more than %d entries", maxMetadata)
+	}
+	for _, name := range slices.Sorted(maps.Keys(metadata)) {
+		if name == "" || CheckText("", name, maxMetadataName) != nil {
+			return job.Invalid("metadata", "must have names of 1 to %d bytes", maxMetadataName)
+		}
+		if err := CheckText("metadata."+name, metadata[name], maxMetadataValue); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func setParents(j *queue.NewJob, after []string, ids map[string]string) {

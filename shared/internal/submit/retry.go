@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -70,6 +71,18 @@ func (r Reader) checkedInput(ctx context.Context, record queue.Record) (json.Raw
 	return input, err
 }
 
+// SetMaxCost takes a new max_cost_usd, or nil, for a job or a batch. ownScope says that a tenant's key submitted it.
+func (s *Service) SetMaxCost(ctx context.Context, caller Caller, id string, ownScope bool, usd *float64) error {
+	most, err := money.Limit("max_cost_usd", usd)
+	if most == nil {
+		return err
+	}
+	if caller.Tenant != store.AnyTenant && !ownScope {
+		return forbid("max_cost_usd", "can be changed only by a backend's key, since one submitted this")
+	}
+	return s.Queue.SetMaxCost(ctx, caller.Tenant, id, *most)
+}
+
 // RetryWith retries a job with a new input, which is checked as at a submit. Its errors are those of Prepare and Submit.
 func (s *Service) RetryWith(ctx context.Context, caller Caller, record queue.Record, input json.RawMessage) (queue.Record, error) {
 	// The backend would take the result, and its callback, for the answer to what it had asked.
@@ -102,7 +115,7 @@ func (s *Service) prepareAgain(ctx context.Context, caller Caller, record queue.
 	if err != nil {
 		return queue.NewJob{}, err
 	}
-	request := job.Request{Kind: record.Kind, Input: input, Tenant: record.Tenant, After: slices.Clone(record.After), SaveTo: record.SaveTo}
+	request := job.Request{Kind: record.Kind, Input: input, Tenant: record.Tenant, After: slices.Clone(record.After), SaveTo: record.SaveTo, MaxCostUSD: record.MaxCostUSD}
 	for name, id := range record.Spec.Names {
 		if i := slices.Index(request.After, id); i >= 0 {
 			request.After[i] = name

@@ -70,7 +70,8 @@ func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request jo
 	if len(route) > 1 || route[0].Model != "" {
 		j.Route = route
 	}
-	j.Tokens, j.PromptTokens, j.Model, j.Spec.ForStandIn = plan.Tokens, plan.PromptTokens, plan.Model, plan.StandIn
+	j.Tokens, j.PromptTokens, j.OpenAnswers = plan.Tokens, plan.PromptTokens, plan.OpenAnswers
+	j.Model, j.Spec.ForStandIn = plan.Model, plan.StandIn
 	if plan.ReplyBytes > smallReplyBytes {
 		j.ReplyBytes = plan.ReplyBytes
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +24,15 @@ type failures struct {
 	Groups []queue.AlertGroup `json:"groups"`
 }
 
+type budgetReached struct {
+	Tenant    string    `json:"tenant"`
+	Period    string    `json:"period"`
+	Percent   int       `json:"percent"`
+	SpentUSD  float64   `json:"spent_usd"`
+	BudgetUSD float64   `json:"budget_usd"`
+	ResetsAt  time.Time `json:"resets_at"`
+}
+
 func (s *Sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receipt, error) {
 	alerts := s.Alerts
 	url, err := s.Secrets.Resolve(ctx, alerts.SecretURL)
@@ -33,7 +43,25 @@ func (s *Sender) alert(ctx context.Context, run job.Run, in queue.Alert) (receip
 	if err := outbound.CheckURL(url); err != nil {
 		return receipt{}, job.Errorf("bad_alert_url", "the URL under alerts in the configuration file %v", err)
 	}
+	if in.Budget != nil {
+		return s.post(ctx, run, s.trusted, url, store.AnyTenant, budgetMessage(s.Namespace, *in.Budget, time.UnixMilli(in.SentMS).UTC()))
+	}
 	return s.post(ctx, run, s.trusted, url, store.AnyTenant, alertMessage(s.Namespace, in))
+}
+
+// budgetMessage has the tenant's name escaped in its text, where a chat would take it for markup.
+func budgetMessage(namespace string, in queue.BudgetAlert, sent time.Time) message[string, budgetReached] {
+	data := budgetReached{
+		Tenant: store.Unescape(in.Tenant), Period: in.Period, Percent: in.Percent,
+		SpentUSD: in.Spent.USD(), BudgetUSD: in.Of.USD(), ResetsAt: time.UnixMilli(in.EndsMS).UTC(),
+	}
+	dollars := func(usd float64) string { return "$" + strconv.FormatFloat(usd, 'f', -1, 64) }
+	text := fmt.Sprintf("%s: tenant %s has reached %d%% of its %s budget, with %s of %s spent",
+		namespace, in.Tenant, in.Percent, in.Period, dollars(data.SpentUSD), dollars(data.BudgetUSD))
+	if in.Percent == 100 {
+		text += ". Work that does not fit waits until it is raised, or until " + data.ResetsAt.Format(time.DateTime) + " UTC"
+	}
+	return message[string, budgetReached]{Type: "budget.reached", Timestamp: sent, Text: text, Data: data}
 }
 
 // alertMessage holds only queues' names and errors' codes. A chat would take a

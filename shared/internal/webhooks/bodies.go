@@ -31,16 +31,18 @@ type ending struct {
 	Tenant string     `json:"tenant"`
 	State  string     `json:"state"`
 	Error  *job.Error `json:"error,omitempty"`
+	job.Cost
 }
 
 type jobEnding struct {
 	ending
-	Kind           string          `json:"kind,omitempty"`
-	IdempotencyKey string          `json:"idempotency_key,omitempty"`
-	Batch          string          `json:"batch,omitempty"`
-	CustomID       string          `json:"custom_id,omitempty"`
-	Result         json.RawMessage `json:"result,omitempty"`
-	ResultOmitted  bool            `json:"result_omitted,omitempty" doc:"The result is too large for this message: read the job"`
+	Kind           string            `json:"kind,omitempty"`
+	IdempotencyKey string            `json:"idempotency_key,omitempty"`
+	Batch          string            `json:"batch,omitempty"`
+	CustomID       string            `json:"custom_id,omitempty"`
+	Metadata       map[string]string `json:"metadata,omitempty"`
+	Result         json.RawMessage   `json:"result,omitempty"`
+	ResultOmitted  bool              `json:"result_omitted,omitempty" doc:"The result is too large for this message: read the job"`
 }
 
 type batchEnding struct {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -15,6 +16,18 @@ import (
 
 // maxResultBytes is for all of a message's results. Receivers limit what they take, and one that is too large would never arrive.
 const maxResultBytes = queue.InlineMax
+
+// A call that was stopped is settled within a lease. A message waits for that, or it would give too low a cost.
+const settlePause, settlePatience = 250 * time.Millisecond, time.Minute
+
+var errUnsettled = errors.New("the cost is not known yet")
+
+func checkSettled(cost money.Sum, finished time.Time) error {
+	if cost.Reserved > 0 && !finished.IsZero() && time.Since(finished) < settlePatience {
+		return errUnsettled
+	}
+	return nil
+}
 
 func (s *Sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (receipt, error) {
 	// The state and the error come from the callback: its subject may have been retried since.
@@ -29,6 +42,9 @@ func (s *Sender) callBack(ctx context.Context, run job.Run, in queue.Callback) (
 	body, err := describe(ctx, ended, time.UnixMilli(in.FinishedMS).UTC())
 	if errors.Is(err, store.ErrNotFound) {
 		return receipt{}, job.Permanent(job.Errorf("subject_gone", "the %s that this message is about has been deleted", subject))
+	}
+	if errors.Is(err, errUnsettled) {
+		return receipt{}, job.Snooze(settlePause)
 	}
 	if err != nil {
 		return receipt{}, notSent(err)
@@ -54,9 +70,10 @@ func (s *Sender) describeJob(ctx context.Context, ended ending, finished time.Ti
 }
 
 func (s *Sender) endingOfJob(ctx context.Context, ended ending, record queue.Record, room int) (data jobEnding, err error) {
-	data = jobEnding{ending: ended, Kind: record.Kind, IdempotencyKey: record.IdempotencyKey, Batch: record.Batch, CustomID: record.CustomID}
-	if ended.State != string(job.Done) {
-		return data, nil
+	ended.Cost = record.Cost
+	data = jobEnding{ending: ended, Kind: record.Kind, IdempotencyKey: record.IdempotencyKey, Batch: record.Batch, CustomID: record.CustomID, Metadata: record.Metadata}
+	if err := checkSettled(record.Money, record.FinishedAt); err != nil || ended.State != string(job.Done) {
+		return data, err
 	}
 	if data.ResultOmitted = record.Result == nil || len(record.Result) > room; !data.ResultOmitted {
 		data.Result, err = s.Jobs.SignedResult(ctx, record, strings.TrimSuffix(s.PublicURL, "/"))
@@ -66,6 +83,7 @@ func (s *Sender) endingOfJob(ctx context.Context, ended ending, record queue.Rec
 
 func (s *Sender) endingOfGraph(ctx context.Context, ended ending, graph queue.Record) (graphEnding, error) {
 	data, room := graphEnding{ending: ended, IdempotencyKey: graph.IdempotencyKey, Jobs: map[string]jobEnding{}}, maxResultBytes
+	var cost money.Sum
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(graph.Spec.Names)), queue.MaxPerCall) {
 		var ids []string
 		for _, name := range names {
@@ -77,13 +95,14 @@ func (s *Sender) endingOfGraph(ctx context.Context, ended ending, graph queue.Re
 			if record == nil {
 				record = gone(ids[i], ended.State == string(job.Done))
 			}
-			data.Jobs[names[i]], err = s.endingOfJob(ctx, ending{record.ID, ended.Tenant, string(record.State), record.Error}, *record, room)
-			room -= len(data.Jobs[names[i]].Result)
+			data.Jobs[names[i]], err = s.endingOfJob(ctx, ending{ID: record.ID, Tenant: ended.Tenant, State: string(record.State), Error: record.Error}, *record, room)
+			room, cost = room-len(data.Jobs[names[i]].Result), cost.Plus(record.Money)
 		}
 		if err != nil {
 			return data, err
 		}
 	}
+	data.Cost = cost.Shown()
 	return data, nil
 }
 
@@ -100,7 +119,8 @@ func (s *Sender) describeBatch(ctx context.Context, ended ending, finished time.
 	batch, err := s.Jobs.Queue.Batch(ctx, ended.Tenant, ended.ID)
 	// After a retry, the counts are no longer those of this ending.
 	if err == nil && batch.FinishedAt.Equal(finished) {
-		data.Counts = &batch.Counts
+		data.Counts, err = &batch.Counts, checkSettled(batch.Money, finished)
 	}
+	data.Cost = batch.Money.Shown()
 	return batchCallback{Type: batchEvent("batch." + ended.State), Timestamp: finished, Data: data}, err
 }

@@ -1,4 +1,4 @@
-// Package webhooks delivers callbacks and dead-letter alerts as Standard
+// Package webhooks delivers callbacks and alerts as Standard
 // Webhooks. The queue makes each message a job; these kinds run those jobs.
 package webhooks
 

@@ -108,6 +108,9 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 	if err != nil || errors.Is(a.ctx.Err(), context.Canceled) {
 		return nil, NotStarted(a.ctx, a.record, a.kind.Backoff, err)
 	}
+	if a.reservedTooLittle(input) {
+		return nil, &queue.Failure{Error: job.Error{Code: "weighed"}, Free: true}
+	}
 	for link, source := range linked {
 		a.noteLink(link, source)
 	}
@@ -131,6 +134,23 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 		return nil, failure
 	}
 	return result, nil
+}
+
+// reservedTooLittle keeps a parent's long result from getting round a budget. The job then goes through admission again.
+func (a *attempt) reservedTooLittle(input json.RawMessage) bool {
+	before := a.record.ToWeigh
+	if before == nil {
+		return false
+	}
+	provider := a.record.Queue
+	if len(a.record.Route) > 0 {
+		provider = ""
+	}
+	plan, err := a.kind.Plan(input, provider)
+	if err != nil || plan.PromptTokens <= before.PromptTokens && plan.Model == before.Model {
+		return false
+	}
+	return a.update(func() { a.outcome.Weighed = &queue.Weight{PromptTokens: plan.PromptTokens, Model: plan.Model} })
 }
 
 // abandon ends the attempt without its handler. The worker takes no more jobs, so that it can end too.

@@ -53,9 +53,12 @@ func (a *attempt) Used(usage provider.Usage) {
 		a.outcome.Usage = &queue.Usage{
 			Model:        provider.ModelInUsage(usage.Model),
 			PromptTokens: tokenCount(usage.PromptTokens), CompletionTokens: tokenCount(usage.CompletionTokens), Estimated: usage.Estimated,
+			CachedTokens: tokenCount(usage.CachedTokens), ReasoningTokens: tokenCount(usage.ReasoningTokens),
 		}
 	})
 }
+
+func (a *attempt) Answered(requestID string) { a.update(func() { a.outcome.RequestID = requestID }) }
 
 // tokenCount keeps a provider's absurd figure from overflowing a counter in the middle of a script.
 func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) }

@@ -47,3 +47,14 @@ def test_a_forked_process_has_connections_of_its_own(system, gateway):
     forking = system.python("-c", FORKS, url=gateway.url)
     assert forking.wait() == 0 and json.loads(forking.log) == 0
     assert sorted(gateway.ports.count(port) for port in set(gateway.ports)) == [40, 41]
+
+
+def test_metadata_and_a_cap_go_with_a_job(system):
+    done = system.client.submit("echo", 1, metadata={"order": "007"}, max_cost_usd=0.5).wait(PATIENCE)
+    assert (done.metadata, done.max_cost_usd, done.cost_usd) == ({"order": "007"}, 0.5, None)
+
+
+@pytest.mark.parametrize(("childs", "callers"), [("over_budget", "over_budget"), ("no_price", "child_failed")])
+def test_a_caller_fails_as_over_budget_with_its_child(childs, callers):
+    child = sluice.Child(id="a", state="failed", error={"code": childs, "message": ""})
+    assert sluice.ChildFailed(child).code == callers

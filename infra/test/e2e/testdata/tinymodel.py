@@ -1,4 +1,4 @@
-"""Writes a model of 2 MB that llama-server loads: tinymodel.py OUT.gguf
+"""Writes a model of 2 MB that llama-server loads: tinymodel.py OUT.gguf [--reranking]
 
 Its weights are set, not trained, so that the next token depends on the last one. At temperature 0 it
 answers "Hello from the 수문 lock." and stops. Under a grammar it closes strings and objects as soon as it may.
@@ -64,7 +64,7 @@ def next_token_table():
     return [x / D**0.5 for row in logit for x in row]
 
 
-def model():
+def model(ranks):
     rng = random.Random(1)
 
     def rand(count, scale):
@@ -86,20 +86,27 @@ def model():
         "blk.0.ffn_up.weight": ((D, FF), rand(D * FF, 0.05)),
         "blk.0.ffn_down.weight": ((FF, D), rand(D * FF, small)),
     }
+    # Of these two, only the second has a classifier's head.
+    arch = "qwen3" if ranks else "llama"
     fields = {
-        "general.architecture": "llama",
-        "llama.context_length": 8192,
-        "llama.embedding_length": D,
-        "llama.block_count": 1,
-        "llama.feed_forward_length": FF,
-        "llama.attention.head_count": HEADS,
-        "llama.attention.layer_norm_rms_epsilon": 1e-6,
+        "general.architecture": arch,
+        f"{arch}.context_length": 8192,
+        f"{arch}.embedding_length": D,
+        f"{arch}.block_count": 1,
+        f"{arch}.feed_forward_length": FF,
+        f"{arch}.attention.head_count": HEADS,
+        f"{arch}.attention.layer_norm_rms_epsilon": 1e-6,
         "tokenizer.ggml.model": "llama",
         "tokenizer.ggml.tokens": [t for t, _ in VOCAB],
         "tokenizer.ggml.token_type": [kind for _, kind in VOCAB],
         "tokenizer.ggml.add_space_prefix": False,
         "tokenizer.chat_template": TEMPLATE,
     }
+    if ranks:
+        fields["qwen3.classifier.output_labels"] = ["yes", "no"]
+        tensors["cls.output.weight"] = ((D, 2), rand(D * 2, 0.5))
+        for norm in ("q", "k"):
+            tensors[f"blk.0.attn_{norm}_norm.weight"] = ((D // HEADS,), [1.0] * (D // HEADS))
     return fields, tensors
 
 
@@ -133,4 +140,4 @@ def write(path, fields, tensors):
         f.write(pad(head) + data)
 
 
-write(sys.argv[1], *model())
+write(sys.argv[1], *model("--reranking" in sys.argv))

@@ -32,6 +32,10 @@ function describe(job: Schemas['BuiltInJob']): string {
     }
     case 'llm.embed':
       return `${job.result?.output.data[0].embedding.length}`;
+    case 'llm.respond':
+      return `${job.result?.output.output[0].content?.[0].text?.trim()}`;
+    case 'llm.rerank':
+      return `${job.result?.output.results[0].relevance_score.toFixed(2)}`;
     case 'http.request':
       return `${job.result?.status.toFixed()}`;
     case 'email.send':

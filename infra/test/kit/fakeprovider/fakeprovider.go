@@ -18,7 +18,7 @@ import (
 type Call struct {
 	// Number counts all calls from 1, and Try those with the same prompt.
 	Number, Try int
-	// Prompt is the last message's text, or an embedding's input.
+	// Prompt is the last message's text, an embedding's or a response's input, or a ranking's query.
 	Prompt, Model string
 	// JobID is the Idempotency-Key header.
 	JobID         string
@@ -136,10 +136,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 
 func readCall(r *http.Request) (Call, error) {
 	var request struct {
-		Model    string
-		Stream   bool
-		Input    json.RawMessage
-		Messages []struct{ Content json.RawMessage }
+		Model        string
+		Stream       bool
+		Input, Query json.RawMessage
+		Messages     []struct{ Content json.RawMessage }
 	}
 	// The server notices a caller who hangs up only once the body is read to its end.
 	body, err := io.ReadAll(r.Body)
@@ -154,6 +154,9 @@ func readCall(r *http.Request) (Call, error) {
 		JobID: r.Header.Get("Idempotency-Key"), Path: r.URL.Path, Header: r.Header, Body: body,
 	}
 	prompt := request.Input
+	if request.Query != nil {
+		prompt = request.Query
+	}
 	if len(request.Messages) > 0 {
 		prompt = request.Messages[len(request.Messages)-1].Content
 	}

@@ -23,6 +23,8 @@ type Reply struct {
 	Text string
 	// Tokens is the usage to report. Zero means 10.
 	Tokens int
+	// CachedTokens are among the half of those that are the prompt's.
+	CachedTokens int
 	// Before each word of a stream but the first, Pace and Gap do as Hold and Delay.
 	Pace <-chan struct{}
 	Gap  time.Duration
@@ -86,6 +88,7 @@ func (a *answer) send() {
 		return
 	}
 	a.call.Status = cmp.Or(a.reply.Status, http.StatusOK)
+	a.w.Header().Set("X-Request-Id", fmt.Sprint("req_", a.call.Number))
 	text := cmp.Or(a.reply.Text, a.call.Prompt)
 	switch {
 	case a.reply.ByHand != nil:
@@ -103,6 +106,10 @@ func (a *answer) send() {
 			vectors[i] = object{"object": "embedding", "index": i, "embedding": []float64{0.6, 0.8}}
 		}
 		a.whole(object{"object": "list", "model": a.call.Model, "data": vectors, "usage": a.usage()})
+	case strings.HasSuffix(a.call.Path, "/rerank"):
+		a.whole(object{"results": []object{{"index": 0, "relevance_score": 0.5}}, "usage": object{"total_tokens": cmp.Or(a.reply.Tokens, 10)}})
+	case strings.HasSuffix(a.call.Path, "/responses"):
+		a.respond(text)
 	case a.call.Stream:
 		a.stream(text)
 	default:
@@ -181,5 +188,9 @@ func (a *answer) completion(kind string, choices []object, usage object) object 
 
 func (a *answer) usage() object {
 	total := cmp.Or(a.reply.Tokens, 10)
-	return object{"prompt_tokens": total - total/2, "completion_tokens": total / 2, "total_tokens": total}
+	usage := object{"prompt_tokens": total - total/2, "completion_tokens": total / 2, "total_tokens": total}
+	if a.reply.CachedTokens > 0 {
+		usage["prompt_tokens_details"] = object{"cached_tokens": a.reply.CachedTokens}
+	}
+	return usage
 }

@@ -26,7 +26,7 @@ type ErrorReply struct {
 // clientCodes are OpenAI's names for the causes that its clients look for.
 var clientCodes = map[string]string{
 	"context_too_long": "context_length_exceeded", "content_filtered": "content_filter",
-	"no_credit": "insufficient_quota", string(queue.Quota): "insufficient_quota",
+	"no_credit": "insufficient_quota", string(queue.Quota): "insufficient_quota", string(queue.BudgetSpent): "insufficient_quota",
 }
 
 // failureStatuses are for a failed job's code. Any other is the provider's failure, or the operator's.
@@ -35,6 +35,7 @@ var failureStatuses = map[string]int{
 	"not_supported": http.StatusBadRequest, "reply_too_large": http.StatusBadRequest, "invalid_input": http.StatusBadRequest,
 	"model_not_found": http.StatusNotFound, "cancelled": http.StatusConflict, "request_too_large": http.StatusRequestEntityTooLarge,
 	"no_credit": http.StatusTooManyRequests, "rate_limited": http.StatusTooManyRequests,
+	"no_price": http.StatusBadRequest, "no_output_limit": http.StatusBadRequest, "model_not_allowed": http.StatusForbidden,
 	"timeout": http.StatusGatewayTimeout, "deadline_exceeded": http.StatusGatewayTimeout,
 }
 
@@ -75,8 +76,8 @@ func errorOf(p *web.Problem) (reply ErrorReply) {
 
 // WriteError sends a problem as OpenAI would.
 func WriteError(c *web.Call, p *web.Problem) {
-	// The SDKs retry any 409, 429 and 5xx, but a failed job has had all its attempts, and a quota lasts the day.
-	if p.RetryAfter == 0 || p.Code == string(queue.Quota) {
+	// The SDKs retry any 409, 429 and 5xx, but a failed job has had all its attempts, and a quota or a budget lasts the day.
+	if p.RetryAfter == 0 || clientCodes[p.Code] == "insufficient_quota" {
 		c.W.Header().Set("X-Should-Retry", "false")
 	}
 	status := p.Status
@@ -106,6 +107,16 @@ func unansweredProblem(record queue.Record) *web.Problem {
 		doing = "waiting for: " + string(record.Waiting.Reason)
 	}
 	return upstreamProblem(job.Error{Code: "deadline_exceeded", Message: "the request's time ran out while its job was " + doing})
+}
+
+// unfundedProblem spares a client the wait for a job that its budget cannot hold before the period turns.
+func unfundedProblem(record queue.Record) error {
+	if waiting := record.Waiting; waiting == nil || waiting.Reason != job.ReasonBudget || waiting.Until.IsZero() {
+		return nil
+	}
+	p := web.Refuse(http.StatusTooManyRequests, "what is left of the tenant's budget is less than this request could cost")
+	p.Code = string(queue.BudgetSpent)
+	return p
 }
 
 // brokenOffProblem is for a job whose attempt was given up after part of its answer was sent.

@@ -48,6 +48,7 @@ type completion struct {
 	last queue.Record
 	// answering says that part of the answer has been sent.
 	answering bool
+	replay    replay
 }
 
 // Chat answers a request for a chat completion.
@@ -55,6 +56,12 @@ func (h Handlers) Chat(c *web.Call) error { return h.complete(c, "llm.chat") }
 
 // Embed answers a request for embeddings.
 func (h Handlers) Embed(c *web.Call) error { return h.complete(c, "llm.embed") }
+
+// Respond answers a request of the Responses API.
+func (h Handlers) Respond(c *web.Call) error { return h.complete(c, "llm.respond") }
+
+// Rerank answers a request to rank documents.
+func (h Handlers) Rerank(c *web.Call) error { return h.complete(c, "llm.rerank") }
 
 func (h Handlers) complete(c *web.Call, kind string) error {
 	request := &completion{Call: c, Handlers: h}
@@ -91,7 +98,7 @@ func (c *completion) read(kind string) error {
 	_ = json.Unmarshal(c.body, &fields)
 	_ = json.Unmarshal(fields["stream_options"], &options)
 	_ = json.Unmarshal(fields["user"], &c.user)
-	c.stream = kind == "llm.chat" && string(fields["stream"]) == "true"
+	c.stream = (kind == "llm.chat" || kind == "llm.respond") && string(fields["stream"]) == "true"
 	c.wantsUsage = string(options["include_usage"]) == "true"
 
 	c.lifetime = longestLifetime
@@ -149,7 +156,7 @@ func (c *completion) hear(update queue.Update, err error) error {
 		return deletedProblem(err)
 	}
 	c.last = update.Record
-	return c.StillAdmitted()
+	return cmp.Or(c.StillAdmitted(), unfundedProblem(c.last))
 }
 
 // clientPatience is when the client gives up, by its own account. Lambda is not told of a closed connection.

@@ -2,6 +2,7 @@ package openai
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/llm/chat"
-	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
+	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
+	"github.com/sluiceq/sluice/shared/internal/llm/respond"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -19,8 +22,24 @@ import (
 // keepAlive is the longest silence. Until the first one ends, a failure can still have its own status.
 const keepAlive = 15 * time.Second
 
-// streamAnswer ends the stream with [DONE] only after the whole answer, and otherwise with an error.
+// replay makes a protocol's stream of a job's deltas and its result.
+type replay interface {
+	Add(number int, text string, stored json.RawMessage) ([]protocol.Event, error)
+	Begun() bool
+	Finish(output json.RawMessage) ([]protocol.Event, error)
+	Fail(cause loose.Object) ([]protocol.Event, error)
+}
+
+func (c *completion) newReplay() replay {
+	if c.job.Kind == respond.Protocol.Kind {
+		return &respond.Replay{}
+	}
+	return chat.NewReplay(c.wantsUsage)
+}
+
+// streamAnswer ends the stream as its protocol does only after the whole answer, and otherwise with an error.
 func (c *completion) streamAnswer(ctx context.Context) error {
+	c.replay = c.newReplay()
 	err := c.relayDeltas(ctx)
 	if err == nil || !c.W.Begun {
 		return err
@@ -29,32 +48,33 @@ func (c *completion) streamAnswer(ctx context.Context) error {
 	if p.Status == http.StatusInternalServerError {
 		c.Log(slog.LevelError, "a stream failed", "job", c.last.ID, "error", err)
 	}
-	text, err := strictjson.Encode(errorOf(p))
+	cause := errorOf(p).Error
+	events, err := c.replay.Fail(loose.Object{"message": cause.Message, "type": cause.Type, "param": cause.Param, "code": cause.Code})
 	if err == nil {
-		_ = c.writeChunks([][]byte{text}) // Nobody is left to tell of a failure.
+		_ = c.writeEvents(events) // Nobody is left to tell of a failure.
 	}
 	return err
 }
 
 func (c *completion) relayDeltas(ctx context.Context) error {
-	replay, wroteAt := chat.NewReplay(c.wantsUsage), time.Now()
+	wroteAt := time.Now()
 	for update, err := range c.Queue.Follow(ctx, c.job.Tenant, c.last.ID, "") {
 		if err := c.hear(update, err); err != nil {
 			return err
 		}
-		if update.Reset && replay.Begun() {
+		if update.Reset && c.replay.Begun() {
 			return brokenOffProblem(c.last)
 		}
 		if update.Reset {
-			replay = chat.NewReplay(c.wantsUsage)
+			c.replay = c.newReplay()
 		}
-		chunks, err := replayDeltas(replay, update.Deltas)
+		events, err := c.replayDeltas(update.Deltas)
 		if err != nil {
 			return err
 		}
-		if len(chunks) > 0 || time.Since(wroteAt) >= keepAlive {
-			c.answering, wroteAt = replay.Begun(), time.Now()
-			if err := c.writeChunks(chunks); err != nil {
+		if len(events) > 0 || time.Since(wroteAt) >= keepAlive {
+			c.answering, wroteAt = c.replay.Begun(), time.Now()
+			if err := c.writeEvents(events); err != nil {
 				return nil //nolint:nilerr // The client has left.
 			}
 		}
@@ -63,39 +83,43 @@ func (c *completion) relayDeltas(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	chunks, err := replay.Finish(output)
-	if errors.Is(err, chat.ErrDiverged) {
+	events, err := c.replay.Finish(output)
+	if errors.Is(err, protocol.ErrDiverged) {
 		return upstreamProblem(job.Error{Code: "stream_incomplete", Message: "part of the stream was lost: job " + c.last.ID + " has the whole answer"})
 	}
 	if err == nil {
-		_ = c.writeChunks(append(chunks, []byte("[DONE]"))) // Nobody is left to tell of a failure.
+		_ = c.writeEvents(events) // Nobody is left to tell of a failure.
 	}
 	return err
 }
 
-func replayDeltas(replay *chat.Replay, deltas []queue.Delta) (chunks [][]byte, err error) {
+func (c *completion) replayDeltas(deltas []queue.Delta) (events []protocol.Event, err error) {
 	for _, delta := range deltas {
-		more, err := replay.Add(delta.Number, delta.Text, delta.Chunk)
+		more, err := c.replay.Add(delta.Number, delta.Text, delta.Chunk)
 		if err != nil {
 			return nil, err
 		}
-		chunks = append(chunks, more...)
+		events = append(events, more...)
 	}
-	return chunks, nil
+	return events, nil
 }
 
-// writeChunks sends a keep-alive if there are none.
-func (c *completion) writeChunks(chunks [][]byte) (err error) {
+// writeEvents sends a keep-alive if there are none.
+func (c *completion) writeEvents(events []protocol.Event) (err error) {
 	if !c.W.Begun {
 		c.W.Header().Set("Content-Type", "text/event-stream")
 		c.W.Header().Set("X-Accel-Buffering", "no")
 	}
-	if len(chunks) == 0 {
+	if len(events) == 0 {
 		// No blank line follows: some SDKs would take that for an event, and fail to parse it.
 		_, err = io.WriteString(c.W, ": keep-alive\n")
 	}
-	for _, chunk := range chunks {
-		if _, err = fmt.Fprintf(c.W, "data: %s\n\n", chunk); err != nil {
+	for _, event := range events {
+		name := ""
+		if event.Name != "" {
+			name = "event: " + event.Name + "\n"
+		}
+		if _, err = fmt.Fprintf(c.W, "%sdata: %s\n\n", name, event.Data); err != nil {
 			break
 		}
 	}

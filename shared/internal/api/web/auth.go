@@ -130,6 +130,9 @@ func (c *Call) identify(adminKey string) error {
 			return err
 		}
 		if SameHash(HashOf(key), stored.Hash) {
+			if stored.Expired() {
+				return errExpired()
+			}
 			c.Role, c.KeyID, c.Caller = RoleNamed(stored.Role), stored.ID, c.Caller.With(stored)
 			return nil
 		}
@@ -137,17 +140,22 @@ func (c *Call) identify(adminKey string) error {
 	return Refuse(http.StatusUnauthorized, "the key is wrong, or has been revoked")
 }
 
-// StillAdmitted refuses a request whose key has been revoked since it began. Call it
+// StillAdmitted refuses a request whose key has been revoked or has expired since it began. Call it
 // before each part of a reply that lasts. While Redis is away, there is nothing new to send.
 func (c *Call) StillAdmitted() error {
 	if c.KeyID == "" {
 		return nil
 	}
-	if _, err := c.Access.Key(c.Ctx, c.KeyID); errors.Is(err, store.ErrNotFound) {
+	switch key, err := c.Access.Key(c.Ctx, c.KeyID); {
+	case errors.Is(err, store.ErrNotFound):
 		return Refuse(http.StatusUnauthorized, "the key has been revoked")
+	case key.Expired():
+		return errExpired()
 	}
 	return nil
 }
+
+func errExpired() error { return Refuse(http.StatusUnauthorized, "the key has expired") }
 
 // HashOf needs no salt or stretching: a stored key is too random to guess.
 func HashOf(key string) string {

@@ -121,6 +121,18 @@ func (c *Call) IntQuery(name string, byDefault, least, most int) (int, error) {
 	return number, nil
 }
 
+// NumberQuery reads a number, or gives nil if it is absent.
+func (c *Call) NumberQuery(name string) (*float64, error) {
+	if !c.Query.Has(name) {
+		return nil, nil
+	}
+	number, err := strconv.ParseFloat(c.Query.Get(name), 64)
+	if err != nil {
+		return nil, job.Invalid(name, "must be a number such as 2.50")
+	}
+	return &number, nil
+}
+
 // DurationQuery reads a duration that is not negative. It is zero if absent.
 func (c *Call) DurationQuery(name string) (time.Duration, error) {
 	var span job.Duration

@@ -119,9 +119,15 @@ func refusalProblem(refusal *queue.Refusal) *Problem {
 		field = "idempotency_key"
 	case queue.NoParent:
 		status, field = http.StatusUnprocessableEntity, "after"
-	case queue.NoFile, queue.NeverFits:
+	case queue.NoFile, queue.NeverFits, queue.NoOutputLimit, queue.OverBudget:
 		status, field = http.StatusUnprocessableEntity, "input"
-	case queue.Quota, queue.Backlog, queue.TenantBacklog:
+	case queue.NoPrice:
+		status, field = http.StatusUnprocessableEntity, "input.model"
+	case queue.ModelNotAllowed:
+		status, field = http.StatusForbidden, "input.model"
+	case queue.PriorityNotAllowed:
+		status, field = http.StatusForbidden, "priority"
+	case queue.Quota, queue.BudgetSpent, queue.Backlog, queue.TenantBacklog:
 		status = http.StatusTooManyRequests
 	}
 	p := RefuseField(status, field, refusal.Error())

@@ -15,13 +15,15 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/embed"
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/rerank"
+	"github.com/sluiceq/sluice/shared/internal/llm/respond"
 	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // protocols are those that Sluice speaks. A new one is a package, and a name here.
-var protocols = []protocol.Protocol{chat.Protocol, embed.Protocol}
+var protocols = []protocol.Protocol{chat.Protocol, embed.Protocol, respond.Protocol, rerank.Protocol}
 
 // Result is the result of every such kind.
 type Result = protocol.Result[json.RawMessage]

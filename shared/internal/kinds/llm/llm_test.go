@@ -310,13 +310,14 @@ func TestOversizedReplyFailsOnlyItsJob(t *testing.T) {
 // providerRun also records what only a provider's kind reports.
 type providerRun struct {
 	jobtest.Run
-	Provider, Model string
-	Chunks          []json.RawMessage
-	Usage           provider.Usage
+	Provider, Model, RequestID string
+	Chunks                     []json.RawMessage
+	Usage                      provider.Usage
 }
 
 func (r *providerRun) ForStandIn() bool          { return false }
 func (r *providerRun) Step() (string, string)    { return r.Provider, r.Model }
+func (r *providerRun) Answered(id string)        { r.RequestID = id }
 func (r *providerRun) Used(usage provider.Usage) { r.Usage = usage }
 func (r *providerRun) Delta(text string)         { r.Chunk(text, nil) }
 

@@ -29,7 +29,7 @@ func plan(file config.File, spoken protocol.Protocol, input json.RawMessage, que
 		}
 		return provider.Plan{}, err
 	}
-	route, err := routeOf(file, req.Model(), queue)
+	route, err := routeOf(file, req, queue)
 	if err != nil {
 		return provider.Plan{}, err
 	}
@@ -47,22 +47,29 @@ func plan(file config.File, spoken protocol.Protocol, input json.RawMessage, que
 	estimate := req.Estimate()
 	return provider.Plan{
 		Steps: steps, Tokens: min(estimate.PromptTokens+estimate.AnswerTokens, loose.MaxCount), PromptTokens: min(estimate.PromptTokens, loose.MaxCount),
-		ReplyBytes: estimate.ReplyBytes, Model: provider.ModelInUsage(req.Model()), StandIn: file.Providers[route[0].Provider].StandIn,
+		OpenAnswers: estimate.OpenAnswers, ReplyBytes: estimate.ReplyBytes, Model: provider.ModelInUsage(req.Model()), StandIn: file.Providers[route[0].Provider].StandIn,
 	}, nil
 }
 
-func routeOf(file config.File, model, queue string) ([]config.ModelStep, error) {
+func routeOf(file config.File, req protocol.Request, queue string) ([]config.ModelStep, error) {
+	model := req.Model()
 	if len(file.Providers) == 0 {
 		return nil, job.Invalid("kind", "needs an LLM provider, and none is configured: set LLM_URL, or add one under providers in the file that SLUICE_CONFIG names")
 	}
 	if _, known := file.Providers[queue]; queue != "" && !known {
 		return nil, job.Invalid("queue", "%.64q is not a provider: leave it out, or name one of %s", queue, names(file.Providers))
 	}
-	if route := file.Models[model]; len(route) > 0 {
-		if queue != "" && queue != route[0].Provider {
-			return nil, job.Invalid("queue", "contradicts the route of model %q, which starts at %q: leave it out", model, route[0].Provider)
-		}
+	route, isOwn := file.Models[model]
+	if !isOwn {
+		route = file.Models[config.AnyModel]
+	}
+	switch first := slices.IndexFunc(route, func(step config.ModelStep) bool { return queue == "" || step.Provider == queue }); {
+	case first >= 0 && req.NamesStoredState(): // The state may be where an earlier request fell back to.
+		return route[first : first+1], nil
+	case first == 0:
 		return route, nil
+	case isOwn && len(route) > 0:
+		return nil, job.Invalid("queue", "contradicts the route of model %q, which starts at %q: leave it out", model, route[0].Provider)
 	}
 	if queue != "" {
 		return []config.ModelStep{{Provider: queue}}, nil

@@ -8,12 +8,15 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/internal/llm/chat"
 	"github.com/sluiceq/sluice/shared/internal/llm/embed"
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/rerank"
+	"github.com/sluiceq/sluice/shared/internal/llm/respond"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -30,6 +33,10 @@ func TestBadInputNamesItsField(t *testing.T) {
 		{chat.Protocol, `{"model":"m","messages":[null]}`, "messages[0]"}, {chat.Protocol, `{"model":"m","messages":[{}],"stream":"true"}`, "stream"},
 		{embed.Protocol, `{"model":"m"}`, "input"}, {embed.Protocol, `{"model":"m","input": [ ]}`, "input"},
 		{embed.Protocol, `{"model":"m","input":""}`, "input"}, {embed.Protocol, `{"model":"m","input":7}`, "input"},
+		{respond.Protocol, `{"model":"m"}`, "input"}, {respond.Protocol, `{"model":"m","input":{}}`, "input"},
+		{respond.Protocol, `{"model":"m","input":"a","background":true}`, "background"}, {respond.Protocol, `{"model":"m","input":"a","stream":1}`, "stream"},
+		{rerank.Protocol, `{"model":"m","documents":["a"]}`, "query"}, {rerank.Protocol, `{"model":"m","query":"q","documents":[]}`, "documents"},
+		{rerank.Protocol, `{"model":"m","query":"q","documents":"a"}`, "documents"}, {rerank.Protocol, `{"model":"m","query":"q","documents":["a"],"top_n":-1}`, "top_n"},
 	} {
 		kind := kindOf(test.op, only(config.Provider{}))
 		if fault, ok := errors.AsType[*job.FieldError](kind.Untyped().Validate([]byte(test.input))); !ok || fault.Field != test.field {
@@ -51,6 +58,7 @@ func TestPlanTakesTheFirstRuleThatApplies(t *testing.T) {
 		},
 	}
 	withDefault := config.File{Providers: map[string]config.Provider{"a": {}, "llm": {}, "z": {}}}
+	withAny := config.File{Providers: withDefault.Providers, Models: map[string][]config.ModelStep{"*": {{Provider: "a"}, {Provider: "z"}}, "own": {{Provider: "z"}}}}
 	route := []provider.Step{{Provider: "local", Model: "qwen", MaxWait: time.Second, Timeout: time.Minute, MaxAttempts: 2}, {Provider: "openai"}}
 	for _, test := range []struct {
 		file         config.File
@@ -64,6 +72,9 @@ func TestPlanTakesTheFirstRuleThatApplies(t *testing.T) {
 		{file: withDefault, model: "other", queue: "z", steps: []provider.Step{{Provider: "z"}}},
 		{file: withDefault, model: "other", steps: []provider.Step{{Provider: "llm"}}},
 		{file: only(config.Provider{}), model: "other", steps: []provider.Step{{Provider: "fake"}}},
+		{file: withAny, model: "other", steps: []provider.Step{{Provider: "a"}, {Provider: "z"}}},
+		{file: withAny, model: "own", steps: []provider.Step{{Provider: "z"}}},
+		{file: withAny, model: "other", queue: "llm", steps: []provider.Step{{Provider: "llm"}}},
 		{file: routed, model: "smart", queue: "openai", field: "queue", hint: `starts at "local"`},
 		{file: routed, model: "smart", queue: "image", field: "queue", hint: "local, openai"},
 		{file: routed, model: "other", field: "input.model", hint: "models smart, or set queue to one of the providers local, openai"},
@@ -99,9 +110,49 @@ func TestEstimateFollowsTheDocumentedWeights(t *testing.T) {
 		{chat.Protocol, asking(`""`, `,"max_tokens":1e400,"n":99999999999999999999`), loose.MaxCount},
 		{embed.Protocol, `{"model":"m","input":["12345678","水門"]}`, 4},
 		{embed.Protocol, `{"model":"m","input":[[100,200],[300]]}`, 3},
+		{respond.Protocol, `{"model":"m","instructions":"1234","input":"12345678","max_output_tokens":16}`, 3 + 1 + 2 + 16},
+		{respond.Protocol, `{"model":"m","input":[{"role":"user","content":[{"type":"input_text","text":""},{"type":"input_image"}]}]}`, 3 + envelope + 1000 + 512},
+		{rerank.Protocol, `{"model":"m","query":"1234","documents":["12345678",{"text":"1234"}]}`, 2 + 2 + 1},
 	} {
 		if got, err := kindOf(test.op, only(config.Provider{})).Plan([]byte(test.input), ""); err != nil || got.Tokens != test.want {
 			t.Errorf("%.120s is estimated at %d (%v), want %d", test.input, got.Tokens, err, test.want)
+		}
+	}
+}
+
+func TestAnswerHasALimitOnlyIfEveryServerWouldHeedIt(t *testing.T) {
+	t.Parallel()
+	for fields, want := range map[string][2]int{
+		`"max_tokens":10,"n":2`: {20, 0}, `"max_completion_tokens":1,"max_tokens":900`: {900, 0}, `"max_tokens":1,"n_predict":900`: {900, 0},
+		`"n":3`: {1536, 3}, `"max_completion_tokens":5,"max_tokens":-1`: {512, 1}, `"max_tokens":"5"`: {512, 1}, `"n_predict":5`: {512, 1},
+		`"max_tokens":5,"n":"100"`: {5, loose.MaxCount},
+	} {
+		got := kit.Must(kindOf(chat.Protocol, only(config.Provider{})).Plan([]byte(`{"model":"m","messages":[{}],`+fields+`}`), ""))
+		if [2]int{got.Tokens - got.PromptTokens, got.OpenAnswers} != want {
+			t.Errorf("%s gives %+v, want the tokens and open answers %v", fields, got, want)
+		}
+	}
+}
+
+func TestRequestThatNamesStoredStateHasOneProvider(t *testing.T) {
+	t.Parallel()
+	kind := kindOf(respond.Protocol, config.File{
+		Providers: map[string]config.Provider{"a": {}, "b": {}}, Models: map[string][]config.ModelStep{"m": {{Provider: "a"}, {Provider: "b", Model: "n"}}},
+	})
+	for fields, steps := range map[string]int{
+		`"input":"hi","previous_response_id":null,"store":true,"prompt_cache_key":"k"`:                                                                       2,
+		`"input":[{"id":"msg_1","role":"assistant","content":"Hi"},{"id":"fc_1","type":"function_call"},{"type":"function_call_output","output":"file_id"}]`: 2,
+		`"input":"hi","tools":[{"type":"function","parameters":{"properties":{"file_id":{}}}},{"container":{"type":"auto"}}]`:                                2,
+		`"previous_response_id":"resp_1"`: 1, `"conversation":{"id":"c"}`: 1, `"prompt":{"id":"p"}`: 1,
+		`"input":[{"type":"item_reference","id":"msg_1"}]`: 1, `"input":[{"id":"msg_1"}]`: 1,
+		`"input":[{"type":"reasoning","id":"rs_1","summary":[]}]`: 1, `"input":[{"type":"compaction","encrypted_content":"x"}]`: 1,
+		`"input":[{"role":"user","content":[{"type":"input_file","file_id":"f"}]}]`: 1,
+		`"input":"hi","tools":[{"type":"file_search","vector_store_ids":["v"]}]`:    1, `"input":"hi","tools":[{"container":"c"}]`: 1,
+	} {
+		input := []byte(`{"model":"m",` + fields + `}`)
+		second, err := kind.Plan(input, "b")
+		if got := kit.Must(kind.Plan(input, "")); len(got.Steps) != steps || (err == nil && second.Steps[0].Model == "n") != (steps == 1) {
+			t.Errorf("%s has the steps %+v, and at b %+v, %v", fields, got.Steps, second.Steps, err)
 		}
 	}
 }

@@ -2,12 +2,12 @@ package chat
 
 import (
 	"encoding/json"
-	"errors"
 	"maps"
 	"reflect"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
@@ -23,9 +23,6 @@ type Replay struct {
 	begun, gap, gotUsage bool
 }
 
-// ErrDiverged means that a result does not go on from the chunks that were given.
-var ErrDiverged = errors.New("the answer does not continue what was streamed")
-
 // NewReplay begins a stream. Usage is left out unless the client asked for it.
 func NewReplay(wantsUsage bool) *Replay { return &Replay{wantsUsage: wantsUsage, given: newAssembly()} }
 
@@ -33,7 +30,7 @@ func NewReplay(wantsUsage bool) *Replay { return &Replay{wantsUsage: wantsUsage,
 func (r *Replay) Begun() bool { return r.begun }
 
 // Add takes a delta, numbered from 1, and gives the chunks to send now. From a missing delta on, it gives none.
-func (r *Replay) Add(number int, text string, stored json.RawMessage) ([][]byte, error) {
+func (r *Replay) Add(number int, text string, stored json.RawMessage) ([]protocol.Event, error) {
 	if r.gap = r.gap || number != r.deltas+1; r.gap {
 		return nil, nil
 	}
@@ -49,8 +46,8 @@ func (r *Replay) Add(number int, text string, stored json.RawMessage) ([][]byte,
 	return r.release()
 }
 
-// Finish gives the chunks that make the stream equal to a done job's output.
-func (r *Replay) Finish(output json.RawMessage) ([][]byte, error) {
+// Finish gives the chunks that make the stream equal to a done job's output, and end it.
+func (r *Replay) Finish(output json.RawMessage) ([]protocol.Event, error) {
 	whole := loose.AsObject(loose.Decode(output))
 	var choices []any
 	for position, item := range loose.AsArray(whole["choices"]) {
@@ -70,10 +67,17 @@ func (r *Replay) Finish(output json.RawMessage) ([][]byte, error) {
 		usage["usage"] = whole["usage"]
 		r.held = append(r.held, usage)
 	}
-	return r.release()
+	chunks, err := r.release()
+	return append(chunks, protocol.Event{Data: []byte(done)}), err
 }
 
-func (r *Replay) release() (chunks [][]byte, err error) {
+// Fail gives the chunk that ends a stream with an error.
+func (*Replay) Fail(cause loose.Object) ([]protocol.Event, error) {
+	text, err := strictjson.Encode(loose.Object{"error": cause})
+	return []protocol.Event{{Data: text}}, err
+}
+
+func (r *Replay) release() (chunks []protocol.Event, err error) {
 	for _, chunk := range r.held {
 		hasUsage := !loose.Blank(chunk["usage"])
 		// Some servers count up in every chunk, so only a figure that comes last is the total.
@@ -88,7 +92,7 @@ func (r *Replay) release() (chunks [][]byte, err error) {
 		if err != nil {
 			return nil, err
 		}
-		chunks, r.begun = append(chunks, text), true
+		chunks, r.begun = append(chunks, protocol.Event{Data: text}), true
 	}
 	r.held = nil
 	return chunks, nil
@@ -139,7 +143,7 @@ func (r *Replay) restOfChoice(position int, whole loose.Object) (loose.Object, e
 	logprobs, soundLogprobs := beyond(whole["logprobs"], given.fields["logprobs"])
 	calls, soundCalls := restOfCalls(loose.AsArray(loose.AsObject(whole["message"])["tool_calls"]), given.calls)
 	if !sound || !soundLogprobs || !soundCalls {
-		return nil, ErrDiverged
+		return nil, protocol.ErrDiverged
 	}
 	rest, members := loose.Object{}, loose.Object{}
 	maps.Copy(rest, whole)

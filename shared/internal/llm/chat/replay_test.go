@@ -36,9 +36,9 @@ func stored(t *testing.T, members []string) (deltas []storedDelta, output json.R
 func replayed(deltas []storedDelta, output json.RawMessage, lostFrom, lostTo int) (json.RawMessage, error) {
 	replay, client := NewReplay(true), newAssembly()
 	var failure error
-	receive := func(chunks [][]byte, err error) {
+	receive := func(chunks []protocol.Event, err error) {
 		for _, chunk := range chunks {
-			client.add(loose.AsObject(loose.Decode(chunk)))
+			client.add(loose.AsObject(loose.Decode(chunk.Data)))
 		}
 		failure = errors.Join(failure, err)
 	}
@@ -87,7 +87,7 @@ func TestReplayRefusesAnAnswerThatItCannotContinue(t *testing.T) {
 	const finish = `"choices":[{"index":0,"delta":{},"finish_reason":"stop"}]`
 	hello, _ := stored(t, []string{`"choices":[{"index":0,"delta":{"content":"Hello"}}]`})
 	_, goodbye := stored(t, []string{`"choices":[{"index":0,"delta":{"content":"Goodbye"}}]`, finish})
-	if got, err := replayed(hello, goodbye, 0, 0); !errors.Is(err, ErrDiverged) {
+	if got, err := replayed(hello, goodbye, 0, 0); !errors.Is(err, protocol.ErrDiverged) {
 		t.Errorf("another text gave %s, %v", got, err)
 	}
 }

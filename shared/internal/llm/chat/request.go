@@ -30,8 +30,8 @@ func parse(input json.RawMessage) (_ protocol.Request, err error) {
 	if r.Input, err = protocol.ParseInput(path, input); err != nil {
 		return nil, err
 	}
-	if r.Has("stream") && json.Unmarshal(r.Fields["stream"], &r.stream) != nil {
-		return nil, job.Invalid("stream", "must be true or false")
+	if r.stream, err = r.Flag("stream"); err != nil {
+		return nil, err
 	}
 	return r, r.checkMessages()
 }
@@ -84,11 +84,8 @@ func (r request) optionsAskingForUsage() (options loose.Object, changed bool) {
 	return options, true
 }
 
-// count reads a field that should be a positive number, and gives 0 for anything else.
-func (r request) count(field string) int { return loose.AsCount(r.Value(field)) }
-
 // choices is how many answers the request asks for.
-func (r request) choices() int { return max(r.count("n"), 1) }
+func (r request) choices() int { return max(r.Count("n"), 1) }
 
 func (r request) Read(reply protocol.Reply) (protocol.Answer, error) {
 	if reply.Events != nil {

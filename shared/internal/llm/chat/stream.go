@@ -11,10 +11,7 @@ import (
 )
 
 const (
-	// maxStreamBytes is far above maxReplyBytes because each token comes in an
-	// envelope of some 300 bytes.
-	maxStreamBytes = 128 << 20
-	chunkType      = "chat.completion.chunk"
+	chunkType = "chat.completion.chunk"
 	// done is the data of a stream's last event.
 	done = "[DONE]"
 )
@@ -45,10 +42,10 @@ func (r request) relay(reply protocol.Reply, gathered *assembly) error {
 			wanted = 1
 			break
 		}
-		if received += len(event.Data); received > maxStreamBytes {
-			return protocol.TooLarge(maxStreamBytes)
+		if received += len(event.Data); received > protocol.MaxStreamBytes {
+			return protocol.TooLarge(protocol.MaxStreamBytes)
 		}
-		data := validUTF8(event.Data)
+		data := protocol.ValidUTF8(event.Data)
 		chunk := loose.AsObject(loose.Decode(data))
 		switch {
 		case event.Name == "error" || protocol.ErrorIn(chunk) != nil:
@@ -78,8 +75,8 @@ func (r request) relay(reply protocol.Reply, gathered *assembly) error {
 // pass keeps back a chunk that gives up, which a client would take for the answer's end.
 func pass(chunk loose.Object, gathered *assembly, reply protocol.Reply) error {
 	text, onlyText := gathered.add(chunk)
-	if gathered.size > maxReplyBytes {
-		return protocol.TooLarge(maxReplyBytes)
+	if gathered.size > protocol.MaxReplyBytes {
+		return protocol.TooLarge(protocol.MaxReplyBytes)
 	}
 	if err := brokeOff(loose.AsArray(chunk["choices"]), reply); err != nil {
 		return err

@@ -7,23 +7,37 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 )
 
-const (
-	// defaultAnswerTokens is reserved for an answer whose length is not capped.
-	defaultAnswerTokens = 512
-	// framingTokens is what a chat template puts around each message.
-	framingTokens = 3
-)
-
 func (r request) Estimate() (estimate protocol.Estimate) {
 	for _, message := range loose.AsArray(r.Value("messages")) {
-		estimate.PromptTokens += framingTokens + messageTokens(message)
+		estimate.PromptTokens += protocol.FramingTokens + messageTokens(message)
 	}
 	// Schemas reach the model much as they are written, names and all.
 	for _, field := range []string{"tools", "functions", "response_format"} {
 		estimate.PromptTokens += protocol.TextTokens(string(r.Fields[field]))
 	}
-	estimate.AnswerTokens = cmp.Or(r.count("max_completion_tokens"), r.count("max_tokens"), defaultAnswerTokens) * r.choices()
+	limit := r.answerLimit()
+	estimate.AnswerTokens = cmp.Or(limit, protocol.UsualAnswerTokens) * r.choices()
+	switch {
+	case r.Has("n") && r.Count("n") == 0:
+		estimate.OpenAnswers = loose.MaxCount // A provider may make a number of it.
+	case limit == 0:
+		estimate.OpenAnswers = r.choices()
+	}
 	return estimate
+}
+
+// answerLimit takes the loosest, since each server heeds its own of these fields. Zero means none.
+func (r request) answerLimit() (limit int) {
+	for _, field := range []string{"max_completion_tokens", "max_tokens", "n_predict"} {
+		if r.Has(field) && r.Count(field) == 0 {
+			return 0
+		}
+		limit = max(limit, r.Count(field))
+	}
+	if !r.Has("max_completion_tokens") && !r.Has("max_tokens") {
+		return 0 // Only llama-server knows n_predict.
+	}
+	return limit
 }
 
 func messageTokens(message any) int {

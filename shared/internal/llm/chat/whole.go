@@ -1,9 +1,7 @@
 package chat
 
 import (
-	"bytes"
 	"encoding/json"
-	"io"
 	"maps"
 	"strings"
 
@@ -12,20 +10,10 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 )
 
-const maxReplyBytes = 16 << 20
-
 func (r request) readWhole(reply protocol.Reply) (protocol.Answer, error) {
-	text, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes+1))
+	text, completion, err := protocol.ReadObject(reply.Body)
 	if err != nil {
 		return protocol.Answer{}, err
-	}
-	if len(text) > maxReplyBytes {
-		return protocol.Answer{}, protocol.TooLarge(maxReplyBytes)
-	}
-	text = validUTF8(text)
-	completion := loose.AsObject(loose.Decode(text))
-	if completion == nil {
-		return protocol.Answer{}, protocol.ErrNotJSON
 	}
 	choices := loose.AsArray(completion["choices"])
 	answer := protocol.Answer{Output: text, Counted: protocol.CountedUsage(completion["usage"]), Begun: len(choices) > 0, Tokens: answerTokens(completion)}
@@ -49,9 +37,6 @@ func (r request) readWhole(reply protocol.Reply) (protocol.Answer, error) {
 	}
 	return answer, nil
 }
-
-// validUTF8 is for local servers, which can cut an answer within a character.
-func validUTF8(text []byte) []byte { return bytes.ToValidUTF8(text, []byte("\uFFFD")) }
 
 func checkChoices(choices []any, reply protocol.Reply) error {
 	if len(choices) == 0 {

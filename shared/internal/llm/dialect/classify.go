@@ -124,7 +124,7 @@ func (r Refusal) meaningOfStatus(call Call) string {
 		return rateLimited
 	case r.aboutModel(call.Model):
 		return modelNotFound
-	case r.status == http.StatusNotImplemented || missing && call.Optional:
+	case r.status == http.StatusNotImplemented || missing && call.Optional && r.Param == "":
 		return notSupported
 	case r.blamesKey(call):
 		return badKey

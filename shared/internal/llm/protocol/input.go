@@ -10,6 +10,9 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
+// StandIn takes the place of a reference to a parent's result while an input is checked at submit.
+const StandIn = "(a parent's result)"
+
 // maxModelBytes keeps usage records, which are kept by model, small.
 const maxModelBytes = 512
 
@@ -25,7 +28,7 @@ type Input struct {
 func ParseInput(path string, text json.RawMessage) (Input, error) {
 	in := Input{text: text}
 	if json.Unmarshal(text, &in.Fields) != nil || in.Fields == nil {
-		return in, job.Invalid("", "must be an object: an OpenAI request to /v1/%s", path)
+		return in, job.Invalid("", "must be an object: a request to /v1/%s", path)
 	}
 	switch {
 	case !in.Has("model"):
@@ -50,6 +53,20 @@ func (in Input) Has(field string) bool {
 
 // Value gives a field as package loose reads it.
 func (in Input) Value(field string) any { return loose.Decode(in.Fields[field]) }
+
+// Count reads a field that should be a positive number, and gives 0 for anything else.
+func (in Input) Count(field string) int { return loose.AsCount(in.Value(field)) }
+
+// Flag reads a field that must be true or false, if it is given.
+func (in Input) Flag(field string) (set bool, err error) {
+	if in.Has(field) && json.Unmarshal(in.Fields[field], &set) != nil {
+		return false, job.Invalid(field, "must be true or false")
+	}
+	return set, nil
+}
+
+// NamesStoredState is false unless a protocol says otherwise.
+func (Input) NamesStoredState() bool { return false }
 
 // With gives the input with that model and those changes. A nil value removes its field.
 func (in Input) With(model string, changes map[string]any) ([]byte, error) {

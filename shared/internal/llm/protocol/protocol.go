@@ -52,6 +52,8 @@ type Usage struct {
 type Request interface {
 	Model() string
 	Streams() bool
+	// NamesStoredState says that it leans on something which one provider has kept, so no other could answer it.
+	NamesStoredState() bool
 	Estimate() Estimate
 	// Body is the request as it goes to a provider that knows the model by this name.
 	Body(model string, to config.Provider) ([]byte, error)
@@ -63,6 +65,8 @@ type Request interface {
 // Estimate is what a request is expected to take.
 type Estimate struct {
 	PromptTokens, AnswerTokens int
+	// OpenAnswers is as in provider.Plan. With none, AnswerTokens is the most that the request allows.
+	OpenAnswers int
 	// ReplyBytes is zero unless the reply's size follows from the request.
 	ReplyBytes int
 }

@@ -2,14 +2,21 @@ package protocol
 
 import (
 	"cmp"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 )
 
-// MediaTokens stands for an image, a sound or a file, whose size in base64 says little of its cost.
-const MediaTokens = 1000
+const (
+	// MediaTokens stands for an image, a sound or a file, whose size in base64 says little of its cost.
+	MediaTokens = 1000
+	// UsualAnswerTokens is reserved for an answer whose length is not capped.
+	UsualAnswerTokens = 512
+	// FramingTokens is what a chat template puts around each message.
+	FramingTokens = 3
+)
 
 // ContentTokens estimates a text, or an array of texts, token ids and content parts.
 func ContentTokens(content any) int {
@@ -21,7 +28,7 @@ func ContentTokens(content any) int {
 		}
 		return tokens
 	case loose.Object:
-		if text := cmp.Or(loose.AsString(content["text"]), loose.AsString(content["refusal"])); text != "" || content["type"] == "text" {
+		if text := cmp.Or(loose.AsString(content["text"]), loose.AsString(content["refusal"])); text != "" || strings.HasSuffix(loose.AsString(content["type"]), "text") {
 			return TextTokens(text)
 		}
 		if thinking, has := content["thinking"]; has {
@@ -64,12 +71,16 @@ func TextTokens(text string) int {
 	return (quarters + 3) / 4
 }
 
-// CountedUsage reads a reply's usage. Some servers send zeros for "not counted".
+// CountedUsage reads a reply's usage, under the names of any protocol. Some servers send zeros for "not counted".
 func CountedUsage(value any) (usage provider.Usage) {
-	given := loose.AsObject(value)
-	completion, total := loose.AsCount(given["completion_tokens"]), loose.AsCount(given["total_tokens"])
-	usage.PromptTokens = cmp.Or(loose.AsCount(given["prompt_tokens"]), max(total-completion, 0))
+	count := func(path ...string) int { return loose.AsCount(loose.At(value, path...)) }
+	completion, total := cmp.Or(count("completion_tokens"), count("output_tokens")), count("total_tokens")
+	usage.PromptTokens = cmp.Or(count("prompt_tokens"), count("input_tokens"), max(total-completion, 0))
 	// Some servers count reasoning in the total alone.
 	usage.CompletionTokens = max(completion, total-usage.PromptTokens)
+	usage.CachedTokens = min(usage.PromptTokens, cmp.Or(
+		count("prompt_tokens_details", "cached_tokens"), count("input_tokens_details", "cached_tokens"), count("prompt_cache_hit_tokens")))
+	usage.ReasoningTokens = min(usage.CompletionTokens, cmp.Or(
+		count("completion_tokens_details", "reasoning_tokens"), count("output_tokens_details", "reasoning_tokens"), usage.CompletionTokens-completion))
 	return usage
 }

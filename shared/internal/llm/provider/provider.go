@@ -34,6 +34,8 @@ type Plan struct {
 	Steps []Step
 	// Tokens is the estimate that admission reserves, of which PromptTokens is the prompt's.
 	Tokens, PromptTokens int
+	// OpenAnswers is how many answers it asks for without a limit to their length. With none, Tokens has the most.
+	OpenAnswers int
 	// ReplyBytes is how large the reply is expected to be, or zero.
 	ReplyBytes int
 	// Model is the one that the input names.
@@ -66,6 +68,8 @@ type Run interface {
 	Chunk(text string, chunk json.RawMessage)
 	// Used reports what a call consumed, whatever its outcome. A call that may have been billed must report.
 	Used(usage Usage)
+	// Answered gives the provider's own id of the request.
+	Answered(requestID string)
 }
 
 // Usage is what one call consumed.
@@ -73,6 +77,8 @@ type Usage struct {
 	Model            string
 	PromptTokens     int
 	CompletionTokens int
+	// CachedTokens are among the prompt's, and ReasoningTokens among the completion's.
+	CachedTokens, ReasoningTokens int
 	// Estimated says that the provider gave no count.
 	Estimated bool
 }

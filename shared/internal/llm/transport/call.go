@@ -46,6 +46,7 @@ func (c *Call) Do(ctx context.Context) (json.RawMessage, error) {
 	}
 	defer resp.Body.Close()
 
+	c.Run.Answered(c.Server.requestID(resp.Header, c.key))
 	c.mayBeBilled = resp.StatusCode/100 == 2
 	body := &watchedBody{body: resp.Body, patience: c.Server.chunkTimeout, hangUp: hangUp}
 	if !c.mayBeBilled {

@@ -22,7 +22,8 @@ const (
 	defaultConnectTimeout = 5 * time.Second
 	defaultChunkTimeout   = time.Minute
 	// maxQuoteChars is how much of a provider's message a job's error holds.
-	maxQuoteChars = 500
+	maxQuoteChars     = 500
+	maxRequestIDBytes = 200
 )
 
 // Server is one configured provider.
@@ -76,8 +77,8 @@ func (s *Server) newRequest(ctx context.Context, path, key string, body []byte) 
 	return req, nil
 }
 
-// endpoint derives a protocol's URL from a base, or from the full URL for chat or
-// embeddings, and keeps the query. A bare host gets the customary /v1.
+// endpoint derives a protocol's URL from a base, or from the full URL of any,
+// and keeps the query. A bare host gets the customary /v1.
 func endpoint(configured, below string) (string, error) {
 	address, err := url.Parse(configured)
 	if err != nil {
@@ -85,10 +86,21 @@ func endpoint(configured, below string) (string, error) {
 	}
 	outbound.KeepPath(address)
 	path := cmp.Or(strings.TrimRight(address.EscapedPath(), "/"), "/v1")
-	path = strings.TrimSuffix(strings.TrimSuffix(path, "/chat/completions"), "/embeddings")
+	for _, known := range []string{"/chat/completions", "/embeddings", "/responses", "/rerank"} {
+		path = strings.TrimSuffix(path, known)
+	}
 	address.RawPath = path + "/" + below
 	address.Path, err = url.PathUnescape(address.RawPath)
 	return address.String(), err
+}
+
+// requestID finds what OpenAI, Anthropic, Azure and Bedrock ask for in a support case.
+func (s *Server) requestID(header http.Header, key string) string {
+	id := cmp.Or(header.Get("X-Request-Id"), header.Get("Request-Id"), header.Get("Apim-Request-Id"), header.Get("X-Amzn-Requestid"))
+	if id == "" || len(id) > maxRequestIDBytes {
+		return ""
+	}
+	return s.quote(id, key)
 }
 
 // maskedKey matches the ends of a key, which OpenAI quotes around asterisks.

@@ -28,15 +28,20 @@ type Key struct {
 	ID string `json:"id"`
 	// Hash is the SHA-256 of the secret, in hex.
 	Hash      string    `json:"hash"`
+	Name      string    `json:"name,omitempty"`
 	Role      string    `json:"role"`
 	Tenant    string    `json:"tenant,omitempty"`
 	Kinds     []string  `json:"kinds,omitempty"`
 	Endpoints []string  `json:"endpoints,omitzero"`
 	Stores    []string  `json:"stores,omitzero"`
 	CreatedAt time.Time `json:"created_at"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// Traced says that every schedule which it has put names it. Early releases noted no key.
 	Traced bool `json:"traced,omitempty"`
 }
+
+// Expired reports whether the key counts as revoked by now.
+func (k Key) Expired() bool { return !k.ExpiresAt.IsZero() && !time.Now().Before(k.ExpiresAt) }
 
 // PutKey stores a key.
 func (s *Store) PutKey(ctx context.Context, key Key) error {

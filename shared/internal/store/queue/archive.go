@@ -122,7 +122,7 @@ func (r *archiveRound) walk(ctx context.Context, queue string, section int) erro
 		}
 		for i, id := range ids {
 			record := stored{state: states.text(i)}.parse()
-			if record.Damaged || record.Kind == "" {
+			if record.Damaged || record.Kind == "" || record.Money.Reserved > 0 { // A bill has yet to add to its cost.
 				continue
 			}
 			g := groupOf(record)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -68,11 +69,13 @@ type Batch struct {
 	Loaded, Total int
 	Counts        Counts
 	CallbackURL   string
-	// OwnScope says that a tenant's key gave the CallbackURL.
+	// OwnScope says that a tenant's key submitted it. Earlier releases noted that only with a CallbackURL.
 	OwnScope bool
 	Error    *job.Error
 	// Faults are those that NoteFaults was given.
-	Faults []LineFault
+	Faults  []LineFault
+	Money   money.Sum
+	MaxCost *money.Amount
 }
 
 // SubmitLines creates the jobs of up to MaxPerCall lines, from line first on, of a
@@ -165,11 +168,14 @@ func parseBatch(answer reply) Batch {
 		Created, Finished                           int64
 		Loaded, Total                               int
 		OwnScope                                    bool `json:"own_scope"`
+		Money                                       money.Sum
+		MaxCost                                     *money.Amount `json:"max_cost,string"`
 	}
 	readLine(answer.text(1), &stored)
 	batch := Batch{
 		ID: stored.ID, Tenant: store.Unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
 		Loaded: stored.Loaded, Total: stored.Total, Counts: parseCounts(answer.list(2)), CallbackURL: stored.Callback, OwnScope: stored.OwnScope,
+		Money: stored.Money, MaxCost: stored.MaxCost,
 	}
 	readLine(stored.Faults, &batch.Faults)
 	if stored.Code != "" {

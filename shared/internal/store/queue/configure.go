@@ -41,14 +41,6 @@ type Quotas struct {
 	Exceptions map[string]int
 }
 
-// DailyTokens gives a tenant's quota as this process's configuration has it.
-func (s *Store) DailyTokens(tenant string) int {
-	if own, has := s.options.Quotas.Exceptions[tenant]; has {
-		return own
-	}
-	return s.options.Quotas.Everyone
-}
-
 func (q Quotas) arguments() []any {
 	pairs := []string{}
 	for _, tenant := range slices.Sorted(maps.Keys(q.Exceptions)) {
@@ -58,13 +50,35 @@ func (q Quotas) arguments() []any {
 	return []any{Digest(everyone, exceptions), everyone, exceptions}
 }
 
+// Price is a provider's for a model, in trillionths of a dollar a token.
+type Price struct {
+	Queue       string `json:"-"`
+	Model       string `json:"-"`
+	Input       int64  `json:"input"`
+	CachedInput int64  `json:"cached_input"`
+	// Output is nil if it is unknown, and MaxOutput zero.
+	Output    *int64 `json:"output,omitempty"`
+	MaxOutput int    `json:"max_output,omitempty"`
+}
+
+func priceArguments(prices []Price) []any {
+	if len(prices) == 0 {
+		return []any{"", "[]"}
+	}
+	var pairs []string
+	for _, price := range prices {
+		pairs = append(pairs, price.Queue+" "+price.Model, writeLine(price))
+	}
+	return []any{Digest(pairs...), writeLine(pairs)}
+}
+
 // addQueues stores the queues that Redis lacks, and changes no other's limits.
 func (s *Store) addQueues(ctx context.Context) error {
 	_, err := s.configure(ctx, "add", time.Time{})
 	return err
 }
 
-// Impose makes this process's limits and quotas everyone's, unless a configuration that was made
+// Impose makes this process's limits, quotas and prices everyone's, unless a configuration that was made
 // later is in force. No time means now. It gives the time to pass when calling it again.
 func (s *Store) Impose(ctx context.Context, made time.Time) (time.Time, error) {
 	return store.Command(ctx, s.redis, func(ctx context.Context) (time.Time, error) { return s.configure(ctx, "impose", made) })
@@ -72,7 +86,7 @@ func (s *Store) Impose(ctx context.Context, made time.Time) (time.Time, error) {
 
 func (s *Store) configure(ctx context.Context, action string, made time.Time) (time.Time, error) {
 	args := []any{action, max(made.UnixMilli(), 0), s.options.Digest, InForce.Milliseconds(), ceilMillis(s.options.AlertsEvery)}
-	args = append(args, s.options.Quotas.arguments()...)
+	args = slices.Concat(args, s.options.Quotas.arguments(), priceArguments(s.options.Prices))
 	for _, config := range s.options.Queues {
 		args = append(args, config.line())
 	}

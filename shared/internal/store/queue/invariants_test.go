@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 )
 
 const section = 1e13
@@ -94,11 +95,11 @@ func (r *rig) checkInvariants() {
 		}
 		var extra struct {
 			optional
-			HoldUntil int64 `json:"hold_until"`
-			Hold      string
-			HasText   bool `json:"has_text"`
-			Aside     *int
-			GroupSize json.Number `json:"group_size"`
+			HoldUntil      int64 `json:"hold_until"`
+			Hold, Unfunded string
+			HasText        bool `json:"has_text"`
+			Aside          *int
+			GroupSize      json.Number `json:"group_size"`
 		}
 		readLine(lines[2], &extra)
 		ring, need := fmt.Sprintf("turns:%s:%d", queue, number), ""
@@ -136,6 +137,8 @@ func (r *rig) checkInvariants() {
 			holds(extra.Hold == "signal" || slices.Contains(d.keys, "waits:"+id), "is suspended for nothing")
 		case (stage == "held" || stage == "suspended") && extra.HoldUntil > 0:
 			holds(d.sets["timers"][id] <= float64(extra.HoldUntil), "would be woken late")
+		case stage == "held" && extra.Unfunded != "":
+			holds(d.has("unfunded", extra.Unfunded) && d.has("unfunded:line:"+extra.Unfunded, id) && d.has("unfunded:need:"+extra.Unfunded, id), "would never be funded")
 		case stage == "held":
 			_, inOrder := d.sets["order:"+extra.Order][id]
 			holds(slices.Contains(d.keys, "waits:"+id) || inOrder && len(d.sets["order:"+extra.Order]) > 1, "is held by nothing")
@@ -147,6 +150,7 @@ func (r *rig) checkInvariants() {
 		}
 	}
 	r.checkNoCycleOfWaits(d)
+	r.checkReservations(d)
 	for name, members := range d.sets {
 		if (strings.HasPrefix(name, "jobs:") || strings.HasPrefix(name, "side:")) && len(members) != indexed[name] {
 			r.t.Fatalf("%s has %d entries for %d records", name, len(members), indexed[name])
@@ -177,6 +181,47 @@ func (r *rig) checkInvariants() {
 			r.t.Fatalf("%s has %d slots in use, over its concurrency", queue, used)
 		}
 	}
+}
+
+// checkReservations wants all that is reserved, of any tenant or payer, to be so for a call that has a slot or an open bill.
+func (r *rig) checkReservations(d dump) {
+	r.t.Helper()
+	type reservation struct {
+		Tenant string
+		Payers []string
+		Amount money.Amount `json:",string"`
+	}
+	want, got := map[string]money.Amount{}, map[string]money.Amount{}
+	add := func(made reservation) {
+		for _, id := range made.Payers {
+			if d.texts["job:"+id]+d.texts["batch:"+id] != "" {
+				want[id] += made.Amount
+			}
+		}
+		want["daily "+made.Tenant] += made.Amount
+		want["monthly "+made.Tenant] += made.Amount
+	}
+	for id, text := range r.redis.Client.HGetAll(background, r.key("reservations")).Val() {
+		add(kit.Decode[reservation](r.t, []byte(text)))
+		r.equal(strings.HasPrefix(d.texts["job:"+id], "admitted|") || strings.HasPrefix(d.texts["job:"+id], "running|"), true)
+	}
+	for _, text := range r.redis.Client.HGetAll(background, r.key("bills")).Val() {
+		add(kit.Decode[struct{ Reservation reservation }](r.t, []byte(text)).Reservation)
+	}
+	for _, name := range d.keys {
+		switch part := strings.Split(name, ":"); {
+		case part[0] == "job":
+			got[part[1]] = stored{state: d.texts[name]}.parse().Money.Reserved
+		case part[0] == "batch":
+			got[part[1]] = parseBatch(reply{"ok", d.texts[name]}).Money.Reserved
+		case part[0] == "usage" && len(part) == 4:
+			got[part[1]+" "+part[3]] += money.Amount(integer(r.redis.Client.HGet(background, r.key(name), "reserved").Val()))
+		}
+	}
+	for _, amounts := range []map[string]money.Amount{want, got} {
+		maps.DeleteFunc(amounts, func(_ string, amount money.Amount) bool { return amount == 0 })
+	}
+	r.equal(got, want)
 }
 
 // checkNoCycleOfWaits follows each held job to its parents, their lines, and the job before it under its order key.
@@ -213,7 +258,7 @@ func (r *rig) checkNoCycleOfWaits(d dump) {
 	}
 }
 
-var lastingKey = regexp.MustCompile(`^(meta|queues|quotas|roll|roll_due|(queue|stats|samples|usage):.*)$`)
+var lastingKey = regexp.MustCompile(`^(meta|queues|quotas|roll|roll_due|prices|(queue|stats|samples|usage|plan):.*)$`)
 
 // rigBlobs is a folder that notes its deletions, and can fail.
 type rigBlobs struct {

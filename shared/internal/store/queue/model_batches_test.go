@@ -20,10 +20,10 @@ type modelBatch struct {
 func (m *model) loadAny() {
 	if len(m.batches) == 0 || m.oneIn(5) {
 		b := &modelBatch{tenant: pick(m, "a", "b")}
-		loader := NewJob{Queue: LoadersQueue, Tenant: b.tenant, LoadsBatch: true, Spec: Spec{Delay: job.Duration(24 * time.Hour)}}
+		loader := NewJob{Queue: LoadersQueue, Tenant: b.tenant, LoadsBatch: true, MaxCost: m.anyMaxCost(), Spec: Spec{Delay: job.Duration(24 * time.Hour)}}
 		b.id = BatchID(m.submit(loader))
 		for line := range pick(m, 1, 3, 6) {
-			j := NewJob{ID: LineID(b.id, line+1), Tenant: b.tenant, MaxAttempts: 1, Keep: 24 * time.Hour}
+			j := NewJob{ID: LineID(b.id, line+1), Tenant: b.tenant, MaxAttempts: 1, Keep: 24 * time.Hour, Tokens: pick(m, 0, modelTokens), Model: "m"}
 			j.Spec.OrderKey = pick(m, "", "k", "k")
 			b.lines = append(b.lines, filled(j))
 		}

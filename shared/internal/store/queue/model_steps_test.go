@@ -15,7 +15,7 @@ func (m *model) stepAny() {
 		return
 	}
 	a, number := recent(m, m.attempts), fmt.Sprint(m.random.IntN(2))
-	if !slices.Contains(m.ids, a.ID) { // A callback, or a loader.
+	if !slices.Contains(m.ids, a.ID) || a.Money.Reserved > 0 { // A callback, a loader, or a call to a model.
 		return
 	}
 	step := pick(m,
@@ -48,6 +48,7 @@ func (m *model) anyCall(a attempt, name string) NewStep {
 	children := numbered(m.random.IntN(3), NewJob{Tenant: a.Tenant, Keep: 24 * time.Hour, Deadline: time.Hour})
 	for i := range children {
 		children[i].Spec.OrderKey, children[i].MaxAttempts = pick(m, "", "", "c", "k"), pick(m, 1, 3)
+		children[i].Tokens, children[i].Model = pick(m, 0, modelTokens), "m"
 		if m.oneIn(4) {
 			children[i].After = []string{recent(m, m.attempts).ID}
 		}

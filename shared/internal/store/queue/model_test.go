@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -56,7 +58,7 @@ func (m *model) submitAny() {
 		m.ids = append(m.ids, m.submit(NewJob{Tenant: pick(m, "a", "b"), Keep: 24 * time.Hour}))
 		return
 	}
-	j := NewJob{Tokens: pick(m, 0, 50, 500)}
+	j := NewJob{Tokens: pick(m, 0, modelTokens, 500), Model: "m", MaxCost: m.anyMaxCost()}
 	if m.oneIn(4) {
 		j.Route = routed(pick(m, 0, 10*time.Second)).Route
 	}
@@ -124,7 +126,10 @@ func (m *model) endAny() {
 		return
 	}
 	a := recent(m, m.attempts)
-	outcome := Outcome{Result: []byte(strconv.Quote(string(a.ticket))), Usage: &Usage{Model: "m", PromptTokens: 100}}
+	outcome := Outcome{Result: []byte(strconv.Quote(string(a.ticket))), Usage: &Usage{Model: cmp.Or(a.Model, "m"), PromptTokens: modelTokens}}
+	if a.Money.Reserved == 0 || a.StepCount > 0 { // It is no call to a model.
+		outcome.Usage.Model = "unpriced"
+	}
 	if m.oneIn(2) {
 		failure := pick(m, Failure{}, Failure{Permanent: true}, Failure{Unknown: true}, Failure{Free: true}, down, down,
 			Failure{Trouble: "throttled", Wait: time.Second}, Failure{Trouble: "unusable"}, Failure{Trouble: "misconfigured"})
@@ -180,7 +185,9 @@ func (m *model) standAll() {
 
 func (m *model) step() {
 	m.resend, m.collects = m.oneIn(4), !m.oneIn(4)
-	switch m.random.IntN(37) {
+	switch m.random.IntN(38) {
+	case 37:
+		m.planAny()
 	case 31, 32, 33, 34, 35:
 		m.stepAny()
 	case 36:
@@ -239,6 +246,7 @@ func (m *model) audit() (unfinished int) {
 	m.checkInvariants()
 	records, err := m.GetMany(background, store.AnyTenant, m.ids)
 	m.must(err)
+	m.auditMoney(records)
 	ordered, listed := map[string]bool{}, map[string]job.State{}
 	counts := m.checkListsAgreeWithCounts(func(record Record) { listed[record.ID] = record.State })
 	m.equal(len(listed), counts)
@@ -274,6 +282,9 @@ func (m *model) audit() (unfinished int) {
 func (m *model) heal() {
 	m.resend = false
 	m.pause(false)
+	for _, tenant := range []string{"a", "b"} {
+		kit.Must(m.PutPlan(background, tenant, Plan{}))
+	}
 	m.finishLoading()
 	for round := 0; m.audit() > 0; round++ {
 		if round == 150 {
@@ -309,6 +320,8 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 				parents: map[string]string{}, values: map[string]string{},
 			}
 			m.redis.Client.FlushAll(background)
+			m.setPrices(testPrices...)
+			kit.Must(m.PutPlan(background, "b", daily(pick[money.Amount](m, 600, 1500))))
 			for i := range 600 {
 				if m.step(); i%8 == 0 {
 					m.audit()

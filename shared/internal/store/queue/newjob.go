@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -48,6 +49,10 @@ type NewJob struct {
 	// Tokens is an LLM job's estimate, of which PromptTokens is the prompt's. Model is the one that its input names.
 	Tokens, PromptTokens int
 	Model                string
+	// OpenAnswers is as in provider.Plan.
+	OpenAnswers int
+	// MaxCost holds for it and its children, or for a loader's batch.
+	MaxCost *money.Amount
 
 	// Folder holds the job's blobs, and is set if it has any yet. Reserved is the
 	// folder within it that was given to ReserveFolder.
@@ -123,7 +128,7 @@ func (j NewJob) shortcut() submitOptions {
 	options := submitOptions{Plain: true, Key: rest.Dedupe}
 	rest.Dedupe, rest.Fingerprint = "", ""
 	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace = false, false, false, "", ""
-	rest.Tokens, rest.Prompt, rest.Model = 0, 0, ""
+	rest.Tokens, rest.Prompt, rest.OpenAnswers, rest.Model, rest.ChoseNormal = 0, 0, 0, "", false
 	if j.Remote || j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
 		return submitOptions{}
 	}
@@ -135,9 +140,10 @@ func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.In
 func (j NewJob) optional() optional {
 	extra := optional{
 		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Gathers: j.Kind == GraphKind, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
-		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && j.CallbackURL != "", Trace: j.Trace,
+		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && (j.CallbackURL != "" || j.LoadsBatch), Trace: j.Trace,
 		ReplyBytes: j.ReplyBytes, Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
+		OpenAnswers: j.OpenAnswers, MaxCost: j.MaxCost, ChoseNormal: j.Priority == job.Normal,
 	}
 	if j.Kind == BadLineKind {
 		extra.Code, extra.Message = InvalidLine, j.Fault

@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/sluiceq/sluice/shared/job"
+import (
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
+	"github.com/sluiceq/sluice/shared/job"
+)
 
 // The jobs that lua/lib/notify.lua makes, with 12 attempts of 30 s each and a deadline of two days.
 const (
@@ -24,11 +27,23 @@ type Callback struct {
 	job.Error
 }
 
-// Alert is the input of an AlertKind job: the failures between two times.
+// Alert is the input of an AlertKind job: the failures between two times, or else Budget.
 type Alert struct {
 	SinceMS int64        `json:"since"`
 	SentMS  int64        `json:"sent"`
 	Groups  []AlertGroup `json:"groups"`
+	Budget  *BudgetAlert `json:"budget"`
+}
+
+// BudgetAlert says that a tenant has reached Percent of its daily or monthly budget.
+type BudgetAlert struct {
+	// Tenant is as store.Escape gives it.
+	Tenant  string       `json:"tenant"`
+	Period  string       `json:"period"`
+	Percent int          `json:"percent"`
+	Spent   money.Amount `json:"spent,string"`
+	Of      money.Amount `json:"of,string"`
+	EndsMS  int64        `json:"ends"`
 }
 
 // AlertGroup counts the jobs of one queue that failed with one code.

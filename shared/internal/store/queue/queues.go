@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -192,6 +193,9 @@ var HistogramBounds = [...]time.Duration{
 // Totals count what has happened in a queue since it was made.
 type Totals struct {
 	Done, Failed, Cancelled, Retried, Reclaimed, Tokens int64
+	// Cost, of which Wasted is a part, is that of the calls with a price. Unpriced counts the others.
+	Cost, Wasted money.Amount
+	Unpriced     int64
 	// Wait is from being due to the first start. Run is the length of each attempt.
 	Wait, Run Histogram
 }
@@ -217,5 +221,6 @@ func parseTotals(pairs []string) Totals {
 	return Totals{
 		Done: counters["done"], Failed: counters["failed"], Cancelled: counters["cancelled"], Retried: counters["retried"],
 		Reclaimed: counters["reclaimed"], Tokens: counters["tokens"], Wait: histogram("wait"), Run: histogram("run"),
+		Cost: money.Amount(counters["cost"]), Wasted: money.Amount(counters["wasted"]), Unpriced: counters["unpriced"],
 	}
 }

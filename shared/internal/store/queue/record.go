@@ -12,6 +12,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/job"
@@ -59,7 +60,8 @@ type Spec struct {
 	Names  map[string]string `json:"names,omitempty"`
 	SaveTo job.SaveTo        `json:"save_to,omitzero"`
 	// Stores are those of the key that submitted it, if that names any.
-	Stores []string `json:"stores,omitzero"`
+	Stores   []string          `json:"stores,omitzero"`
+	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
 // Output says where the blobs of a done job are.
@@ -99,7 +101,10 @@ type optional struct {
 	Route       []storedRouteStep `json:"route,omitempty"`
 	Tokens      int               `json:"tokens,omitempty"`
 	Prompt      int               `json:"prompt,omitempty"`
+	OpenAnswers int               `json:"open_answers,omitempty"`
 	Model       string            `json:"model,omitempty"`
+	MaxCost     *money.Amount     `json:"max_cost,omitempty,string"`
+	ChoseNormal bool              `json:"chose_normal,omitempty"`
 	Bytes       int               `json:"bytes,omitempty"`
 	ReplyBytes  int               `json:"reply_bytes,omitempty"`
 	Folder      string            `json:"folder,omitempty"`
@@ -120,6 +125,9 @@ type optional struct {
 	FreeRetries *job.FreeRetries `json:"free_retries,omitempty"`
 	Blocked     bool             `json:"blocked,omitempty"`
 	Saved       string           `json:"saved,omitempty"`
+	Call        storedCall       `json:"call,omitzero"`
+	Money       money.Sum        `json:"money,omitzero"`
+	ToWeigh     bool             `json:"to_weigh,omitempty"`
 
 	Parent    string    `json:"parent,omitempty"`
 	StepCount int       `json:"step_count,omitempty"`
@@ -136,15 +144,6 @@ type storedRouteStep struct {
 	MaxWait     int64  `json:"max_wait,omitempty"`
 }
 
-type storedAttempt struct {
-	Started  int64  `json:"started"`
-	Finished int64  `json:"finished"`
-	Queue    string `json:"queue"`
-	Owner    string `json:"owner"`
-	Code     string `json:"code"`
-	Message  string `json:"message"`
-}
-
 // Record is a stored job. Its Input and Result are nil where they are in the blob store.
 type Record struct {
 	job.Job
@@ -156,6 +155,10 @@ type Record struct {
 	Model string
 	// Route is as NewJob has it.
 	Route []RouteStep
+	// Money is behind its Cost.
+	Money money.Sum
+	// ToWeigh is what its reservation went by, if the parents' results in its input may have changed that.
+	ToWeigh *Weight
 	// Files are the ids of the uploads that it reads.
 	Files []string
 	// Trace is the submitter's traceparent.
@@ -232,8 +235,9 @@ func (s stored) parse() Record {
 			Keep: job.Duration(millis(integer(policy[7]))), Deadline: job.Duration(millis(integer(policy[8]))),
 			IdempotencyKey: r.Spec.IdempotencyKey, OrderKey: r.Spec.OrderKey, RunAt: r.Spec.RunAt, Delay: r.Spec.Delay,
 			IfLost: job.RetryIfLost, After: extra.After, CallbackURL: extra.Callback, SaveTo: r.Spec.SaveTo, Input: rawJSON(input),
+			MaxCostUSD: money.InUSD(extra.MaxCost), Metadata: r.Spec.Metadata,
 		},
-		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID,
+		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID, Cost: extra.Money.Shown(),
 	}
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
 	r.FreeRetries, r.blocked = extra.FreeRetries, extra.Blocked
@@ -241,7 +245,10 @@ func (s stored) parse() Record {
 	r.Parent, r.StepCount, r.KeptFile, r.round, r.archivedSteps = extra.Parent, extra.StepCount, extra.File, extra.Round, s.steps
 	r.hasStepsKey = extra.StepCount > 0 || extra.Signals != nil
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
-	r.Attempts = attemptsOf(r.Job, moving[5], extra.Attempts)
+	r.Attempts, r.Money = attemptsOf(r.Job, moving[5], extra), extra.Money
+	if extra.ToWeigh {
+		r.ToWeigh = &Weight{extra.Prompt, extra.Model}
+	}
 	if extra.FailIfLost {
 		r.IfLost = job.FailIfLost
 	}
@@ -255,27 +262,6 @@ func (s stored) parse() Record {
 		r.Model = extra.Route[extra.Step-1].Model
 	}
 	return r
-}
-
-// attemptsOf adds to the failed attempts the one that is running or succeeded,
-// which the state's first line describes.
-func attemptsOf(j job.Job, owner string, failed []storedAttempt) []job.Attempt {
-	attempts := make([]job.Attempt, 0, len(failed)+1)
-	for _, a := range failed {
-		attempts = append(attempts, job.Attempt{
-			StartedAt: timeAt(a.Started), FinishedAt: timeAt(a.Finished), Queue: a.Queue, RequestID: requestIDOf(a.Owner),
-			Error: &job.Error{Code: a.Code, Message: a.Message},
-		})
-	}
-	if j.State == job.Running || j.State == job.Done {
-		attempts = append(attempts, job.Attempt{StartedAt: j.StartedAt, FinishedAt: j.FinishedAt, Queue: j.Queue, RequestID: requestIDOf(owner)})
-	}
-	return attempts
-}
-
-func requestIDOf(owner string) string {
-	_, requestID, _ := strings.Cut(owner, " ")
-	return requestID
 }
 
 // parseView reads what lua/lib/view.lua gives.

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
@@ -33,6 +34,13 @@ const (
 	WrongState    RefusalReason = "wrong_state"   // the state
 	NotRetryable  RefusalReason = "not_retryable" // why not
 
+	BudgetSpent        RefusalReason = "budget"            // ms until the period turns
+	ModelNotAllowed    RefusalReason = "model_not_allowed" // the message, as for those below
+	PriorityNotAllowed RefusalReason = "priority_not_allowed"
+	NoPrice            RefusalReason = "no_price"
+	NoOutputLimit      RefusalReason = "no_output_limit"
+	OverBudget         RefusalReason = "over_budget"
+
 	NameTaken       RefusalReason = "name_taken"  // the type of the step that has it
 	AfterCycle      RefusalReason = "after_cycle" // the id in After
 	OrderCycle      RefusalReason = "order_cycle"
@@ -56,6 +64,8 @@ func (r *Refusal) Error() string {
 		return "the request needs more tokens than its queue's " + r.Detail + " a minute"
 	case Quota:
 		return "the tenant has used up its tokens for today (UTC)"
+	case BudgetSpent:
+		return "the tenant's budget is spent, until it is raised or its period turns"
 	case Backlog:
 		return fmt.Sprintf("queue %q is at its max_backlog", r.Detail)
 	case TenantBacklog:
@@ -82,10 +92,15 @@ func (r *Refusal) Error() string {
 	}
 }
 
+// IsOfPlan reports whether the tenant's plan, or a max_cost, rules the job out however long it waits.
+func (r *Refusal) IsOfPlan() bool {
+	return slices.Contains([]RefusalReason{ModelNotAllowed, PriorityNotAllowed, NoPrice, NoOutputLimit, OverBudget}, r.Reason)
+}
+
 // RetryAfter is how long to wait where waiting can mend the refusal, and else zero.
 func (r *Refusal) RetryAfter() time.Duration {
 	switch r.Reason {
-	case Quota:
+	case Quota, BudgetSpent:
 		return millis(integer(r.Detail))
 	case Backlog, TenantBacklog:
 		return 5 * time.Second

@@ -16,9 +16,11 @@ type Options struct {
 	Lease  time.Duration
 	Queues []Config
 	Quotas Quotas
+	// Prices are in the same order in every process.
+	Prices []Price
 	// Digest is the same in processes that can run the same jobs.
 	Digest string
-	// AlertsEvery is the least time between dead-letter alerts. Zero sends none.
+	// AlertsEvery is the least time between dead-letter alerts. Zero sends no alert of any sort.
 	AlertsEvery time.Duration
 	// Blobs has the jobs' folders, the archive and the long replays.
 	Blobs blob.Store

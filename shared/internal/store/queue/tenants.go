@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -28,14 +27,14 @@ func (s *Store) rankedTenants(ctx context.Context, ranking string, offset, count
 	return tenants, err
 }
 
-// EraseTenant removes all that the queue has of a tenant, and its blobs.
+// EraseTenant removes all that the queue has of a tenant, and its blobs, but for its plan and the totals that count against that.
 // Whatever can make new jobs goes first. If it ends in an error, calling it again goes on.
 func (s *Store) EraseTenant(ctx context.Context, tenant string) error {
 	if tenant == store.AnyTenant {
 		return store.ErrNotFound
 	}
 	for _, erase := range []func(context.Context, string) error{
-		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseBills, s.eraseTraces,
+		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseUsage,
 	} {
 		if err := erase(ctx, tenant); err != nil {
 			return err
@@ -129,38 +128,15 @@ func (s *Store) unindex(ctx context.Context, indexes []any, ids []string) error 
 	})
 }
 
-// eraseBills keeps the calls that have just been cancelled from bringing the tenant's usage back.
-func (s *Store) eraseBills(ctx context.Context, tenant string) error {
-	bills, err := store.Command(ctx, s.redis, func(ctx context.Context) (map[string]string, error) {
-		return s.redis.Client.HGetAll(ctx, s.key("bills")).Result()
-	})
-	if err != nil {
-		return err
-	}
-	return s.pipeline(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		for ticket, text := range bills {
-			var bill struct{ Tenant string }
-			if readLine(text, &bill); bill.Tenant == store.Escape(tenant) {
-				pipe.HDel(ctx, s.key("bills"), ticket)
-				pipe.ZRem(ctx, s.key("bills_due"), ticket)
-			}
-		}
-	})
+func (s *Store) eraseUsage(ctx context.Context, tenant string) error {
+	_, err := s.actOnAccount(ctx, tenant, "forget")
+	return err
 }
 
-func (s *Store) eraseTraces(ctx context.Context, tenant string) error {
-	now, err := s.Now(ctx)
-	if err != nil {
-		return err
-	}
-	return s.pipeline(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		pipe.ZRem(ctx, s.key("tenants"), store.Escape(tenant))
-		for age := range UsageDays + 3 {
-			key := s.usageKey(now.Add(-time.Duration(age) * day))
-			pipe.ZRem(ctx, key, store.Escape(tenant))
-			pipe.Del(ctx, key+":"+store.Escape(tenant))
-		}
-	})
+// EraseAccount removes what EraseTenant leaves.
+func (s *Store) EraseAccount(ctx context.Context, tenant string) error {
+	_, err := s.actOnAccount(ctx, tenant, "erase")
+	return err
 }
 
 // forgetTrash drops the due entries under a folder that is already deleted. Those

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 )
 
@@ -24,6 +25,9 @@ type DayUsage struct {
 	Requests, PromptTokens, CompletionTokens int64
 	// Estimated is how many of the requests the provider gave no count for.
 	Estimated int64
+	// CachedTokens are among the prompt's, and ReasoningTokens among the completion's.
+	CachedTokens, ReasoningTokens int64
+	Money                         money.Sum
 }
 
 func (s *Store) usageKey(on time.Time) string {
@@ -42,20 +46,30 @@ func (s *Store) Usage(ctx context.Context, on time.Time, tenants []string) ([]Da
 	})
 	var usage []DayUsage
 	for i, answer := range answers {
-		// A field is a model's name behind r for requests, e for estimated ones, p for prompt or c for completion tokens.
+		// A field is a model's name behind a letter. r is for requests, e for estimated and u for unpriced ones. p is for
+		// prompt tokens, h for cached, c for completion and t for reasoning ones. d is for the cost, and w for its wasted part.
 		fields, first := answer.(*redis.MapStringStringCmd).Val(), len(usage)
 		for name, requests := range fields {
 			if model := name[1:]; name[0] == 'r' {
 				usage = append(usage, DayUsage{
 					Day: on.UTC().Truncate(day), Tenant: tenants[i], Model: model,
 					Requests: integer(requests), PromptTokens: integer(fields["p"+model]), CompletionTokens: integer(fields["c"+model]),
-					Estimated: integer(fields["e"+model]),
+					Estimated: integer(fields["e"+model]), CachedTokens: integer(fields["h"+model]), ReasoningTokens: integer(fields["t"+model]),
+					Money: sumOf(fields["d"+model], fields["w"+model], fields["u"+model]),
 				})
 			}
 		}
 		slices.SortFunc(usage[first:], func(a, b DayUsage) int { return cmp.Compare(a.Model, b.Model) })
 	}
 	return usage, err
+}
+
+func sumOf(cost, wasted, unpriced string) money.Sum {
+	sum := money.Sum{Wasted: money.Amount(integer(wasted)), Unpriced: int(integer(unpriced))}
+	if cost != "" {
+		sum.Cost = new(money.Amount(integer(cost)))
+	}
+	return sum
 }
 
 // TenantsByTokens ranks the tenants that used tokens on a day, and gives count of them from offset on.

@@ -238,6 +238,10 @@ type Outcome struct {
 	// Streamed says that the attempt reported deltas.
 	Streamed bool
 	Usage    *Usage
+	// RequestID is the provider's.
+	RequestID string
+	// Weighed says that the job did not run, and must be admitted again with this.
+	Weighed *Weight
 	// Suspended says that a step has ended the attempt, so that only its worker's room is left to tell of.
 	Suspended bool
 	// Folder and Reserved are as in NewJob, and set if the attempt wrote a blob.
@@ -258,25 +262,38 @@ type Failure struct {
 	LeastWait int64 `json:"least_wait,omitempty"`
 }
 
+// Weight is what a call's price depends on, beside the length of its answer.
+type Weight struct {
+	PromptTokens int    `json:"prompt"`
+	Model        string `json:"model"`
+}
+
 // Usage is what one call to a provider consumed. A failed attempt has one if its call may have been billed.
 type Usage struct {
 	Model            string `json:"model"`
 	PromptTokens     int    `json:"prompt"`
 	CompletionTokens int    `json:"completion"`
+	CachedTokens     int    `json:"cached,omitempty"`
+	ReasoningTokens  int    `json:"reasoning,omitempty"`
 	Estimated        bool   `json:"estimated,omitempty"`
 }
 
 func (o Outcome) arguments() []any {
 	details := struct {
 		*Failure
-		Wait        int64  `json:"wait,omitempty"`
-		Usage       *Usage `json:"usage,omitempty"`
-		Folder      string `json:"folder,omitempty"`
-		Reserved    string `json:"reserved,omitempty"`
-		ResultBytes int    `json:"result_bytes,omitempty"`
-		Streamed    bool   `json:"streamed,omitempty"`
-		File        string `json:"file,omitempty"`
-	}{Failure: o.Failure, Usage: o.Usage, Folder: o.Folder, Reserved: o.Reserved, ResultBytes: o.BlobBytes, Streamed: o.Streamed}
+		Wait        int64   `json:"wait,omitempty"`
+		Usage       *Usage  `json:"usage,omitempty"`
+		RequestID   string  `json:"request_id,omitempty"`
+		Weighed     *Weight `json:"weighed,omitempty"`
+		Folder      string  `json:"folder,omitempty"`
+		Reserved    string  `json:"reserved,omitempty"`
+		ResultBytes int     `json:"result_bytes,omitempty"`
+		Streamed    bool    `json:"streamed,omitempty"`
+		File        string  `json:"file,omitempty"`
+	}{
+		Failure: o.Failure, Usage: o.Usage, RequestID: o.RequestID, Weighed: o.Weighed,
+		Folder: o.Folder, Reserved: o.Reserved, ResultBytes: o.BlobBytes, Streamed: o.Streamed,
+	}
 	if !strings.HasPrefix(o.Output.FileBlob, o.Reserved) || o.Reserved == "" {
 		details.File = o.Output.FileBlob
 	}

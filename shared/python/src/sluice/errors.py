@@ -76,10 +76,9 @@ class ChildFailed(Permanent):
 
     def __init__(self, child: Child) -> None:
         code, message = (child.error.code, child.error.message) if child.error else ("", "")
-        # An unknown outcome keeps its code, so that a redrive leaves the caller alone too.
-        super().__init__(
-            f"child {child.id} is {child.state} with {code}: {message}", code=code if code == "outcome_unknown" else "child_failed"
-        )
+        # These keep their code, since the caller needs the same remedy as its child.
+        own_code = code if code in ("outcome_unknown", "over_budget") else "child_failed"
+        super().__init__(f"child {child.id} is {child.state} with {code}: {message}", code=own_code)
         self.child = child
 
 

@@ -55,6 +55,8 @@ class Options(TypedDict, total=False):
     after: list[str]
     callback_url: str
     save_to: SaveTo
+    max_cost_usd: float
+    metadata: dict[str, str]
 
 
 class Request(Options):
@@ -88,10 +90,19 @@ class Waiting(_Reply):
     ahead: int | None = None
 
 
-class Attempt(_Reply):
+class _Costed(_Reply):
+    cost_usd: float | None = None
+    """None where no price is known."""
+    wasted_usd: float | None = None
+    unpriced_requests: int = 0
+
+
+class Attempt(_Costed):
     started_at: datetime
     finished_at: datetime | None = None
     request_id: str | None = None
+    provider_request_id: str | None = None
+    estimated: bool = False
     error: Failure | None = None
 
 
@@ -114,7 +125,7 @@ class Child(_Reply):
     error: Failure | None = None
 
 
-class Job(_Reply):
+class Job(_Costed):
     id: str
     kind: str
     queue: str
@@ -131,6 +142,7 @@ class Job(_Reply):
     error: Failure | None = None
     parent: str | None = None
     steps: list[Step] = []
+    metadata: dict[str, str] = {}
 
 
 class Event(_Reply):

@@ -31,8 +31,8 @@ func answer(e event) (any, error) {
 		body, _ = base64.StdEncoding.DecodeString(e.Body)
 	}
 	var in struct {
-		Ping, Input string
-		Messages    []struct{ Content string }
+		Ping, Input, Query string
+		Messages           []struct{ Content string }
 	}
 	if err := json.Unmarshal(body, &in); err != nil {
 		return events.APIGatewayProxyResponse{StatusCode: http.StatusBadRequest}, nil
@@ -43,6 +43,10 @@ func answer(e event) (any, error) {
 		out["choices"] = []object{{"index": 0, "finish_reason": "stop", "message": object{"role": "assistant", "content": "pong " + in.Messages[0].Content}}}
 	case strings.HasSuffix(e.Path, "/embeddings"):
 		out["model"], out["data"] = "pong "+in.Input, []object{{"index": 0, "object": "embedding", "embedding": []float64{0.5}}}
+	case strings.HasSuffix(e.Path, "/responses"):
+		out["output"] = []object{{"type": "message", "content": []object{{"type": "output_text", "text": "pong " + in.Input}}}}
+	case strings.HasSuffix(e.Path, "/rerank"):
+		out["model"], out["results"] = "pong "+in.Query, []object{{"index": 0, "relevance_score": 0.5}}
 	default:
 		out = object{"answer": "pong " + in.Ping}
 	}

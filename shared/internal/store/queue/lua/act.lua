@@ -5,6 +5,7 @@
 local Archive = require('archive')
 local Commit = require('commit')
 local Endings = require('endings')
+local Intake = require('intake')
 local Notify = require('notify')
 local Record = require('record')
 local Retention = require('retention')
@@ -24,6 +25,9 @@ end
 function actions.retry(job)
   if job.retried_by == CALL then return end
   local status, detail = Retry.refusal(job)
+  if not status then
+    status, detail = Intake.plan_refusal(job, true)
+  end
   if status then return status, detail end
   job.retried_by = CALL
   Retry.revive(job)

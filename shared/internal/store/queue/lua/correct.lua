@@ -4,6 +4,7 @@
 -- Out: ok or a refusal, its detail, and the job's view.
 local Commit = require('commit')
 local Inputs = require('inputs')
+local Intake = require('intake')
 local Job = require('job')
 local Links = require('links')
 local Retry = require('retry')
@@ -19,6 +20,9 @@ local function correct()
   local status, detail = Retry.refusal(job)
   if not status then
     status, detail = Links.check_needs(draft, {})
+  end
+  if not status then
+    status, detail = Intake.plan_refusal(draft, true)
   end
   if status then return status, detail end
   job.retried_by = CALL

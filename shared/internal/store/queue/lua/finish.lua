@@ -1,8 +1,9 @@
 #!lua flags=allow-oom
 -- Ends attempts. A stale ticket changes nothing, except that its blobs go to the trash and it may settle its bill.
 -- In: owner, its credit and byte credit, 1 if it takes jobs that are started for it, then for each attempt: ticket,
---   details as JSON or '', and the result to store if it succeeded. Details hold a failure (see Retry.fail_attempt), usage,
+--   details as JSON or '', and the result to store if it succeeded. Details hold a failure (see Retry.fail_attempt), usage, request_id,
 --   the folders of its blobs, result_bytes, whether it streamed, and the key of its file if that is in no reserved folder.
+--   Or else they are `weighed`: the prompt's tokens and the model of a job that has reserved too little, and was not run.
 -- Out: for each attempt, 1 if its outcome counted now or in an earlier send. Then how many jobs it started.
 local Attempts = require('attempts')
 local Circuit = require('circuit')
@@ -11,6 +12,7 @@ local Endings = require('endings')
 local Faults = require('faults')
 local Handover = require('handover')
 local Queues = require('queues')
+local Rates = require('rates')
 local Reclaim = require('reclaim')
 local Record = require('record')
 local Retry = require('retry')
@@ -40,11 +42,18 @@ local function has_counted(job, ticket)
   return job.stage == 'done' and job.ticket == ticket and job.owner == OWNER
 end
 
+local function admit_again(job, weighed)
+  Rates.spend(Queues.load(job.queue), 'tokens_per_minute', -job.tokens)
+  job.tokens, job.prompt, job.model = job.tokens - job.prompt + weighed.prompt, weighed.prompt, weighed.model
+  Retry.give_back(job)
+end
+
 local function finish(job, details, result)
   -- A failover may have lost the start, but the work was done and must not be done again.
   if job.stage == 'admitted' then Attempts.start(job, OWNER) end
+  if details.weighed then return admit_again(job, details.weighed) end
   Stats.observe(job.queue, 'run', NOW - job.started)
-  if details.usage or details.code and job.tokens then Usage.settle(job, details.usage) end
+  if details.usage or details.code and job.tokens then Usage.settle(job, details) end
   if details.code then
     if job.class == 'remote' then note_failure(job) end
     if details.lost then return Reclaim.job(job, call('ZCARD', PREFIX .. 'leases'), details.message) end
@@ -72,7 +81,7 @@ local function take(id, ticket, details, result)
   if counted then
     finish(job, details, result)
   else
-    Faults.guard(nil, Usage.settle_bill, ticket, details.usage)
+    Faults.guard(nil, Usage.settle_bill, ticket, details)
     job = Record.load(id)
     counted = job and has_counted(job, ticket)
   end

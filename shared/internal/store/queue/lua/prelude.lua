@@ -13,7 +13,10 @@ local string_format = string.format
 local function int(number) return string_format('%d', number) end
 local NOW_TEXT = int(NOW)
 
-local meta = call('HMGET', KEYS[1], 'format', 'seq', 'dispatcher_until', 'bundles')
+-- score_of reads a sorted set's score, if there is one. It may come as 1e+8, which the embedded Redis's tonumber refuses.
+local function score_of(text) return text and text + 0 end
+
+local meta = call('HMGET', KEYS[1], 'format', 'seq', 'dispatcher_until', 'bundles', 'has_plans', 'prices')
 -- A Redis that is new, or has lost its data, must be told the queues' limits first.
 if meta[1] ~= '2' and (meta[1] or SCRIPT ~= 'configure') then return redis.error_reply('FORMAT ' .. (meta[1] or 'none')) end
 local namespace = {
@@ -21,6 +24,8 @@ local namespace = {
   saved_seq = tonumber(meta[2]) or 0,
   dispatcher_live = (tonumber(meta[3]) or 0) > NOW,
   bundles = tonumber(meta[4]) or 0, -- how many the archive has
+  has_plans = meta[5], -- some tenant has had one
+  has_prices = meta[6] ~= '' and meta[6],
 }
 
 local function next_seq()

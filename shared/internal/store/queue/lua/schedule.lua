@@ -35,7 +35,7 @@ if ACTION == 'put' then
     return { 'too_many_schedules', 'a tenant may have at most ' .. ARGV[8] .. ' schedules' }
   end
   -- A tick that is already due stays so, or replacing a schedule during an outage would lose it.
-  local due_at = tonumber(call('ZSCORE', PREFIX .. 'schedules', KEY))
+  local due_at = score_of(call('ZSCORE', PREFIX .. 'schedules', KEY))
   unlink()
   for _, id in ipairs(uses) do
     Pins.add(id, holder)
@@ -57,7 +57,7 @@ elseif ACTION == 'stop' and stored[3] == ARGV[4] then
   call('HSET', record, 'stopped', 1, 'last_error', ARGV[6])
 elseif ACTION == 'redefine' and stored[3] == ARGV[4] then
   call('HSET', record, 'definition', ARGV[5])
-elseif ACTION == 'skip' and tonumber(call('ZSCORE', PREFIX .. 'schedules', KEY)) == tonumber(ARGV[4]) then
+elseif ACTION == 'skip' and score_of(call('ZSCORE', PREFIX .. 'schedules', KEY)) == tonumber(ARGV[4]) then
   call('ZADD', PREFIX .. 'schedules', ARGV[5], KEY)
   call('HSET', record, 'last_at', NOW, 'last_id', '', 'last_error', ARGV[6])
 end

@@ -19,7 +19,7 @@ local Waiting = require('waiting')
 local TENANT, replies = ARGV[2], {}
 
 local function oldest_wait(name, index)
-  local oldest = math.min(NOW, tonumber(call('ZRANGE', Backoffs.key(name, TENANT), 0, 0, 'WITHSCORES')[2] or NOW))
+  local oldest = math.min(NOW, score_of(call('ZRANGE', Backoffs.key(name, TENANT), 0, 0, 'WITHSCORES')[2] or NOW))
   for _, section in ipairs({ 0, 1, 2, Index.SECTIONS.admitted }) do
     local id = Index.first(index, Index.bounds(section), 1)[1]
     local job = id and Record.load(id)

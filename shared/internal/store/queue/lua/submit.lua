@@ -25,7 +25,8 @@ end
 -- It must store just what Submission would, and shortcut_test.go compares the two.
 -- Where anything is in doubt, it changes nothing and gives nothing.
 local function shortcut()
-  if ARGV[FIRST + 3] ~= '' and string.find(ARGV[FIRST + 3], '"tokens":', 1, true) and call('HGET', KEYS[1], 'daily_tokens') then return nil end
+  local is_call = ARGV[FIRST + 3] ~= '' and string.find(ARGV[FIRST + 3], '"tokens":', 1, true)
+  if is_call and (namespace.has_prices or call('HGET', KEYS[1], 'daily_tokens')) then return nil end
   local policy, count = ARGV[FIRST + 1], (#ARGV - FIRST + 1) / STRIDE
   local kind, queue, tenant, priority, class, timeout, deadline = string.match(policy, '^([^|]*)|([^|]*)|([^|]*)|(%d)|(%a+)|(%d+)|%d+|%d+|(%d+)$')
   local keys = { PREFIX .. 'queue:' .. queue .. ':only_limit', '' }
@@ -33,6 +34,7 @@ local function shortcut()
     keys[i + 1] = PREFIX .. 'job:' .. ARGV[FIRST + (i - 1) * STRIDE]
   end
   if KEY then keys[3] = PREFIX .. 'dedupe:' .. KEY end
+  if namespace.has_plans then append(keys, PREFIX .. 'plan:' .. tenant) end
   local found = call('MGET', unpack(keys))
   for i = 2, #found do
     if found[i] then return nil end

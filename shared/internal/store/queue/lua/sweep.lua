@@ -27,6 +27,7 @@ local Retention = require('retention')
 local Roll = require('roll')
 local Slots = require('slots')
 local Suspension = require('suspension')
+local Unfunded = require('unfunded')
 local Usage = require('usage')
 local Workers = require('workers')
 
@@ -74,7 +75,7 @@ local function wake(job)
     Endings.miss_deadline(job)
   elseif (job.abandon_at or math.huge) <= NOW then
     Endings.cancel(job, 'its client left')
-  elseif Fallback.moves_on_at(job) <= NOW and not Quotas.is_used_up(job.tenant) then
+  elseif Fallback.moves_on_at(job) <= NOW and not (Quotas.is_used_up(job.tenant) or Quotas.aside_until(job.queue, job.tenant)) then
     Fallback.move_on(job)
   elseif Fallback.moves_on_at(job) <= NOW then
     job.step_since, job.retime = NOW, true -- The next provider would have it wait just the same.
@@ -131,7 +132,7 @@ if NOW >= grace_until then
     Faults.guard(id, reclaim, id, tickets[i], leases)
   end
   for _, ticket in ipairs(due_now('bills_due')) do
-    Usage.estimate_bill(ticket)
+    Faults.guard(nil, Usage.estimate_bill, ticket)
   end
 end
 local timers = due_now('timers')
@@ -140,6 +141,7 @@ for _, id in ipairs(timers) do
   Faults.guard(id, fire_timer, id)
 end
 Quotas.release(LIMIT)
+Unfunded.touch_due(LIMIT)
 Notify.send_alert()
 Chores.resume()
 -- Begin with another queue each time, or a busy one could use up every budget.
@@ -150,8 +152,9 @@ for i = 1, #names do
 end
 Commit.all()
 
-local next_timer = tonumber(call('ZRANGE', TIMERS, 0, 0, 'WITHSCORES')[2]) or math.huge
-local wake_at = (behind or Chores.out_of_budget() or Admit.budget <= 0) and NOW or math.min(Admit.wake_at, next_timer, NOW + 60000)
+local next_timer = score_of(call('ZRANGE', TIMERS, 0, 0, 'WITHSCORES')[2]) or math.huge
+behind = behind or Chores.out_of_budget() or Unfunded.out_of_budget() or Admit.budget <= 0
+local wake_at = behind and NOW or math.min(Admit.wake_at, next_timer, NOW + 60000)
 local grace_left = call('EXISTS', PREFIX .. 'leases') == 1 and math.max(0, grace_until - NOW) or 0
 local reply = { reclaimed, math.max(0, wake_at - NOW), grace_left, superseded and 1 or 0 }
 for _, name in ipairs({ 'trash', 'schedules', 'unpacked', 'bundles_due' }) do

@@ -1,16 +1,19 @@
 -- Admission: gives slots to the jobs in the lanes, as the limits allow.
 local Admit = ...
 local Batches = require('batches')
+local Budgets = require('budgets')
 local Endings = require('endings')
 local Fallback = require('fallback')
 local Faults = require('faults')
 local Hours = require('hours')
 local Lanes = require('lanes')
 local Life = require('life')
+local Plans = require('plans')
 local Probes = require('probes')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Rates = require('rates')
+local Retry = require('retry')
 local Slots = require('slots')
 local Takers = require('takers')
 local Turns = require('turns')
@@ -33,6 +36,24 @@ function Admit.is_throttled(queue, metered)
   return ends
 end
 
+-- plan_holds_back has a job end or wait if its tenant's plan says so, and says whether it did.
+local function plan_holds_back(job)
+  local code, message = Plans.model_refusal(job)
+  local paced_until = Plans.paced_until(job)
+  if code then
+    Endings.finalize(job, 'failed', code, message)
+  elseif Plans.lower_priority(job) then
+    Retry.hold(job)
+    Life.advance(job)
+  elseif paced_until then
+    Admit.wake_at = math.min(Admit.wake_at, paced_until)
+    Quotas.set_aside(job.queue, job.tenant, paced_until)
+  else
+    return false
+  end
+  return true
+end
+
 -- offer gives a slot to a job whose turn it is, unless it must end or wait after all. It says which.
 function Admit.offer(queue, job, need, metered)
   local taker = need ~= Lanes.COMMON and Takers.find(need)
@@ -41,8 +62,11 @@ function Admit.offer(queue, job, need, metered)
   elseif Life.deadline(job) <= NOW then
     Endings.miss_deadline(job)
   elseif job.tokens and Quotas.is_used_up(job.tenant) then
-    Quotas.set_aside(queue.name, job.tenant)
-  elseif not (job.batch and Batches.stop_if_cancelled(job)) then
+    Quotas.set_aside(queue.name, job.tenant, Quotas.RESETS_AT)
+  elseif job.batch and Batches.stop_if_cancelled(job) or namespace.has_plans and plan_holds_back(job) then
+    return false
+  elseif not job.tokens or Budgets.reserve(job) then
+    if namespace.has_plans then Plans.count_requests(job, 1) end
     if metered then
       Rates.spend(queue, 'requests_per_minute', 1)
       Rates.spend(queue, 'tokens_per_minute', job.tokens or 0)

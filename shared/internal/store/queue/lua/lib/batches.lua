@@ -25,6 +25,8 @@ local BATCH = Fields.declare({
   retry = false, -- by error code, the time by which a line must have failed to be retried
   faults = false, -- its bad lines, as Go's JSON
   -- As a job has them.
+  money = false,
+  max_cost = false,
   keep = false,
   own_keep = false,
   own_scope = false,
@@ -63,13 +65,13 @@ end
 -- touch has commit see whether the batch has ended, or begun again.
 function Batches.touch(id) touched[id] = true end
 
--- create takes over the loader's callback: the caller wants to hear of the batch.
+-- create takes over the loader's callback and max_cost, which the caller meant for the batch.
 function Batches.create(loader)
   local batch = setmetatable({ id = 'batch_' .. loader.id, state = 'loading', created = NOW, loaded = 0, position = next_seq() }, BATCH)
-  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace' }) do
+  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace', 'max_cost' }) do
     batch[name] = loader[name]
   end
-  loader.callback = nil
+  loader.callback, loader.max_cost = nil, nil
   Batches.save(batch)
   call('ZADD', PREFIX .. 'batches', int(batch.position), batch.id)
   call('ZADD', PREFIX .. 'batches:' .. batch.tenant, int(batch.position), batch.id)

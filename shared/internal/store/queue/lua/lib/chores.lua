@@ -51,7 +51,7 @@ function kinds.dependants(id, cursor, name)
     local job = Record.load(pins[i])
     local bundle = not job and Archive.find(pins[i])
     if bundle and Dependencies.may_revive(bundle, id) then return wait_for(bundle, name, cursor, true) end
-    budget, cursor = budget - (job and Faults.guard(job.id, Dependencies.review, job, id) or 1), tonumber(pins[i + 1])
+    budget, cursor = budget - (job and Faults.guard(job.id, Dependencies.review, job, id) or 1), score_of(pins[i + 1])
     if budget <= 0 then return cursor end
   end
   if #pins == 2 * PINS_PER_READ then return cursor end
@@ -66,7 +66,7 @@ local function part_with_children(id, cursor, name, erases)
     local bundle = erases and not Record.load(children[i]) and Archive.find(children[i])
     if bundle then return wait_for(bundle, name, cursor) end
     Faults.guard(children[i], Children.part, id, caller and caller.stage, children[i], erases)
-    budget, cursor = budget - 1, tonumber(children[i + 1])
+    budget, cursor = budget - 1, score_of(children[i + 1])
     if budget <= 0 then return cursor end
   end
   if #children == 2 * PINS_PER_READ then return cursor end
@@ -126,7 +126,7 @@ function Chores.run_next()
   call('ZREM', KEY, first[1])
   budget = budget - 1
   local kind, id = string.match(first[1], '^(%S+) (.*)$')
-  local cursor = kinds[kind](id, tonumber(first[2]), first[1])
+  local cursor = kinds[kind](id, score_of(first[2]), first[1])
   if cursor then call('ZADD', KEY, 'NX', cursor, first[1]) end
   return true
 end

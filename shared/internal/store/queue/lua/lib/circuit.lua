@@ -128,7 +128,7 @@ local function hear_own(queue, job, failure)
     Queues.thin_out(queue)
     local earlier = (job.spent or 0) + (job.free_retries and job.free_retries.count or 0)
     failure.wait = math.max(failure.wait, math.min(failure.wait * 2 ^ math.min(earlier, 20), LONGEST_CROWDED))
-  elseif Fallback.has_next(job) or NOW + failure.wait >= Life.deadline(job) then
+  elseif Fallback.next_step(job) or NOW + failure.wait >= Life.deadline(job) then
     failure.trouble = 'unusable'
     return
   end

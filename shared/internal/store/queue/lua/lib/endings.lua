@@ -45,8 +45,8 @@ end
 -- stop ends an unfinished job from outside, and tells its worker if it has one.
 function Endings.stop(job, stage, code, message)
   if job.stage == 'running' then
-    Retry.note_attempt(job, code, message)
     Usage.bill(job, LEASE)
+    Retry.note_attempt(job, code, message)
     Workers.interrupt(job.owner, job.ticket)
   end
   Endings.finalize(job, stage, code, message)

@@ -1,6 +1,7 @@
 -- A job's way along its route of providers. The movable sets, of a queue
 -- and of each tenant in it, hold the waiting jobs that have a next one.
 local Fallback = ...
+local Budgets = require('budgets')
 local Circuit = require('circuit')
 local Job = require('job')
 local Life = require('life')
@@ -8,13 +9,18 @@ local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
 
-function Fallback.has_next(job) return job.route and job.route[job.step + 1] end
+-- next_step gives the number of the next one that the job's budget could pay for, or nothing.
+function Fallback.next_step(job)
+  for number = job.route and job.step + 1 or 1, job.route and #job.route or 0 do
+    if Budgets.can_use(job, job.route[number]) then return number end
+  end
+end
 
 local function movable(queue, holder) return PREFIX .. 'movable:' .. queue .. (holder == '*' and '' or ':' .. holder) end
 local function is_waiting(job) return job.stage == 'in_lane' or job.stage == 'held' end
 
 function Fallback.offer(job)
-  if not Fallback.has_next(job) then return end
+  if not Fallback.next_step(job) then return end
   job.step_since = job.step_since or NOW
   call('ZADD', movable(job.queue, '*'), job.seq, job.id)
   call('ZADD', movable(job.queue, job.tenant), job.seq, job.id)
@@ -27,8 +33,8 @@ end
 
 -- moves_on_at gives when a waiting job leaves this step of its route, if ever.
 function Fallback.moves_on_at(job)
-  local max_wait = job.step_since and is_waiting(job) and Fallback.has_next(job) and job.route[job.step].max_wait
-  return max_wait and job.step_since + max_wait or math.huge
+  local max_wait = job.step_since and is_waiting(job) and job.route[job.step].max_wait
+  return max_wait and Fallback.next_step(job) and job.step_since + max_wait or math.huge
 end
 
 function Fallback.take_step(job, number)
@@ -40,9 +46,10 @@ end
 
 -- move_on sends a job to the next provider of its route, and says whether there is one.
 function Fallback.move_on(job)
-  if not Fallback.has_next(job) then return false end
+  local number = Fallback.next_step(job)
+  if not number then return false end
   Retry.hold(job)
-  Fallback.take_step(job, job.step + 1)
+  Fallback.take_step(job, number)
   Life.advance(job)
   return true
 end

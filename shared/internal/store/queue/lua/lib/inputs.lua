@@ -35,7 +35,7 @@ function Inputs.correct(job, draft, request)
   for _, id in ipairs(draft.files or {}) do
     Pins.add(id, job.id)
   end
-  for _, name in ipairs({ 'files', 'refers', 'fail_if_lost', 'route', 'step', 'step_since', 'tokens', 'prompt', 'model', 'reply_bytes' }) do
+  for name in string.gmatch('files refers fail_if_lost route step step_since tokens prompt open_answers model reply_bytes', '%S+') do
     job[name] = draft[name]
   end
   if job.queue ~= draft.queue then Retention.leave_queue(job) end

@@ -2,9 +2,11 @@
 local Intake = ...
 local Archive = require('archive')
 local Batches = require('batches')
+local Budgets = require('budgets')
 local Dependencies = require('dependencies')
 local Index = require('index')
 local Links = require('links')
+local Plans = require('plans')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Record = require('record')
@@ -32,6 +34,12 @@ local function check_backlog(name, tenant, job)
   if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog'), job) then return 'tenant_backlog', name end
 end
 
+-- plan_refusal gives a status and its detail if a job that is to begin may not, or nothing. A patient one can wait for its budget.
+function Intake.plan_refusal(job, patient)
+  if namespace.has_plans and Plans.model_refusal(job) then return Plans.model_refusal(job) end
+  if job.tokens then return Budgets.refusal(job, patient) end
+end
+
 -- check gives nothing for a job that may be created, and otherwise a status and its detail.
 -- options are those of submit.lua. accepted has, by id, this call's jobs that are yet to be created.
 function Intake.check(job, options, accepted)
@@ -48,13 +56,18 @@ function Intake.check(job, options, accepted)
     local status, detail = Links.check_key(job)
     if status then return status, detail end
   end
-  if options.tick and tonumber(call('ZSCORE', PREFIX .. 'schedules', options.tick.key)) ~= options.tick.at then return 'stale_tick' end
+  if options.tick and score_of(call('ZSCORE', PREFIX .. 'schedules', options.tick.key)) ~= options.tick.at then return 'stale_tick' end
   if job.after or job.files or job.tokens then
     local status, detail = Links.check_needs(job, accepted)
     if status then return status, detail end
   end
+  -- A batch's lines have been checked, and wait for tomorrow's quota or budget: half a batch is of use to nobody.
+  if (namespace.has_plans or job.max_cost) and not options.batch then
+    if Plans.priority_refusal(job) then return Plans.priority_refusal(job) end
+    local status, detail = Intake.plan_refusal(job, options.dry)
+    if status then return status, detail end
+  end
   if options.dry or job.code then return end
-  -- A batch's lines wait for tomorrow's quota instead: half a batch is of use to nobody.
   if job.tokens and not options.batch and Quotas.is_used_up(job.tenant) then return 'quota', int(Quotas.RESETS_AT - NOW) end
 
   for _, name in ipairs(job.line_queues or NONE) do

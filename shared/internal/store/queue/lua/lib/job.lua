@@ -24,7 +24,7 @@ local OPTIONAL = {
   -- Given at submit.
   fail_if_lost = false, -- it is not repeated if its outcome is unknown
   own_keep = false, -- the caller chose `keep`, which then holds for a failure too
-  own_scope = false, -- a tenant's key gave the callback
+  own_scope = false, -- a tenant's key gave the callback, or the batch
   order = false, -- the digest of its order key
   dedupe = false, -- the digest of its idempotency key
   fingerprint = false, -- what a request with the same key must match
@@ -37,6 +37,7 @@ local OPTIONAL = {
   route = false, -- its providers, each with a queue, model, timeout, max_attempts and max_wait
   tokens = false, -- the estimate that admission reserves
   prompt = false, -- the prompt's part of that
+  open_answers = false, -- how many answers it asks for with no limit to their length
   model = false, -- the one that its input names
   bytes = false, -- the size of an input in the blob store
   reply_bytes = false, -- the size that a large reply is expected to have
@@ -46,6 +47,8 @@ local OPTIONAL = {
   line = false, -- its position there, from 1
   parent = false, -- the job whose step called it
   depth = false, -- how many such are above it
+  max_cost = false, -- for it and its children
+  chose_normal = false, -- the caller asked for that priority
   -- Read by submit.lua, and not stored.
   dedupe_mode = false, -- see DedupeMode in Go
   line_queues = false, -- where a loader's lines will go, if that is known
@@ -57,6 +60,11 @@ local OPTIONAL = {
   step_since = false, -- since when it has waited there
   spent = false, -- how many attempts have counted against max_attempts
   attempts = false, -- the latest ones that failed
+  call = false, -- its latest attempt's: the cost, whether that is estimated and the provider's id, or its bill while that is open
+  money = false, -- see payers.lua
+  unfunded = false, -- the account that it waits for
+  refused_seq = false, -- the sequence number at which a max_cost first failed one of its children
+  to_weigh = false, -- its worker is to check its reservation against the input with the parents' results in place
   misses = false, -- how many of its leases ran out unstarted
   aside = false, -- it waits in a side lane, and its timeout is known to be over this
   died_once = false, -- a process that it shared has died under it
@@ -200,10 +208,10 @@ function Job.text(job)
     .. '|' .. job.owner .. '|' .. job.started .. '|' .. job.finished .. job.policy_line .. (optional and optional.json or '')
 end
 
--- amend changes any of a job's queue, timeout, max_attempts and deadline.
+-- amend changes any of a job's queue, priority, timeout, max_attempts and deadline.
 function Job.amend(job, to)
   local timeout, max_attempts = to.timeout or job.timeout + 0, to.max_attempts or job.max_attempts
-  local text = string.format('%s|%s|%s|%d|%s|', job.kind, to.queue or job.queue, job.tenant, job.priority, job.class)
+  local text = string.format('%s|%s|%s|%d|%s|', job.kind, to.queue or job.queue, job.tenant, to.priority or job.priority, job.class)
     .. string.format('%d|%d|%d|%d', timeout, max_attempts, job.keep, to.deadline or job.deadline)
   setmetatable(job.optional and job.optional.__index or job, policies[text] or policy_of(text))
 end

@@ -4,16 +4,19 @@ local Backoffs = require('backoffs')
 local Batches = require('batches')
 local Dependencies = require('dependencies')
 local Fallback = require('fallback')
+local Job = require('job')
 local Order = require('order')
+local Plans = require('plans')
 local Record = require('record')
 local Sidelanes = require('sidelanes')
 local Slots = require('slots')
+local Unfunded = require('unfunded')
 
 -- The stages, each with those that a job may move to from there. The API calls those before running, and suspended, `queued`.
 -- stylua: ignore
 local MOVES = {
   new       = 'held',                             -- not stored yet
-  held      = 'held in_lane failed cancelled',    -- waits for a time, its parents or its order key
+  held      = 'held in_lane failed cancelled',    -- waits for a time, its parents, its order key or money
   in_lane   = 'held admitted failed cancelled',   -- waits for its queue's limits, and in a side lane for a worker too
   admitted  = 'held running failed cancelled',    -- has a slot and a ticket, on its way to a worker
   running   = 'held suspended done failed cancelled',
@@ -32,6 +35,7 @@ function Life.move(job, to)
   if from == 'running' or from == 'admitted' and to ~= 'running' then Slots.release(job) end
   if job.route and (from == 'in_lane' or from == 'held' and to ~= 'in_lane') then Fallback.withdraw(job) end
   if from == 'held' and job.in_backoff then Backoffs.remove(job) end
+  if from == 'held' and job.unfunded then Unfunded.remove(job) end
   if from == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.leave(job) end
   job.stage, job.moved = to, true
   if to == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.enter(job) end
@@ -60,11 +64,13 @@ function Life.held_by(job)
   if job.hold_until and job.hold_until > NOW then return job.hold, job.hold_until end
   if job.after and Dependencies.waits(job) then return 'dependencies' end
   if job.order and not Order.is_first(job) then return 'order' end
+  if job.unfunded then return 'budget', Unfunded.ends(job) end
 end
 
 -- advance puts a held job into its lane, unless something still holds it.
 function Life.advance(job)
   local reason = job.optional and Life.held_by(job)
+  if namespace.has_plans and Plans.lower_priority(job) then Job.amend(job, { priority = Plans.lower_priority(job) }) end
   if job.hold_until and job.hold_until <= NOW then
     job.hold, job.hold_until = nil, nil
   end

@@ -1,4 +1,4 @@
--- Callbacks and dead-letter alerts. Each is a job of its own, made in the script
+-- Callbacks, and alerts of failures and budgets. Each is a job of its own, made in the script
 -- that gives cause for it, so that no crash can come between the two.
 local Notify = ...
 local Job = require('job')
@@ -41,6 +41,19 @@ local function alert_interval()
   return alerts_every
 end
 
+local function alert(input)
+  input.sent = NOW
+  enqueue('alert_' .. int(NOW) .. '_' .. int(next_seq()), ALERT_KIND, ALERT_TENANT, DAY, {}, input)
+end
+
+-- budget_reached takes a period of spending.lua.
+function Notify.budget_reached(tenant, totals, percent)
+  if alert_interval() == 0 then return end
+  alert({
+    budget = { tenant = tenant, period = totals.name, percent = percent, spent = int(totals.cost), of = int(totals.budget), ends = totals.ends },
+  })
+end
+
 function Notify.count_failure(job)
   if job.kind == ALERT_KIND or alert_interval() == 0 then return end
   call('HINCRBY', PREFIX .. 'alerts', job.queue .. ' ' .. job.code, 1)
@@ -62,7 +75,5 @@ function Notify.send_alert()
   call('DEL', PREFIX .. 'alerts')
   call('HDEL', KEYS[1], 'alerts_since')
   call('HSET', KEYS[1], 'alerted_at', NOW)
-  if #groups == 0 then return end
-  local id = 'alert_' .. int(NOW) .. '_' .. int(next_seq())
-  enqueue(id, ALERT_KIND, ALERT_TENANT, DAY, {}, { since = since, sent = NOW, groups = groups })
+  if #groups > 0 then alert({ since = since, groups = groups }) end
 end

@@ -38,7 +38,7 @@ local function add_lanes(lanes, queue, priority, need, holder, circuit)
     if size == 0 then
       call('ZREM', ring, tenant)
     elseif Quotas.is_used_up(tenant) then
-      Quotas.set_aside(queue.name, tenant)
+      Quotas.set_aside(queue.name, tenant, Quotas.RESETS_AT)
     elseif not (circuit.probes and circuit.probes[tenant]) and Queues.free_tenant_slots(queue, tenant) > 0 then
       append(lanes, { index = index, size = size, first = Index.count(index, { '-inf', '(' .. priority .. 'e13' }) })
     end

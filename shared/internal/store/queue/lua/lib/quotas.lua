@@ -1,8 +1,10 @@
--- Tenants' tokens a day. A quota is read when it is needed, so a change holds for the jobs that wait.
--- They stay in their lanes meanwhile, and their tenant is set aside from the turns.
+-- Tenants' tokens a day. A quota is read when it is needed, so a change holds for the jobs that wait. They stay
+-- in their lanes meanwhile, and their tenant is set aside from the turns, as it is for its plan's rate.
 local Quotas = ...
 local Due = require('due')
 local Lanes = require('lanes')
+local Plans = require('plans')
+local Queues = require('queues')
 local Usage = require('usage')
 
 local EXCEPTIONS, ASIDE = PREFIX .. 'quotas', PREFIX .. 'over_quota'
@@ -10,19 +12,27 @@ Quotas.RESETS_AT = (math.floor(NOW / DAY) + 1) * DAY
 -- Everyone's quota or 0. It is stored only if some tenant has one.
 local everyones, quotas = tonumber(call('HGET', KEYS[1], 'daily_tokens') or ''), {}
 
-function Quotas.is_used_up(tenant)
-  if not everyones then return false end
-  quotas[tenant] = quotas[tenant] or tonumber(call('HGET', EXCEPTIONS, tenant)) or everyones
-  return quotas[tenant] > 0 and Usage.today(tenant) >= quotas[tenant]
+-- of gives 0 for a tenant that has none.
+function Quotas.of(tenant)
+  quotas[tenant] = quotas[tenant]
+    or namespace.has_plans and Plans.of(tenant).daily_tokens
+    or everyones and (tonumber(call('HGET', EXCEPTIONS, tenant)) or everyones)
+    or 0
+  return quotas[tenant]
 end
 
-function Quotas.set_aside(queue, tenant)
+function Quotas.is_used_up(tenant) return Quotas.of(tenant) > 0 and Usage.today(tenant) >= Quotas.of(tenant) end
+
+function Quotas.set_aside(queue, tenant, ends)
   Lanes.leave_turns(queue, tenant)
-  call('ZADD', ASIDE, int(Quotas.RESETS_AT), queue .. ' ' .. tenant)
+  call('ZADD', ASIDE, int(ends), queue .. ' ' .. tenant)
 end
 
 -- aside_until gives false for a tenant that is not set aside.
-function Quotas.aside_until(queue, tenant) return everyones and tonumber(call('ZSCORE', ASIDE, queue .. ' ' .. tenant)) or false end
+function Quotas.aside_until(queue, tenant)
+  return (everyones or namespace.has_plans) and score_of(call('ZSCORE', ASIDE, queue .. ' ' .. tenant)) or false
+end
+
 function Quotas.any_aside() return call('EXISTS', ASIDE) == 1 end
 function Quotas.forget(queue, tenant) call('ZREM', ASIDE, queue .. ' ' .. tenant) end
 
@@ -31,6 +41,13 @@ function Quotas.release(limit)
   for _, member in ipairs(Due.members('over_quota', limit)) do
     call('ZREM', ASIDE, member)
     Lanes.rejoin_turns(string.match(member, '^(%S*) (.*)$'))
+  end
+end
+
+-- hear_of_plan has the next sweep give a tenant its turns back.
+function Quotas.hear_of_plan(tenant)
+  for _, queue in ipairs(Queues.names()) do
+    call('ZADD', ASIDE, 'XX', 0, queue .. ' ' .. tenant)
   end
 end
 

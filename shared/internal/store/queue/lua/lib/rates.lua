@@ -3,28 +3,30 @@
 local Rates = ...
 local Queues = require('queues')
 
-local function level(queue, name, rate)
-  local burst, bucket = rate / 60, queue.buckets and queue.buckets[name]
+local function level(bucket, rate)
+  local burst = rate / 60
   if not bucket then return burst end
   return math.max(bucket.level, math.min(burst, bucket.level + math.max(0, NOW - bucket.at) * rate / 60000))
 end
 
--- spend takes cost from a bucket. A negative cost gives back, and may fill the
+-- after gives a bucket with cost taken from it. A negative cost gives back, and may fill the
 -- bucket past its burst by that much, or overestimates would waste the limit.
+function Rates.after(bucket, rate, cost) return { level = math.min(level(bucket, rate) - cost, math.max(rate / 60, math.abs(cost))), at = NOW } end
+
+function Rates.debt_ends(bucket, rate)
+  local debt = rate and -level(bucket, rate) or 0
+  return debt > 0 and NOW + math.ceil(debt * 60000 / rate)
+end
+
 function Rates.spend(queue, name, cost)
   local rate = Queues.limit(queue, name)
   if not rate or cost == 0 then return end
-  local after = math.min(level(queue, name, rate) - cost, math.max(rate / 60, math.abs(cost)))
   queue.buckets = queue.buckets or {}
-  queue.buckets[name] = { level = after, at = NOW }
+  queue.buckets[name] = Rates.after(queue.buckets[name], rate, cost)
   Queues.save(queue)
 end
 
-local function debt_ends(queue, name)
-  local rate = Queues.limit(queue, name)
-  local debt = rate and -level(queue, name, rate) or 0
-  return debt > 0 and NOW + math.ceil(debt * 60000 / rate)
-end
+local function debt_ends(queue, name) return Rates.debt_ends(queue.buckets and queue.buckets[name], Queues.limit(queue, name)) end
 
 -- in_debt gives until when a rate holds the queue's jobs back and the reason to show for that, or false.
 function Rates.in_debt(queue)

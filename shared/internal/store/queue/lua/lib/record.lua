@@ -152,7 +152,7 @@ function Record.flush()
     update('ZADD', Index.of_tenant(policy.queue, policy.tenant), scored)
   end
   for tenant, change in pairs(growth) do
-    local backlog = tenant ~= '' and tonumber(call('ZINCRBY', PREFIX .. 'tenants', int(change), tenant))
+    local backlog = tenant ~= '' and score_of(call('ZINCRBY', PREFIX .. 'tenants', int(change), tenant))
     if backlog and backlog <= 0 then call('ZREM', PREFIX .. 'tenants', tenant) end
   end
   Record.flush() -- For the jobs that a fault has failed just now.

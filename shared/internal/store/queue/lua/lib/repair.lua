@@ -32,7 +32,7 @@ end
 local function find_in(names, index_of, id)
   for _, name in ipairs(names) do
     local score = call('ZSCORE', index_of(name), id)
-    if score then return name, tonumber(score) end
+    if score then return name, score_of(score) end
   end
 end
 

@@ -9,6 +9,7 @@ local Endings = require('endings')
 local Fallback = require('fallback')
 local Life = require('life')
 local Order = require('order')
+local Plans = require('plans')
 local Queues = require('queues')
 local Rates = require('rates')
 local Retention = require('retention')
@@ -34,6 +35,7 @@ end
 -- give_back is for an admitted job that no worker has got, and that has therefore used none of a rate.
 function Retry.give_back(job)
   Rates.spend(Queues.load(job.queue), 'requests_per_minute', -1)
+  if namespace.has_plans then Plans.count_requests(job, -1) end
   Retry.requeue(job)
 end
 
@@ -41,7 +43,8 @@ function Retry.note_attempt(job, code, message)
   local attempts = job.attempts or {}
   if #attempts >= ATTEMPTS_KEPT then table.remove(attempts, 1) end
   append(attempts, { started = job.started + 0, finished = NOW, queue = job.queue, owner = job.owner, code = code, message = message })
-  job.attempts = attempts
+  attempts[#attempts].call = job.call or nil
+  job.attempts, job.call = attempts, nil
 end
 
 -- outcome_unknown gives the code and message of a job that may have had its effect.
@@ -63,6 +66,7 @@ function Retry.fail_attempt(job, failure)
     job.spent = (job.spent or 0) + 1
   end
   if not failure.free or failure.unknown then Retry.note_attempt(job, failure.code, failure.message) end
+  job.call = nil
   local exhausted = failure.trouble == 'unusable' or (job.spent or 0) >= job.max_attempts
 
   if failure.permanent then
@@ -107,7 +111,7 @@ function Retry.revive(job, change)
   if change then change() end
   if job.order then Order.prepare_retry(job) end
   job.code, job.message, job.spent, job.failed_seq, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
-  job.param, job.provider_code, job.waiters, job.abandon_at = nil, nil, nil, nil
+  job.param, job.provider_code, job.waiters, job.abandon_at, job.refused_seq = nil, nil, nil, nil, nil
   job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
   if job.step_count then job.round = (job.round or 0) + 1 end
   if job.has_dependants then Chores.add('dependants', job.id) end

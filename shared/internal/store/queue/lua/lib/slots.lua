@@ -14,6 +14,7 @@ local Queues = require('queues')
 local Rates = require('rates')
 local Record = require('record')
 local Repair = require('repair')
+local Reservations = require('reservations')
 local Suspects = require('suspects')
 local Takers = require('takers')
 local Usage = require('usage')
@@ -42,13 +43,14 @@ function Slots.end_lease(ticket) ended[#ended + 1] = ticket end
 -- drop_unrun is told of a stale ticket whose worker has not run it, and so has called nobody.
 function Slots.drop_unrun(ticket)
   Slots.end_lease(ticket)
-  Usage.settle_bill(ticket)
+  Usage.settle_bill(ticket, {})
 end
 
 function Slots.release(job)
   local queue = Queues.load(job.queue)
   ended[#ended + 1] = job.ticket
   if job.tokens and job.stage == 'admitted' then Rates.spend(queue, 'tokens_per_minute', -job.tokens) end
+  if job.tokens and job.money and job.money.reserved or job.kind == '' then Reservations.release(Reservations.take(job)) end
   if job.group_size then Suspects.remove(job.ticket) end
   if queue.circuits then Circuit.release(queue, job) end
   if Queues.limit(queue, 'tenant_concurrency') then Lanes.unpark(job.queue, job.tenant) end

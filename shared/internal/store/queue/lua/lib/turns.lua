@@ -5,6 +5,7 @@ local Circuit = require('circuit')
 local Faults = require('faults')
 local Index = require('index')
 local Lanes = require('lanes')
+local Plans = require('plans')
 local Queues = require('queues')
 local Record = require('record')
 local Repair = require('repair')
@@ -116,7 +117,7 @@ function Turns.take(queue, free)
   while room > 0 and Admit.budget > 0 and not Admit.is_throttled(queue, metered) do
     local priority, tenant, lanes = choose(queue, heads)
     if not priority then return end
-    local alone = lanes == 1 and not metered
+    local alone = lanes == 1 and not metered and not (namespace.has_plans and Plans.of(tenant).requests_per_minute)
     local admitted = take_turn(queue, priority, tenant, open, alone and math.min(room, Admit.budget) or 1, metered)
     if lanes > 1 and admitted > 0 then
       queue.turn = ((queue.turn or 0) + 1) % #FAVOURED
