@@ -71,8 +71,15 @@ func TestNoWayLeadsRoundAPlan(t *testing.T) {
 	third := own.submit(quoting)
 	own.waitsFor(third, job.ReasonBudget)
 
-	own.ok("POST", "/v1/batches", line(fine))
+	own.ok("POST", "/v1/batches", line(fine), "Idempotency-Key", "k")
 	kit.Eventually(t, "the budget is spent", func() bool { return p.account("acme").Spent == 0.5 })
+	own.Do("POST", "/v1/batches", line(fine), "Idempotency-Key", "k").Want(http.StatusOK)
+	equal(t, "the code", own.Do("POST", "/v1/batches?on_invalid=fail_line", line(fine)).Refused(http.StatusTooManyRequests).Code, "budget")
+	uploaded := kit.Decode[job.Job](t, own.ok("POST", "/v1/batches?on_invalid=fail_line", object{"source": own.Upload(line(fine))})).ID
+	kit.Eventually(t, "its lines are in", func() bool {
+		return bytes.Contains(own.ok("GET", "/v1/batches/"+uploaded, nil), []byte(`"loaded":151`))
+	})
+	own.waitsFor(strings.TrimPrefix(uploaded, "batch_")+"-151", job.ReasonBudget)
 	own.ok("DELETE", "/v1/tenants/acme", nil)
 	equal(t, "the account", p.account("acme"), account{Spent: 0.5, Month: 0.5, Budget: 0.5})
 	p.keyOf("acme").Do("POST", "/v1/jobs", fine).Refused(http.StatusTooManyRequests)

@@ -48,6 +48,8 @@ type Prepared struct {
 	// Loader creates the batch when it is submitted.
 	Loader queue.NewJob
 	order  order
+	// spent is the refusal that its inline lines would meet as jobs, for a budget that is spent.
+	spent error
 }
 
 // Prepare checks a request and, if its lines are inline, each of them. It stores nothing.
@@ -68,12 +70,13 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 	}
 	o := order{Request: request, Caller: caller}
 	var queues []string
+	var spent error
 	if request.Source == "" {
 		found, err := o.inspect(ctx, service, strings.NewReader(request.Text))
 		if err != nil {
 			return Prepared{}, err
 		}
-		o.Checked, files, queues = found.lines, found.files, found.queues
+		o.Checked, files, queues, spent = found.lines, found.files, found.queues, found.spent
 	}
 	kind := service.Kinds[loaderKind]
 	loader := queue.NewJob{
@@ -86,7 +89,7 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 	if loader.Input, err = strictjson.Encode(o); err == nil && request.IdempotencyKey != "" {
 		loader.Dedupe, err = submit.Idempotent(tenant, request.IdempotencyKey, request)
 	}
-	return Prepared{Loader: loader, order: o}, err
+	return Prepared{Loader: loader, order: o, spent: spent}, err
 }
 
 // check gives the id of the file that the request names, if it names one.
@@ -114,6 +117,12 @@ func (r Request) check() (files []string, err error) {
 // Its errors are those of Prepare and of submit.Service.Submit.
 func Submit(ctx context.Context, service *submit.Service, caller submit.Caller, request Request) (batch queue.Batch, repeated bool, err error) {
 	prepared, err := Prepare(ctx, service, caller, request)
+	if loader := prepared.Loader; err == nil && prepared.spent != nil {
+		// A request that is sent again gets its batch, which may be what has spent the budget.
+		if _, err = service.Queue.Lookup(ctx, loader.Tenant, loader.Dedupe.Key); errors.Is(err, store.ErrNotFound) {
+			err = prepared.spent
+		}
+	}
 	if err != nil {
 		return queue.Batch{}, false, err
 	}

@@ -21,6 +21,8 @@ type inspection struct {
 	lines         int
 	files, queues []string
 	bad           Rejection
+	// spent is as a chunk's.
+	spent error
 	// failsLines is set where a bad line fails alone.
 	failsLines bool
 
@@ -101,7 +103,7 @@ func (found *inspection) settleDoubts(ctx context.Context, service *submit.Servi
 			found.reject(bad)
 		}
 	}
-	found.doubtful = chunk{}
+	found.doubtful, found.spent = chunk{}, cmp.Or(found.spent, found.doubtful.spent)
 	return err
 }
 

@@ -53,6 +53,8 @@ type chunk struct {
 	jobs          []queue.NewJob
 	numbers       []int
 	weight, bytes int
+	// spent is the refusal, if check has found the budget spent. That is no fault of a line, which can wait.
+	spent error
 }
 
 func (c *chunk) add(l line, j queue.NewJob) (full bool) {
@@ -72,7 +74,9 @@ func (c *chunk) check(ctx context.Context, service *submit.Service) ([]*LineErro
 	}
 	bad := make([]*LineError, len(refusals))
 	for i, refusal := range refusals {
-		if refusal != nil {
+		if refused, ok := errors.AsType[*queue.Refusal](refusal); ok && refused.Reason == queue.BudgetSpent {
+			c.spent = refusal
+		} else if refusal != nil {
 			bad[i] = &LineError{c.numbers[i], refusal}
 		}
 	}

@@ -33,6 +33,7 @@ func TestBadInputNamesItsField(t *testing.T) {
 		{chat.Protocol, `{"model":"m","messages":[null]}`, "messages[0]"}, {chat.Protocol, `{"model":"m","messages":[{}],"stream":"true"}`, "stream"},
 		{embed.Protocol, `{"model":"m"}`, "input"}, {embed.Protocol, `{"model":"m","input": [ ]}`, "input"},
 		{embed.Protocol, `{"model":"m","input":""}`, "input"}, {embed.Protocol, `{"model":"m","input":7}`, "input"},
+		{chat.Protocol, `{"model":"m","Model":"dear"}`, "Model"}, {chat.Protocol, `{"model":"m","max_tokens":1,"max_tokenſ":9}`, "max_tokenſ"},
 		{respond.Protocol, `{"model":"m"}`, "input"}, {respond.Protocol, `{"model":"m","input":{}}`, "input"},
 		{respond.Protocol, `{"model":"m","input":"a","background":true}`, "background"}, {respond.Protocol, `{"model":"m","input":"a","stream":1}`, "stream"},
 		{rerank.Protocol, `{"model":"m","documents":["a"]}`, "query"}, {rerank.Protocol, `{"model":"m","query":"q","documents":[]}`, "documents"},

@@ -30,6 +30,12 @@ func ParseInput(path string, text json.RawMessage) (Input, error) {
 	if json.Unmarshal(text, &in.Fields) != nil || in.Fields == nil {
 		return in, job.Invalid("", "must be an object: a request to /v1/%s", path)
 	}
+	// A server that ignores case would heed "MODEL", which no plan or price has seen.
+	for name := range in.Fields {
+		if usual := strings.ToLower(strings.ToUpper(name)); usual != name && in.Has(usual) {
+			return in, job.Invalid(name, "is given twice, in two cases")
+		}
+	}
 	switch {
 	case !in.Has("model"):
 		return in, job.Invalid("model", "is required")

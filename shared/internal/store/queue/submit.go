@@ -210,7 +210,7 @@ func (s *Store) SubmitTogether(ctx context.Context, jobs []NewJob) (first Submit
 	return s.sendAll(ctx, submitOptions{Together: true}, jobs)
 }
 
-// Check gives the refusal, or nil, that each of up to MaxPerCall jobs would meet, backlogs aside. It stores nothing.
+// Check gives the refusal, or nil, that each of up to MaxPerCall jobs would meet, backlogs and quotas aside. It stores nothing.
 func (s *Store) Check(ctx context.Context, jobs []NewJob) (refusals []error, err error) {
 	_, refusals, err = s.sendEach(ctx, submitOptions{Dry: true}, jobs)
 	return refusals, err
