@@ -40,6 +40,12 @@ func TestMakeRunServesWithNothingElseSetUp(t *testing.T) {
 	if answer := p.events(id).rest("").text; !strings.Contains(answer, "anyone there?") || !strings.Contains(answer, "echo") {
 		t.Errorf("the built-in provider answered %q", answer)
 	}
+	if stream := string(p.ok("POST", "/openai/v1/responses", response("any", "and here?", object{"stream": true}))); !strings.Contains(stream, `You said: and here?","item_id"`) {
+		t.Errorf("its response is %s", stream)
+	}
+	if ranking := string(p.ok("POST", "/openai/v1/rerank", object{"model": "any", "query": "q", "documents": []string{"a"}})); !strings.Contains(ranking, "mean nothing") {
+		t.Errorf("its ranking is %s", ranking)
+	}
 	p.Interrupt()
 	if _, err := p.Try("GET", "/healthz", nil); err == nil {
 		t.Error("the server outlived make")
