@@ -12,7 +12,7 @@ end
 local store = 'shared/internal/store/'
 share_prelude(store .. 'migrate/lua', { 'call', 'PREFIX', 'LEASE', 'NOW', 'int' })
 share_prelude(store .. 'queue/lua', {
-  'SCRIPT', 'in_use', 'call', 'PREFIX', 'LEASE', 'DAY', 'NOW', 'NOW_TEXT', 'int', 'score_of', 'next_seq', 'append', 'call_with',
+  'SCRIPT', 'in_use', 'call', 'PREFIX', 'LEASE', 'DAY', 'NOW', 'TODAY', 'NOW_TEXT', 'int', 'score_of', 'next_seq', 'append', 'call_with',
   namespace = { fields = {
     seq = { read_only = false }, saved_seq = { read_only = false }, dispatcher_live = { read_only = false }, bundles = { read_only = false },
     has_plans = { read_only = false }, has_prices = {},

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -47,13 +46,12 @@ func sendBulk(command []string, dir string, roundTrip time.Duration) (took time.
 	}}
 	defer mail.Start()()
 	_, certificate := kit.LoopbackCertificate()
-	config := fmt.Appendf(nil, "email: {senders: [news@example.com], smtp: {host: 127.0.0.1, port: %d, username: shop, password: {env: SMTP_PASSWORD}}}", mail.Port)
-	configPath, certificatePath := filepath.Join(dir, "sluice.yaml"), filepath.Join(dir, "mail.pem")
-	data, err := os.MkdirTemp(dir, "data")
-	if err = cmp.Or(err, os.WriteFile(configPath, config, 0o600), os.WriteFile(certificatePath, certificate, 0o600)); err != nil {
+	config := fmt.Sprintf("email: {senders: [news@example.com], smtp: {host: 127.0.0.1, port: %d, username: shop, password: {env: SMTP_PASSWORD}}}", mail.Port)
+	certificatePath := filepath.Join(dir, "mail.pem")
+	if err := os.WriteFile(certificatePath, certificate, 0o600); err != nil {
 		return 0, 0, err
 	}
-	s, err := startOwnRedis(command, data, "SLUICE_CONFIG="+configPath, "SSL_CERT_FILE="+certificatePath, "SMTP_PASSWORD=dummy")
+	s, err := startConfigured(command, dir, config, "SSL_CERT_FILE="+certificatePath, "SMTP_PASSWORD=dummy")
 	if err != nil {
 		return 0, 0, err
 	}

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
@@ -46,12 +43,7 @@ func compareOpenAI(dir string, before, now []string, runs int) error {
 
 // addedToCall gives the median of calls through Sluice less that of the same calls made directly, in ms.
 func addedToCall(command []string, dir, providerURL, path, prices string) (float64, error) {
-	configPath := filepath.Join(dir, "sluice.yaml")
-	data, err := os.MkdirTemp(dir, "data")
-	if err = cmp.Or(err, os.WriteFile(configPath, fmt.Appendf(nil, "providers: {llm: {url: %q, %s}}", providerURL, prices), 0o600)); err != nil {
-		return 0, err
-	}
-	s, err := startOwnRedis(command, data, "SLUICE_CONFIG="+configPath)
+	s, err := startConfigured(command, dir, fmt.Sprintf("providers: {llm: {url: %q, %s}}", providerURL, prices))
 	if err != nil {
 		return 0, err
 	}

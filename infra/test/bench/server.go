@@ -68,6 +68,16 @@ type ownRedis struct {
 	admin *redis.Client
 }
 
+// startConfigured gives the server a configuration file and fresh data, both under dir.
+func startConfigured(command []string, dir, config string, env ...string) (ownRedis, error) {
+	configPath := filepath.Join(dir, "sluice.yaml")
+	data, err := os.MkdirTemp(dir, "data")
+	if err = cmp.Or(err, os.WriteFile(configPath, []byte(config), 0o600)); err != nil {
+		return ownRedis{}, err
+	}
+	return startOwnRedis(command, data, append(env, "SLUICE_CONFIG="+configPath)...)
+}
+
 func startOwnRedis(command []string, dataDir string, env ...string) (s ownRedis, err error) {
 	if s.store, err = kit.LaunchRedis(); err != nil {
 		return s, err

@@ -48,9 +48,7 @@ func TestProcessWithoutTheFileNeitherAnswersNorFailsNorUnlimitsTheOthersJobs(t *
 	first.Interrupt()
 
 	stray := s.start("SLUICE_CONFIG=")
-	for _, key := range s.redis.ZRange(t.Context(), "{sluice}:schedules", 0, -1).Val() {
-		kit.Check(t, s.redis.Do(t.Context(), "ZADD", "{sluice}:schedules", time.Now().UnixMilli(), key).Err())
-	}
+	kit.TickAt(t, s.redis, time.Now())
 	for _, queue := range []string{"llm", "backup", "http", "batch"} {
 		stray.Pause(queue, false)
 	}

@@ -75,13 +75,8 @@ func checkModels(names []string) error {
 	return nil
 }
 
-func tenantInPath(c *web.Call) (string, error) {
-	tenant, err := c.TenantFilter(c.R.PathValue("tenant"))
-	return tenant, cmp.Or(err, submit.CheckText("tenant", tenant, submit.MaxTenantBytes))
-}
-
 func (s *server) getAccount(c *web.Call) error {
-	tenant, err := tenantInPath(c)
+	tenant, err := c.TenantFilter(c.R.PathValue("tenant"))
 	if err != nil {
 		return err
 	}
@@ -94,7 +89,7 @@ func (s *server) getAccount(c *web.Call) error {
 
 func (s *server) putPlan(c *web.Call) error {
 	var asked *plan
-	tenant, err := tenantInPath(c)
+	tenant, err := c.TenantFilter(c.R.PathValue("tenant"))
 	if err = cmp.Or(err, c.Decode(&asked)); err != nil {
 		return err
 	}

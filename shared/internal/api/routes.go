@@ -23,13 +23,6 @@ func (s *server) routes() []web.Route {
 	scope := []web.Parameter{{Name: "scope", Doc: "The tenant whose key put it; the caller's own scope by default"}}
 	tenant := []web.Parameter{{Name: "tenant", Doc: "Count only this tenant's jobs"}}
 	repeated := map[int]string{http.StatusOK: "What an earlier request with this idempotency key made"}
-	openAIHeaders := []web.Parameter{
-		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed"},
-		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request"},
-		{Name: "Sluice-Tenant", Doc: "The job's tenant; else the key's, the body's user, or default"},
-		{Name: "Sluice-Priority", Doc: "high, normal or low"},
-		{Name: "Sluice-Queue", Doc: "The provider, for a model that has no route"},
-	}
 	return []web.Route{
 		{
 			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
@@ -266,26 +259,22 @@ func (s *server) routes() []web.Route {
 		{Pattern: "GET /ui", Allow: web.Public, AnyQuery: true, Hidden: true, Handle: s.dashboardPage},
 		{Pattern: "GET /ui/{asset...}", Allow: web.Public, AnyQuery: true, Hidden: true, Handle: dashboardAsset},
 
-		{
+		openAICall(web.Route{
 			Pattern: "POST /openai/v1/chat/completions", Summary: "OpenAI's chat completions, through the queue; server-sent events with stream",
-			Allow: web.Submitters, Handle: openAI.Chat, ReplyMedia: "text/event-stream",
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
-		},
-		{
+			Handle: openAI.Chat, ReplyMedia: "text/event-stream",
+		}),
+		openAICall(web.Route{
 			Pattern: "POST /openai/v1/embeddings", Summary: "OpenAI's embeddings, through the queue",
-			Allow: web.Submitters, Handle: openAI.Embed,
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
-		},
-		{
+			Handle: openAI.Embed,
+		}),
+		openAICall(web.Route{
 			Pattern: "POST /openai/v1/responses", Summary: "OpenAI's Responses, through the queue; server-sent events with stream",
-			Allow: web.Submitters, Handle: openAI.Respond, ReplyMedia: "text/event-stream",
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
-		},
-		{
+			Handle: openAI.Respond, ReplyMedia: "text/event-stream",
+		}),
+		openAICall(web.Route{
 			Pattern: "POST /openai/v1/rerank", Summary: "Reranking in Cohere's form, through the queue",
-			Allow: web.Submitters, Handle: openAI.Rerank,
-			Headers: openAIHeaders, Body: map[string]any{}, Reply: map[string]any{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
-		},
+			Handle: openAI.Rerank,
+		}),
 		{
 			Pattern: "GET /openai/v1/models", Summary: "List the models that have a route, as OpenAI does",
 			Allow: web.Readers, Handle: openAI.ListModels, Reply: openai.ModelList{}, AnyQuery: true, WriteProblem: openai.WriteError, Failure: openai.ErrorReply{},
@@ -302,4 +291,19 @@ func (s *server) routes() []web.Route {
 		},
 		{Pattern: "GET /llm/result/{job_key}", Summary: "Read a prompt's result", Allow: web.Readers, Handle: recipe.Read, Reply: celery.Status{}},
 	}
+}
+
+// openAICall adds what all of OpenAI's routes that call a model have.
+func openAICall(route web.Route) web.Route {
+	route.Allow, route.AnyQuery = web.Submitters, true
+	route.Body, route.Reply = map[string]any{}, map[string]any{}
+	route.WriteProblem, route.Failure = openai.WriteError, openai.ErrorReply{}
+	route.Headers = []web.Parameter{
+		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed"},
+		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request"},
+		{Name: "Sluice-Tenant", Doc: "The job's tenant; else the key's, the body's user, or default"},
+		{Name: "Sluice-Priority", Doc: "high, normal or low"},
+		{Name: "Sluice-Queue", Doc: "The provider, for a model that has no route"},
+	}
+	return route
 }

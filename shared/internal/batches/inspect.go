@@ -77,7 +77,8 @@ func (found *inspection) take(ctx context.Context, service *submit.Service, o or
 }
 
 func (found *inspection) accept(j queue.NewJob) {
-	found.fitting[sortOf(j)] = max(found.fitting[sortOf(j)], j.Tokens)
+	its := sortOf(j)
+	found.fitting[its] = max(found.fitting[its], j.Tokens)
 	for _, id := range j.Files {
 		if len(found.files) < maxHeldFiles && !slices.Contains(found.files, id) {
 			found.files = append(found.files, id)

@@ -7,6 +7,7 @@ local LEASE = tonumber(ARGV[1])
 local DAY = 86400000
 local clock = call('TIME')
 local NOW = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local TODAY = math.floor(NOW / DAY) -- in UTC, counted from 1970
 
 -- int spells a whole number, in a third of the time that Lua's own conversion takes.
 local string_format = string.format

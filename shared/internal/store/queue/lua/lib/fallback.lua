@@ -11,7 +11,8 @@ local Retry = require('retry')
 
 -- next_step gives the number of the next one that the job's budget could pay for, or nothing.
 function Fallback.next_step(job)
-  for number = job.route and job.step + 1 or 1, job.route and #job.route or 0 do
+  if not job.route then return end
+  for number = job.step + 1, #job.route do
     if Budgets.can_use(job, job.route[number]) then return number end
   end
 end

@@ -63,8 +63,9 @@ function Intake.check(job, options, accepted)
   end
   -- A batch's lines have been checked, and wait for tomorrow's quota or budget: half a batch is of use to nobody.
   if (namespace.has_plans or job.max_cost) and not options.batch then
-    if Plans.priority_refusal(job) then return Plans.priority_refusal(job) end
-    local status, detail = Intake.plan_refusal(job)
+    local status, detail = Plans.priority_refusal(job)
+    if status then return status, detail end
+    status, detail = Intake.plan_refusal(job)
     if status then return status, detail end
   end
   if options.dry or job.code then return end

@@ -70,7 +70,8 @@ end
 -- advance puts a held job into its lane, unless something still holds it.
 function Life.advance(job)
   local reason = job.optional and Life.held_by(job)
-  if namespace.has_plans and Plans.lower_priority(job) then Job.amend(job, { priority = Plans.lower_priority(job) }) end
+  local lower = namespace.has_plans and Plans.lower_priority(job)
+  if lower then Job.amend(job, { priority = lower }) end
   if job.hold_until and job.hold_until <= NOW then
     job.hold, job.hold_until = nil, nil
   end

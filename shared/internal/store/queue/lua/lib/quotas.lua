@@ -8,7 +8,7 @@ local Queues = require('queues')
 local Usage = require('usage')
 
 local EXCEPTIONS, ASIDE = PREFIX .. 'quotas', PREFIX .. 'over_quota'
-Quotas.RESETS_AT = (math.floor(NOW / DAY) + 1) * DAY
+Quotas.RESETS_AT = (TODAY + 1) * DAY
 -- Everyone's quota or 0. It is stored only if some tenant has one.
 local everyones, quotas = tonumber(call('HGET', KEYS[1], 'daily_tokens') or ''), {}
 

@@ -10,7 +10,7 @@ local Unfunded = require('unfunded')
 local KEY, changed = PREFIX .. 'reservations', {}
 
 function Reservations.make(job, payers, amount)
-  changed[job.id] = { tenant = job.tenant, payers = payers, amount = int(amount), day = math.floor(NOW / DAY) }
+  changed[job.id] = { tenant = job.tenant, payers = payers, amount = int(amount), day = TODAY }
   Spending.add(job.tenant, nil, 0, amount)
   Payers.add(payers, { reserved = amount })
 end

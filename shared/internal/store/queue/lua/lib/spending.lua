@@ -3,7 +3,7 @@ local Spending = ...
 local Notify = require('notify')
 local Plans = require('plans')
 
-local TODAY, WARN_AT, floor = math.floor(NOW / DAY), 80, math.floor
+local WARN_AT, floor = 80, math.floor
 local loaded, unsaved = {}, {}
 
 -- first_of_month counts in years that begin in March, so that a leap day comes last.

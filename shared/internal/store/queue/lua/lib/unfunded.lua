@@ -86,7 +86,7 @@ local function review(account)
     id, most = next_of(account, tenant, left)
   end
   if not id then return call('ZREM', DUE, account) end
-  call('ZADD', DUE, int(tenant and most > left and (math.floor(NOW / DAY) + 1) * DAY or NOW), account)
+  call('ZADD', DUE, int(tenant and most > left and (TODAY + 1) * DAY or NOW), account)
 end
 
 -- review_next looks at one touched account. It gives false when none is left.

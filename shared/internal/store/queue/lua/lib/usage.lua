@@ -12,7 +12,7 @@ local Reservations = require('reservations')
 local Spending = require('spending')
 local Stats = require('stats')
 
-local TODAY, KEPT = math.floor(NOW / DAY), 91 * DAY
+local KEPT = 91 * DAY
 local BILLS, BILLS_DUE = PREFIX .. 'bills', PREFIX .. 'bills_due'
 local unwritten, unwritten_tokens = {}, {}
 
