@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -10,22 +11,43 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// errWorkFailed is wrapped by a command whose request went well, but whose job failed or was cancelled.
+var errWorkFailed = errors.New("the work did not succeed")
+
 func main() {
 	root := &cobra.Command{
-		Use: "sluice", Short: "Sluice is a job queue for slow work", Version: version(),
-		SilenceErrors: true, SilenceUsage: true,
+		Use: "sluice", Version: version(), SilenceErrors: true, SilenceUsage: true,
+		Long: `Sluice is a job queue for slow work.
+
+Exit codes:
+  0  success
+  1  an error of the command or of its request
+  2  the work ran, but a job failed or was cancelled`,
 	}
 	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
 	})
-	root.AddCommand(serveCommand(), workerCommand(), configCommand(), &cobra.Command{
+	addGroup(root, "Run Sluice:", serveCommand(), workerCommand(), configCommand())
+	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Println("sluice", root.Version) },
 	})
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "sluice:", err)
+		if errors.Is(err, errWorkFailed) {
+			os.Exit(2)
+		}
 		os.Exit(1)
+	}
+}
+
+// addGroup lists the commands under a heading of their own in the help.
+func addGroup(root *cobra.Command, heading string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: heading, Title: heading})
+	for _, command := range commands {
+		command.GroupID = heading
+		root.AddCommand(command)
 	}
 }
 
