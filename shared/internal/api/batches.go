@@ -67,13 +67,8 @@ func (s *server) submitBatch(c *web.Call) error {
 		return err
 	}
 	batch, repeated, err := batches.Submit(c.Ctx, s.Submit, c.Caller, request)
-	if bad, ok := errors.AsType[batches.Rejection](err); ok {
-		p := web.ProblemOf(bad[0].Cause)
-		p.Line, p.Detail, p.Errors = bad[0].Line, fmt.Sprintf("line %d: %s%s", bad[0].Line, p.Detail, bad.Others()), bad.Faults()
-		return p
-	}
 	if err != nil {
-		return err
+		return withBadLines(err)
 	}
 	c.Log(slog.LevelInfo, "batch submitted", "batch", batch.ID, "tenant", batch.Tenant, "repeated", repeated)
 	c.W.Header().Set("Location", c.BaseURL()+"/v1/batches/"+batch.ID)
@@ -81,6 +76,29 @@ func (s *server) submitBatch(c *web.Call) error {
 		return c.Reply(http.StatusOK, viewOfBatch(c, batch))
 	}
 	return c.Reply(http.StatusAccepted, viewOfBatch(c, batch))
+}
+
+func (s *server) estimateBatch(c *web.Call) error {
+	request, err := batchRequest(c)
+	if err != nil {
+		return err
+	}
+	estimate, err := batches.EstimateCost(c.Ctx, s.Submit, c.Caller, request)
+	if err != nil {
+		return withBadLines(err)
+	}
+	return c.Reply(http.StatusOK, estimate)
+}
+
+// withBadLines makes a batch's rejection a problem that lists them, and passes any other error on.
+func withBadLines(err error) error {
+	bad, ok := errors.AsType[batches.Rejection](err)
+	if !ok {
+		return err
+	}
+	p := web.ProblemOf(bad[0].Cause)
+	p.Line, p.Detail, p.Errors = bad[0].Line, fmt.Sprintf("line %d: %s%s", bad[0].Line, p.Detail, bad.Others()), bad.Faults()
+	return p
 }
 
 func batchRequest(c *web.Call) (request batches.Request, err error) {
@@ -139,7 +157,7 @@ func (s *server) listBatches(c *web.Call) error {
 	if err := cmp.Or(badTenant, badCursor, badLimit); err != nil {
 		return err
 	}
-	found, next, err := s.Queue.Batches(c.Ctx, tenant, queue.Cursor(cursor), limit)
+	found, next, err := s.findBatches(c, tenant, queue.Cursor(cursor), limit)
 	if err != nil {
 		return err
 	}
@@ -152,4 +170,19 @@ func (s *server) listBatches(c *web.Call) error {
 		page.NextCursor = strconv.FormatInt(int64(next), 10)
 	}
 	return c.Reply(http.StatusOK, page)
+}
+
+func (s *server) findBatches(c *web.Call, tenant string, cursor queue.Cursor, limit int) ([]queue.Batch, queue.Cursor, error) {
+	if !c.Query.Has("idempotency_key") {
+		return s.Queue.Batches(c.Ctx, tenant, cursor, limit)
+	}
+	tenant, key, err := keyQuery(c, tenant)
+	if err != nil {
+		return nil, 0, err
+	}
+	batch, err := batches.WithKey(c.Ctx, s.Queue, tenant, key)
+	if err != nil || cursor > 0 && batch.Position >= cursor {
+		return nil, 0, web.UnlessGone(err)
+	}
+	return []queue.Batch{batch}, 0, nil
 }

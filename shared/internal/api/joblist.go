@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -56,6 +58,20 @@ func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
 	if !slices.Contains([]job.State{"", job.Queued, job.Running, job.Done, job.Failed, job.Cancelled}, filter.State) {
 		return filter, job.Invalid("state", "must be queued, running, done, failed or cancelled")
 	}
+	if filter.Batch = c.Query.Get("batch"); c.Query.Has("batch") {
+		batch, err := s.Queue.Batch(c.Ctx, filter.Tenant, filter.Batch)
+		if err != nil {
+			return filter, web.Missing("batch", err)
+		}
+		filter.Tenant = batch.Tenant
+	}
+	if c.Query.Has("idempotency_key") {
+		tenant, key, err := keyQuery(c, filter.Tenant)
+		if err != nil {
+			return filter, err
+		}
+		filter.Tenant, filter.Key = tenant, submit.DedupeKey(tenant, key)
+	}
 	if filter.Queue != "" && !s.Queue.HasQueue(filter.Queue) {
 		// A queue that is no longer configured may still have jobs.
 		if _, err = s.Queue.Queue(c.Ctx, c.Caller.Tenant, filter.Queue); errors.Is(err, store.ErrNotFound) {
@@ -63,6 +79,14 @@ func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
 		}
 	}
 	return filter, err
+}
+
+// keyQuery gives the idempotency key that a list is narrowed to, and the tenant whose key a submit would take it for.
+func keyQuery(c *web.Call, named string) (tenant, key string, err error) {
+	if key = c.Query.Get("idempotency_key"); key == "" {
+		return "", "", job.Invalid("idempotency_key", "is empty")
+	}
+	return cmp.Or(named, submit.DefaultTenant), key, submit.CheckText("idempotency_key", key, submit.MaxKeyBytes)
 }
 
 // pageOfJobs reads nothing from the blob store.

@@ -68,7 +68,7 @@ func TestOnlyAKeyThatNamesThemActsInTheOperatorsName(t *testing.T) {
 		key := makeKey(server.Client, body)
 		for name, fields := range requests {
 			for route, text := range map[string]string{
-				"POST /v1/jobs": "{%s}", "POST /v1/batches": "{%s}", "POST /v1/graphs": `{"jobs": [{"name": "a", %s}]}`,
+				"POST /v1/jobs": "{%s}", "POST /v1/batches": "{%s}", "POST /v1/batches/estimate": "{%s}", "POST /v1/graphs": `{"jobs": [{"name": "a", %s}]}`,
 				"PUT /v1/schedules/s": `{"cron": "0 0 29 2 *", "job": {%s}}`, "PUT /v1/schedules/b": `{"cron": "0 0 29 2 *", "batch": {"lines": [{%s}]}}`,
 			} {
 				method, path, _ := strings.Cut(route, " ")

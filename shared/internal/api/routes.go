@@ -23,6 +23,14 @@ func (s *server) routes() []web.Route {
 	scope := []web.Parameter{{Name: "scope", Doc: "The tenant whose key put it; the caller's own scope by default"}}
 	tenant := []web.Parameter{{Name: "tenant", Doc: "Count only this tenant's jobs"}}
 	repeated := map[int]string{http.StatusOK: "What an earlier request with this idempotency key made"}
+	batchOptions := []web.Parameter{
+		{Name: "callback_url", Doc: "Gets one signed webhook when the batch ends"}, {Name: "tenant", Doc: "The tenant of the batch and of every line"},
+		{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
+		{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
+		{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
+		{Name: "max_cost_usd", Doc: "The most that all lines may cost"},
+	}
+	key := web.Parameter{Name: "idempotency_key", Doc: "Only the one that has this key of the tenant: by default the caller's, else default"}
 	return []web.Route{
 		{
 			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
@@ -49,6 +57,8 @@ func (s *server) routes() []web.Route {
 				{Name: "tenant", Doc: "Only this tenant's"},
 				{Name: "kind", Doc: "Only this kind's"},
 				{Name: "code", Doc: "Only failed jobs with this error code"},
+				{Name: "batch", Doc: "Only this batch's lines, the last first"},
+				key,
 				{Name: "limit", Doc: "The most jobs in a page: 1 to 100, and 50 by default"},
 				{Name: "cursor", Doc: "The next_cursor of the page before"},
 			},
@@ -79,19 +89,17 @@ func (s *server) routes() []web.Route {
 
 		{
 			Pattern: "POST /v1/batches", Summary: "Submit a batch, as JSON Lines or as an uploaded file", Allow: web.Submitters, Handle: s.submitBatch,
-			Query: []web.Parameter{
-				{Name: "callback_url", Doc: "Gets one signed webhook when the batch ends"}, {Name: "tenant", Doc: "The tenant of the batch and of every line"},
-				{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
-				{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
-				{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
-				{Name: "max_cost_usd", Doc: "The most that all lines may cost"},
-			},
+			Query:   batchOptions,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
 			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted, Also: repeated,
 		},
 		{
+			Pattern: "POST /v1/batches/estimate", Summary: "Check and price a batch's lines, and store nothing", Allow: web.Submitters, Handle: s.estimateBatch,
+			Query: batchOptions, BodyMedia: jsonLines, Reply: batches.Estimate{},
+		},
+		{
 			Pattern: "GET /v1/batches", Summary: "List batches, newest first", Allow: web.Readers, Handle: s.listBatches, Reply: batchPage{},
-			Query: []web.Parameter{{Name: "tenant", Doc: "Only this tenant's"}, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 100; 50 by default"}},
+			Query: []web.Parameter{{Name: "tenant", Doc: "Only this tenant's"}, key, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 100; 50 by default"}},
 		},
 		{Pattern: "GET /v1/batches/{id}", Summary: "Read a batch", Allow: web.Readers, Handle: onBatch(s.Queue.Batch), Reply: batchView{}},
 		{

@@ -55,6 +55,10 @@ type Prepared struct {
 // Prepare checks a request and, if its lines are inline, each of them. It stores nothing.
 // Its errors are a Rejection, a *job.FieldError, a *submit.Forbidden or the queue's.
 func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller, request Request) (Prepared, error) {
+	return prepare(ctx, service, caller, request, nil)
+}
+
+func prepare(ctx context.Context, service *submit.Service, caller submit.Caller, request Request, onGoodLine func(queue.NewJob)) (Prepared, error) {
 	tenant, err := caller.TenantFor(request.Tenant)
 	if err != nil {
 		return Prepared{}, err
@@ -72,7 +76,7 @@ func Prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 	var queues []string
 	var spent error
 	if request.Source == "" {
-		found, err := o.inspect(ctx, service, strings.NewReader(request.Text))
+		found, err := o.inspect(ctx, service, strings.NewReader(request.Text), onGoodLine)
 		if err != nil {
 			return Prepared{}, err
 		}
@@ -111,6 +115,15 @@ func (r Request) check() (files []string, err error) {
 		submit.CheckSpan("deadline", r.Deadline, submit.MaxSpan),
 		submit.CheckText("idempotency_key", r.IdempotencyKey, submit.MaxKeyBytes),
 	)
+}
+
+// WithKey gives the tenant's batch that has an idempotency key, or store.ErrNotFound.
+func WithKey(ctx context.Context, jobs *queue.Store, tenant, key string) (queue.Batch, error) {
+	loader, err := jobs.Lookup(ctx, tenant, submit.DedupeKey(tenant, key))
+	if err != nil {
+		return queue.Batch{}, err
+	}
+	return jobs.Batch(ctx, tenant, queue.BatchID(loader.ID))
 }
 
 // Submit creates a batch, or gives the earlier one that has its idempotency key.

@@ -25,6 +25,8 @@ type inspection struct {
 	spent error
 	// failsLines is set where a bad line fails alone.
 	failsLines bool
+	// onGoodLine may be nil.
+	onGoodLine func(queue.NewJob)
 
 	// doubtful are the jobs that only the queue can judge.
 	doubtful chunk
@@ -33,9 +35,9 @@ type inspection struct {
 }
 
 // inspect checks every line, and stores nothing.
-func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader) (*inspection, error) {
+func (o order) inspect(ctx context.Context, service *submit.Service, file io.Reader, onGoodLine func(queue.NewJob)) (*inspection, error) {
 	service = service.Remembering()
-	found := &inspection{failsLines: o.OnInvalid == failLine, fitting: map[sort]int{}}
+	found := &inspection{failsLines: o.OnInvalid == failLine, onGoodLine: onGoodLine, fitting: map[sort]int{}}
 	for l, err := range linesOf(file) {
 		if ofFile, is := errors.AsType[*LineError](err); is {
 			return found, found.end(ctx, service, ofFile)
@@ -77,6 +79,9 @@ func (found *inspection) take(ctx context.Context, service *submit.Service, o or
 }
 
 func (found *inspection) accept(j queue.NewJob) {
+	if found.onGoodLine != nil {
+		found.onGoodLine(j)
+	}
 	its := sortOf(j)
 	found.fitting[its] = max(found.fitting[its], j.Tokens)
 	for _, id := range j.Files {

@@ -100,8 +100,11 @@ func (s *Service) usualDeadline(queueName string) time.Duration {
 // Idempotent ties a tenant's idempotency key to a request, however its JSON was ordered and spaced.
 func Idempotent(tenant, key string, request any) (queue.Dedupe, error) {
 	canonical, err := strictjson.Canonical(request)
-	return queue.Dedupe{Key: queue.Digest("idempotency", tenant, key), Fingerprint: queue.Digest(canonical)}, err
+	return queue.Dedupe{Key: DedupeKey(tenant, key), Fingerprint: queue.Digest(canonical)}, err
 }
+
+// DedupeKey is the queue's name for a tenant's idempotency key.
+func DedupeKey(tenant, key string) string { return queue.Digest("idempotency", tenant, key) }
 
 func (s *Service) kindFor(ctx context.Context, caller Caller, name string) (kind Kind, err error) {
 	kind, compiledIn := s.Kinds[name]

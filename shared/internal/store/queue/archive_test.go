@@ -162,7 +162,7 @@ func TestArchivedJobExpiresWithinATenthOfItsTime(t *testing.T) {
 
 func TestBatchInTheArchiveIsCountedRetriedAndExpired(t *testing.T) {
 	onEachServer(t, func(r *rig) {
-		loader := r.takeOnly(r.submit(NewJob{LoadsBatch: true, Input: bulky}))
+		loader := r.takeOnly(r.submit(NewJob{LoadsBatch: true, Input: bulky, Dedupe: Dedupe{Key: "k"}}))
 		id := BatchID(loader.ID)
 		var lines []NewJob
 		for line := range 10 {
@@ -186,6 +186,7 @@ func TestBatchInTheArchiveIsCountedRetriedAndExpired(t *testing.T) {
 		failed := r.list(Filter{Batch: id, State: job.Failed}, 2)
 		r.equal(r.archiveAll(), 11)
 		r.equal(r.list(Filter{Batch: id, State: job.Failed}, 2), failed)
+		r.equal([]any{len(failed), r.list(Filter{Batch: id, Code: "boom"}, 2)}, []any{5, failed})
 		stands(BatchDone, Counts{Done: 5, Failed: 5})
 
 		_, err := r.RetryBatch(background, "default", id, "", r.now)
@@ -195,6 +196,7 @@ func TestBatchInTheArchiveIsCountedRetriedAndExpired(t *testing.T) {
 		r.equal(r.archiveAll(), 5)
 		r.pass(6 * day)
 		stands(BatchDone, Counts{Done: 10})
+		r.equal(r.list(Filter{Key: "k"}, 1)[0].ID, loader.ID)
 		r.checkMemoryReturns()
 	})
 }

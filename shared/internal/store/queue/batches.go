@@ -63,6 +63,8 @@ func LoaderOf(lineID string) (id string, isLine bool) {
 type Batch struct {
 	ID, Tenant string
 	State      BatchState
+	// Position is its place in a list.
+	Position Cursor
 	// FinishedAt is zero until every line is final, in a cancelled batch too.
 	CreatedAt, FinishedAt time.Time
 	// Loaded of Total lines are jobs. Total is zero until the first are.
@@ -165,6 +167,7 @@ func parseBatch(answer reply) Batch {
 	var stored struct {
 		ID, Tenant, Callback, Code, Message, Faults string
 		State                                       BatchState
+		Position                                    Cursor
 		Created, Finished                           int64
 		Loaded, Total                               int
 		OwnScope                                    bool `json:"own_scope"`
@@ -175,7 +178,7 @@ func parseBatch(answer reply) Batch {
 	batch := Batch{
 		ID: stored.ID, Tenant: store.Unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
 		Loaded: stored.Loaded, Total: stored.Total, Counts: parseCounts(answer.list(2)), CallbackURL: stored.Callback, OwnScope: stored.OwnScope,
-		Money: stored.Money, MaxCost: stored.MaxCost,
+		Money: stored.Money, MaxCost: stored.MaxCost, Position: stored.Position,
 	}
 	readLine(stored.Faults, &batch.Faults)
 	if stored.Code != "" {

@@ -21,13 +21,16 @@ type Filter struct {
 	Code string
 	// Kind has no index of its own.
 	Kind string
-	// Batch selects its lines, in place of Queue. They then come in input order.
+	// Batch selects its lines, whose age then goes by input order.
 	Batch string
+	// Key selects the job that has this Dedupe.Key. Only List takes it.
+	Key string
 }
 
 func (f Filter) selects(record *Record) bool {
 	return record != nil && (f.State == "" || record.State == f.State) && (f.Kind == "" || record.Kind == f.Kind) &&
-		(f.Tenant == store.AnyTenant || record.Tenant == f.Tenant) && (f.Code == "" || record.Error != nil && record.Error.Code == f.Code)
+		(f.Tenant == store.AnyTenant || record.Tenant == f.Tenant) && (f.Queue == "" || record.Queue == f.Queue) &&
+		(f.Batch == "" || record.Batch == f.Batch) && (f.Code == "" || record.State == job.Failed && record.Error != nil && record.Error.Code == f.Code)
 }
 
 // Cursor is a position in a list of jobs. Zero is its start, and as a next cursor its end.
@@ -36,9 +39,16 @@ type Cursor int64
 // searchLasts bounds the search for a page's jobs among those that no index tells apart.
 const searchLasts = 5 * time.Second
 
-// List gives up to size jobs, at most MaxPerCall, newest first. A page that is filtered by
-// kind, or by both tenant and code, is short without being the last if its search ran out of time.
+// List gives up to size jobs, at most MaxPerCall, newest first. A page whose filter has
+// no index of its own is short without being the last if its search ran out of time.
 func (s *Store) List(ctx context.Context, filter Filter, cursor Cursor, size int) ([]Record, Cursor, error) {
+	if filter.Key != "" {
+		record, err := s.Lookup(ctx, filter.Tenant, filter.Key)
+		if err != nil || !filter.selects(&record) || cursor > 0 && record.position(filter.Batch != "") >= int64(cursor) {
+			return nil, 0, unlessNotFound(err)
+		}
+		return []Record{record}, 0, nil
+	}
 	indexes, err := s.indexesOf(ctx, filter)
 	if err != nil {
 		return nil, 0, err
@@ -133,6 +143,9 @@ var sections = map[job.State][2]int{
 // indexesOf gives the indexes and sections to read, as lua/page.lua takes them.
 func (s *Store) indexesOf(ctx context.Context, filter Filter) ([]any, error) {
 	bounds, known := sections[filter.State]
+	if filter.State == "" && filter.Code != "" {
+		bounds = sections[job.Failed]
+	}
 	if !known {
 		return nil, errors.New("unknown state " + string(filter.State))
 	}

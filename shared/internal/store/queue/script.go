@@ -34,6 +34,7 @@ var (
 	collectScript      = load("collect")
 	configureScript    = load("configure")
 	correctScript      = load("correct")
+	estimateScript     = load("estimate")
 	fileCreateScript   = load("file_create")
 	fileDeleteScript   = load("file_delete")
 	finishScript       = load("finish")
