@@ -12,11 +12,7 @@ import (
 )
 
 func configCommand() *cobra.Command {
-	group := &cobra.Command{
-		Use: "config", Short: "Work with the configuration",
-		// Without these, a mistyped subcommand would print the help and succeed.
-		Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	group := &cobra.Command{Use: "config", Short: "Work with the configuration"}
 	group.AddCommand(&cobra.Command{
 		Use:   "check [FILE]",
 		Short: "Check the environment and the configuration file, as a start would",

@@ -1,4 +1,4 @@
-// The sluice command runs all of Sluice in one process or a standing worker, and checks its configuration.
+// The sluice command runs Sluice, and calls its API for people and scripts.
 package main
 
 import (
@@ -19,6 +19,10 @@ func main() {
 		Use: "sluice", Version: version(), SilenceErrors: true, SilenceUsage: true,
 		Long: `Sluice is a job queue for slow work.
 
+The commands that call its API read two variables:
+  SLUICE_URL  the API's address (http://127.0.0.1:8000)
+  SLUICE_KEY  an API key, unless authentication is off
+
 Exit codes:
   0  success
   1  an error of the command or of its request
@@ -29,12 +33,21 @@ Exit codes:
 		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
 	})
 	addGroup(root, "Run Sluice:", serveCommand(), workerCommand(), configCommand())
+	addGroup(root, "Work with jobs:", commands(jobActions)...)
+	addGroup(root, "Operate it:", commands(queueActions, accessActions, scheduleActions)...)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { fmt.Println("sluice", root.Version) },
 	})
+	root.InitDefaultCompletionCmd()
+	for _, command := range root.Commands() {
+		if command.HasSubCommands() && !command.Runnable() {
+			// Otherwise a mistyped subcommand would print the help and succeed.
+			command.Args, command.RunE = cobra.NoArgs, func(command *cobra.Command, _ []string) error { return command.Help() }
+		}
+	}
 	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "sluice:", err)
+		fmt.Fprintln(os.Stderr, "sluice:", printableLines(err.Error()))
 		if errors.Is(err, errWorkFailed) {
 			os.Exit(2)
 		}

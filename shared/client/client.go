@@ -49,6 +49,18 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 	return c.do(ctx, method, path, nil, in, out)
 }
 
+// Path joins the parts of a route, so that an id or a name among them stays one part.
+func Path(parts ...string) (path string) {
+	for _, part := range parts {
+		if part == "." || part == ".." {
+			path += "/" + strings.Repeat("%2E", len(part))
+		} else {
+			path += "/" + url.PathEscape(cmp.Or(part, "-"))
+		}
+	}
+	return path
+}
+
 func (c *Client) do(ctx context.Context, method, path string, header http.Header, in, out any) error {
 	var body []byte
 	if in != nil {
@@ -68,13 +80,13 @@ func (c *Client) do(ctx context.Context, method, path string, header http.Header
 	if err != nil {
 		return unreachable{err}
 	}
-	if out == nil {
+	if out == nil || response.StatusCode == http.StatusNoContent {
 		return nil
 	}
-	if err := json.Unmarshal(text, out); err != nil {
-		return fmt.Errorf("%s does not answer as a Sluice does: %w", c.URL, err)
+	if !json.Valid(text) {
+		return fmt.Errorf("%w: %s does not answer as a Sluice does", ErrAddress, c.URL)
 	}
-	return nil
+	return json.Unmarshal(text, out)
 }
 
 // insist is Do for a call that is safe to repeat.
@@ -114,7 +126,7 @@ func sleep(ctx context.Context, wait time.Duration) error {
 func (c *Client) open(ctx context.Context, method, path string, body []byte, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+path, bytes.NewReader(body))
 	if err != nil || request.URL.Host == "" || request.URL.Scheme != "http" && request.URL.Scheme != "https" {
-		return nil, fmt.Errorf("the API's address must begin with http:// or https://, and is %q", c.URL)
+		return nil, fmt.Errorf("%w: it must begin with http:// or https://, and is %q", ErrAddress, c.URL)
 	}
 	maps.Copy(request.Header, header)
 	if body != nil {

@@ -21,6 +21,7 @@ var (
 	ErrNotFound     = errors.New("it does not exist, or has expired")
 	ErrConflict     = errors.New("it conflicts with a job's state or an earlier request")
 	ErrBusy         = errors.New("a backlog, a quota or a throttle is at its limit")
+	ErrAddress      = errors.New("the API's address is wrong")
 	// ErrUnavailable is a 5xx, or no answer at all. The request may have taken effect.
 	ErrUnavailable = errors.New("the API is unavailable")
 )

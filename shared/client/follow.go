@@ -20,6 +20,8 @@ const longestSilence = 45 * time.Second
 type Event struct {
 	// Type is "state", "delta", "progress", or "reset": the text so far was of an attempt that has been given up.
 	Type string `json:"-"`
+	// Data is the event as the API sent it.
+	Data json.RawMessage `json:"-"`
 
 	State   job.State       `json:"state"`
 	Attempt int             `json:"attempt"`
@@ -84,7 +86,8 @@ func (f *follower) connect(ctx context.Context) error {
 		case "event":
 			event = Event{Type: value}
 		case "data":
-			if err := json.Unmarshal([]byte(value), &event); err != nil {
+			event.Data = json.RawMessage(value)
+			if err := json.Unmarshal(event.Data, &event); err != nil {
 				return err
 			}
 			heard, f.lastID, f.over = true, id, !f.yield(event, nil) || event.State.Final()

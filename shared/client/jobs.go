@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/job"
@@ -18,7 +17,7 @@ const (
 	leastPoll = time.Second
 )
 
-func jobPath(id string) string { return "/v1/jobs/" + url.PathEscape(cmp.Or(id, "-")) }
+func jobPath(id string) string { return Path("v1", "jobs", id) }
 
 // Submit queues a job. A request without an idempotency key gets a random one, so that it is safe to send again.
 func (c *Client) Submit(ctx context.Context, request job.Request) (accepted job.Job, err error) {
@@ -34,15 +33,33 @@ func (c *Client) Job(ctx context.Context, id string) (found job.Job, err error) 
 }
 
 // Wait gives a job once it is final, however long that takes.
-func (c *Client) Wait(ctx context.Context, id string) (job.Job, error) {
+func (c *Client) Wait(ctx context.Context, id string) (ended job.Job, err error) {
+	err = c.Await(ctx, jobPath(id), &ended)
+	return ended, err
+}
+
+// Await decodes the job or the batch at path into out, once it has ended.
+func (c *Client) Await(ctx context.Context, path string, out any) error {
 	for {
-		var found job.Job
+		var reply json.RawMessage
+		var found struct {
+			State      job.State
+			Counts     map[string]int
+			FinishedAt time.Time `json:"finished_at"`
+		}
 		asked := time.Now()
-		if err := c.insist(ctx, http.MethodGet, jobPath(id)+"?wait="+longestWait.String(), nil, &found); err != nil || found.State.Final() {
-			return found, err
+		if err := c.insist(ctx, http.MethodGet, path+"?wait="+longestWait.String(), nil, &reply); err != nil {
+			return err
+		}
+		if err := json.Unmarshal(reply, &found); err != nil {
+			return err
+		}
+		// A cancelled batch has not ended until its lines have.
+		if isBatch := found.Counts != nil; isBatch && !found.FinishedAt.IsZero() || !isBatch && found.State.Final() {
+			return json.Unmarshal(reply, out)
 		}
 		if err := sleep(ctx, leastPoll-time.Since(asked)); err != nil {
-			return found, err
+			return err
 		}
 	}
 }
@@ -75,6 +92,6 @@ func (c *Client) Retry(ctx context.Context, id string) (retried job.Job, err err
 
 // Signal gives a job a payload, for its next wait of that name. A job that is final gives ErrConflict.
 func (c *Client) Signal(ctx context.Context, id, name string, payload any) error {
-	path, once := jobPath(id)+"/signals/"+url.PathEscape(name), http.Header{"Idempotency-Key": {rand.Text()}}
+	path, once := jobPath(id)+Path("signals", name), http.Header{"Idempotency-Key": {rand.Text()}}
 	return c.retry(ctx, func() error { return c.do(ctx, http.MethodPost, path, once, payload, nil) })
 }

@@ -28,7 +28,7 @@ func TestCommandSaysWhatItDidOrWhatIsWrong(t *testing.T) {
 		code      int
 		says      string
 	}{
-		{"", "", 0, `(?s)Usage:.*config .*serve .*version `},
+		{"", "", 0, `(?s)Exit codes:.*Usage:.*serve .*submit .*queues .*version `},
 		{"--help", "", 0, `(?s)Usage:.*config .*serve .*version `},
 		{"serve --help", "", 0, `(?s)SLUICE_ADDR.*SLUICE_DATA`},
 		{"version", "", 0, `^sluice \S+ go1\S+ \w+/\w+\n$`},
@@ -40,6 +40,9 @@ func TestCommandSaysWhatItDidOrWhatIsWrong(t *testing.T) {
 		{"serve", "SLUICE_DATA=good.yaml", 1, `SLUICE_DATA: .*good.yaml.*not a directory`},
 		{"serve", "REDIS_CLUSTER=true", 1, `REDIS_CLUSTER.*REDIS_URL is not set`},
 		{"config chek", "", 1, `unknown command "chek"`},
+		{"keys craete", "", 1, `unknown command "craete": sluice keys has create, list, revoke`},
+		{"tenant acme", "", 1, `unknown command "acme": sluice tenant has .*show`},
+		{"completion bsh", "", 1, `unknown command "bsh"`},
 		{"config check", "", 0, `no file to check`},
 		{"config check", "SLUICE_CONFIG=good.yaml", 0, `^good.yaml and the environment are valid`},
 		{"config check good.yaml", "SLUICE_CONFIG=bad.yaml", 0, `^good.yaml and`},
