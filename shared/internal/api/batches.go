@@ -3,7 +3,6 @@ package api
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -140,14 +139,39 @@ func namesSource(body []byte) bool {
 	return hasSource
 }
 
-func onBatch(act func(ctx context.Context, tenant, id string) (queue.Batch, error)) func(*web.Call) error {
-	return func(c *web.Call) error {
-		batch, err := act(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
-		if err != nil {
-			return web.Missing("batch", err)
-		}
-		return c.Reply(http.StatusOK, viewOfBatch(c, batch))
+func (s *server) getBatch(c *web.Call) error {
+	wait, err := c.DurationQuery("wait")
+	if err != nil {
+		return err
 	}
+	batch, err := s.Queue.Batch(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err == nil && wait > 0 && !batch.Ended() {
+		batch, err = await(c, batch, sharerOf(c, batch.Tenant, batch.OwnScope), wait, s.Queue.WaitForBatch)
+	}
+	if err != nil {
+		return web.Missing("batch", err)
+	}
+	return c.Reply(http.StatusOK, viewOfBatch(c, batch))
+}
+
+func (s *server) cancelBatch(c *web.Call) error {
+	batch, err := s.Queue.CancelBatch(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err != nil {
+		return web.Missing("batch", err)
+	}
+	return c.Reply(http.StatusOK, viewOfBatch(c, batch))
+}
+
+func (s *server) deleteBatch(c *web.Call) error {
+	batch, err := s.Queue.Batch(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
+	if err == nil {
+		err = web.UnlessGone(s.Queue.DeleteBatch(c.Ctx, c.Caller.Tenant, batch.ID))
+	}
+	if err != nil {
+		return web.Missing("batch", err)
+	}
+	c.Log(slog.LevelInfo, "batch deleted", "batch", batch.ID)
+	return c.NoContent()
 }
 
 func (s *server) listBatches(c *web.Call) error {

@@ -4,8 +4,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/shared/config"
 )
 
 const batchLine = `{"kind":"echo","input":1,"delay":"1h"}`
@@ -18,7 +20,7 @@ func batchOf(client kit.Client, headers ...string) (id string) {
 }
 
 func init() {
-	for _, pattern := range []string{"GET /v1/batches/{id}", "GET /v1/batches/{id}/results", "POST /v1/batches/{id}/cancel", "POST /v1/batches/{id}/retry"} {
+	for _, pattern := range []string{"GET /v1/batches/{id}", "GET /v1/batches/{id}/results", "POST /v1/batches/{id}/cancel", "POST /v1/batches/{id}/retry", "DELETE /v1/batches/{id}"} {
 		isolate(pattern, func(t *testing.T, w world) {
 			id := batchOf(w.owner)
 			method, path, _ := strings.Cut(strings.Replace(pattern, "{id}", id, 1), " ")
@@ -27,7 +29,9 @@ func init() {
 			if w.owner.Do(http.MethodGet, "/v1/batches/"+id, nil).Into(&batch); batch.State != "running" {
 				t.Errorf("the batch is %s", batch.State)
 			}
-			w.owner.Do(method, path, nil).Want(http.StatusOK)
+			if status := w.owner.Do(method, path, nil).Status; status/100 != 2 {
+				t.Errorf("the owner gets %d", status)
+			}
 		})
 	}
 	isolate("GET /v1/batches", func(t *testing.T, w world) {
@@ -76,5 +80,36 @@ func TestAKeysKindsHoldInBatchesGraphsAndSchedules(t *testing.T) {
 	})
 	if batch.State != "rejected" || batch.Error.Message != "line 1: kind: this key may run only llm.chat" {
 		t.Errorf("the uploaded batch is %+v", batch)
+	}
+}
+
+func TestWaitForABatchEndsWithItAndCountsAgainstTheCap(t *testing.T) {
+	t.Parallel()
+	var redisURL string
+	admin := startKeyed(t, func(s *config.Settings) { s.File.MaxWaits, redisURL = 1, s.RedisURL }).Client
+	redis := kit.Connect(t, redisURL)
+	admin.Pause("batch", true)
+	bad := kit.Decode[struct{ ID string }](t, admin.Do(http.MethodPost, "/v1/batches", map[string]string{"source": admin.Upload("oops")}).Body).ID
+	cancelled, deleted := batchOf(admin), batchOf(admin)
+	if reply := admin.Do(http.MethodGet, "/v1/batches/"+cancelled+"?wait=50ms", nil).Want(http.StatusOK); !strings.Contains(string(reply.Body), `"state":"running"`) {
+		t.Errorf("when the time is up: %s", reply.Body)
+	}
+	for _, row := range []struct{ id, method, path, body, want string }{
+		{cancelled, http.MethodPost, "/v1/batches/" + cancelled + "/cancel", "", `"finished_at"`},
+		{deleted, http.MethodDelete, "/v1/batches/" + deleted, "", "there is no such batch"},
+		{bad, http.MethodPatch, "/v1/queues/batch", `{"paused":false}`, `"state":"rejected"`},
+	} {
+		path, replies := "/v1/batches/"+row.id+"?wait=1h", make(chan kit.Reply, 1)
+		kit.Eventually(t, "the slot is free", func() bool { return redis.ZCard(t.Context(), "{sluice}:open_waits").Val() == 0 })
+		go func() { replies <- kit.Must(admin.Try(http.MethodGet, path, nil)) }()
+		kit.Eventually(t, "it waits", func() bool { return redis.ZCard(t.Context(), "{sluice}:open_waits").Val() == 1 })
+		if reply := admin.Do(http.MethodGet, path, nil).Want(http.StatusOK); reply.Header.Get("Retry-After") != "1" {
+			t.Errorf("a wait past the cap gives %v", reply.Header)
+		}
+		admin.Do(row.method, row.path, row.body)
+		kit.Within(t, 8*time.Second, "a notice has ended the wait, ahead of the next poll", func() bool { return len(replies) == 1 })
+		if reply := <-replies; !strings.Contains(string(reply.Body), row.want) {
+			t.Errorf("after %s %s, the wait gives %s", row.method, row.path, reply.Body)
+		}
 	}
 }

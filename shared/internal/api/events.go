@@ -72,7 +72,7 @@ func (s *server) followJob(c *web.Call) error {
 	if !record.State.Final() {
 		tenant := c.Caller.Tenant
 		if c.Role == 0 {
-			tenant = sharerOf(c, record) // Or a link would be a way round a key's share.
+			tenant = sharerOf(c, record.Tenant, record.Spec.OwnScope) // Or a link would be a way round a key's share.
 		}
 		release, err := c.HoldStream(tenant)
 		if err != nil {

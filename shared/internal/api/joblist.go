@@ -51,12 +51,12 @@ func (s *server) listJobs(c *web.Call) error {
 }
 
 func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
-	filter = queue.Filter{Queue: c.Query.Get("queue"), State: job.State(c.Query.Get("state")), Code: c.Query.Get("code"), Kind: c.Query.Get("kind")}
+	filter = queue.Filter{Queue: c.Query.Get("queue"), Code: c.Query.Get("code"), Kind: c.Query.Get("kind")}
 	if filter.Tenant, err = c.TenantFilter(c.Query.Get("tenant")); err != nil {
 		return filter, err
 	}
-	if !slices.Contains([]job.State{"", job.Queued, job.Running, job.Done, job.Failed, job.Cancelled}, filter.State) {
-		return filter, job.Invalid("state", "must be queued, running, done, failed or cancelled")
+	if filter.State, err = stateQuery(c); err != nil {
+		return filter, err
 	}
 	if filter.Batch = c.Query.Get("batch"); c.Query.Has("batch") {
 		batch, err := s.Queue.Batch(c.Ctx, filter.Tenant, filter.Batch)
@@ -79,6 +79,14 @@ func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
 		}
 	}
 	return filter, err
+}
+
+func stateQuery(c *web.Call) (job.State, error) {
+	state := job.State(c.Query.Get("state"))
+	if !slices.Contains([]job.State{"", job.Queued, job.Running, job.Done, job.Failed, job.Cancelled}, state) {
+		return "", job.Invalid("state", "must be queued, running, done, failed or cancelled")
+	}
+	return state, nil
 }
 
 // keyQuery gives the idempotency key that a list is narrowed to, and the tenant whose key a submit would take it for.

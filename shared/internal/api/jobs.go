@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"time"
@@ -61,7 +62,7 @@ func (s *server) getJob(c *web.Call) error {
 	}
 	record, err := s.Queue.Get(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
 	if err == nil && wait > 0 && !record.State.Final() {
-		record, err = s.await(c, record, min(wait, maxWait))
+		record, err = await(c, record, sharerOf(c, record.Tenant, record.Spec.OwnScope), wait, s.Queue.Wait)
 	}
 	if err != nil {
 		return web.Missing("job", err)
@@ -80,24 +81,24 @@ func (s *server) getJob(c *web.Call) error {
 	return c.Reply(http.StatusOK, view)
 }
 
-// await gives the job as it is, if too many are waiting.
-func (s *server) await(c *web.Call, record queue.Record, patience time.Duration) (queue.Record, error) {
-	release, err := c.HoldWait(sharerOf(c, record))
+// await calls wait within the limits of waiting. If too many are waiting, it gives what was read before.
+func await[T any](c *web.Call, before T, sharer string, patience time.Duration, wait func(context.Context, string, string, time.Duration) (T, error)) (T, error) {
+	release, err := c.HoldWait(sharer)
 	if release == nil {
 		c.W.Header().Set("Retry-After", "1")
-		return record, err
+		return before, err
 	}
 	defer release()
-	record, err = s.Queue.Wait(c.Ctx, c.Caller.Tenant, record.ID, patience)
-	return record, cmp.Or(err, c.StillAdmitted())
+	after, err := wait(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"), min(patience, maxWait))
+	return after, cmp.Or(err, c.StillAdmitted())
 }
 
-// sharerOf gives the tenant whose share of the slots a reader of a job draws on. Those who name no tenants need no shares.
-func sharerOf(c *web.Call, record queue.Record) string {
-	if record.Tenant == submit.DefaultTenant && !record.Spec.OwnScope {
+// sharerOf gives the tenant whose share of the slots a reader of a job or batch draws on. Those who name no tenants need no shares.
+func sharerOf(c *web.Call, tenant string, ownScope bool) string {
+	if tenant == submit.DefaultTenant && !ownScope {
 		return c.Caller.Tenant
 	}
-	return record.Tenant
+	return tenant
 }
 
 func (s *server) viewJob(c *web.Call, record queue.Record) (jobView, error) {

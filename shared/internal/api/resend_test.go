@@ -45,7 +45,7 @@ func TestDeleteSucceedsThoughRedissReplyIsLost(t *testing.T) {
 	file := storeFile(server.Client, "a")
 
 	// Each word is one that only the deleting command has.
-	for path, word := range map[string]string{"/v1/keys/" + key.ID: "hdel", "/v1/jobs/" + large.ID: "delete", "/v1/files/" + file.ID: file.ID} {
+	for path, word := range map[string]string{"/v1/keys/" + key.ID: "hdel", "/v1/jobs/" + large.ID: "delete", "/v1/files/" + file.ID: file.ID, "/v1/batches/" + batchOf(server.Client): "delete"} {
 		deleteLosingReply(server.Client, proxy, path, word)
 	}
 	kit.Eventually(t, "no blob is left", func() bool { return dumpBlobs(t, settings) == nil })

@@ -33,26 +33,30 @@ type cutShort struct {
 func (s *server) streamResults(c *web.Call) error {
 	offset, badOffset := c.IntQuery("offset", 0, 0, math.MaxInt32)
 	limit, badLimit := c.IntQuery("limit", batches.MaxLines, 1, math.MaxInt32)
-	if err := cmp.Or(badOffset, badLimit); err != nil {
+	state, badState := stateQuery(c)
+	if err := cmp.Or(badOffset, badLimit, badState); err != nil {
 		return err
 	}
 	batch, err := s.Queue.Batch(c.Ctx, c.Caller.Tenant, c.R.PathValue("id"))
 	if err != nil {
 		return web.Missing("batch", err)
 	}
-	lines := max(0, min(limit, batch.Loaded-offset))
-	if lines > briefResults {
+	if min(limit, batch.Loaded-offset, batch.CountIn(state)) > briefResults {
 		release, err := c.HoldStream(c.Caller.Tenant)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
+	numbers, err := s.Queue.LinesIn(c.Ctx, batch, state, offset, limit)
+	if err != nil {
+		return web.Missing("batch", err)
+	}
 	c.W.Header().Set("Content-Type", jsonLines)
 	// A process that dies can say nothing more, so the count comes first.
-	c.W.Header().Set("Sluice-Lines", strconv.Itoa(lines))
+	c.W.Header().Set("Sluice-Lines", strconv.Itoa(len(numbers)))
 	out := bufio.NewWriterSize(c.W, resultsBufferBytes)
-	sent, err := s.writeResults(c, out, batch, offset, limit)
+	sent, err := s.writeResults(c, out, batch, numbers)
 	if err == nil {
 		return out.Flush()
 	}
@@ -61,7 +65,10 @@ func (s *server) streamResults(c *web.Call) error {
 		return err
 	}
 
-	next := offset + sent
+	next := offset
+	if sent > 0 {
+		next = numbers[sent-1]
+	}
 	text, _ := strictjson.Encode(cutShort{NextOffset: next, Error: job.Error{
 		Code: "incomplete", Message: fmt.Sprintf("%s: read on with offset=%d", web.ProblemOf(err).Detail, next),
 	}})
@@ -74,9 +81,9 @@ func (s *server) streamResults(c *web.Call) error {
 	return err
 }
 
-func (s *server) writeResults(c *web.Call, out *bufio.Writer, batch queue.Batch, offset, limit int) (lines int, err error) {
+func (s *server) writeResults(c *web.Call, out *bufio.Writer, batch queue.Batch, numbers []int) (lines int, err error) {
 	bytes, admittedAt := 0, 0
-	for result, err := range batches.Results(c.Ctx, s.jobs, batch, offset, limit, c.BaseURL()) {
+	for result, err := range batches.Results(c.Ctx, s.jobs, batch, numbers, c.BaseURL()) {
 		var text []byte
 		if err == nil {
 			text, err = strictjson.Encode(result)

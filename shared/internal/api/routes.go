@@ -101,15 +101,23 @@ func (s *server) routes() []web.Route {
 			Pattern: "GET /v1/batches", Summary: "List batches, newest first", Allow: web.Readers, Handle: s.listBatches, Reply: batchPage{},
 			Query: []web.Parameter{{Name: "tenant", Doc: "Only this tenant's"}, key, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 100; 50 by default"}},
 		},
-		{Pattern: "GET /v1/batches/{id}", Summary: "Read a batch", Allow: web.Readers, Handle: onBatch(s.Queue.Batch), Reply: batchView{}},
+		{
+			Pattern: "GET /v1/batches/{id}", Summary: "Read a batch", Allow: web.Readers, Handle: s.getBatch, Reply: batchView{},
+			Query: []web.Parameter{{Name: "wait", Doc: "Answer as soon as the batch has ended, or after this long: 25s at most"}},
+		},
+		{Pattern: "DELETE /v1/batches/{id}", Summary: "Cancel and erase a batch and its lines", Allow: web.Submitters, Handle: s.deleteBatch, Status: http.StatusNoContent},
 		{
 			Pattern: "GET /v1/batches/{id}/results", Summary: "Read a batch's results in input order", Allow: web.Readers, Handle: s.streamResults,
-			Query: []web.Parameter{{Name: "offset", Doc: "How many lines to pass over"}, {Name: "limit", Doc: "The most lines to give; all by default"}},
+			Query: []web.Parameter{
+				{Name: "state", Doc: "Only the lines in this state: queued, running, done, failed or cancelled"},
+				{Name: "offset", Doc: "How many of the batch's lines to pass over, whatever their state"},
+				{Name: "limit", Doc: "The most lines to give; all by default"},
+			},
 			Reply: batches.Result{}, ReplyMedia: jsonLines,
 		},
 		{
 			Pattern: "POST /v1/batches/{id}/cancel", Summary: "Cancel a batch's unfinished jobs", Allow: web.Submitters,
-			Handle: onBatch(s.Queue.CancelBatch), Reply: batchView{},
+			Handle: s.cancelBatch, Reply: batchView{},
 		},
 		{
 			Pattern: "POST /v1/batches/{id}/retry", Summary: "Retry a batch's failed jobs", Allow: web.Submitters,

@@ -28,18 +28,17 @@ type Result struct {
 	job.Cost
 }
 
-// Results yields up to limit of a batch's results in input order, after the first offset.
+// Results yields those of the lines with these numbers.
 // baseURL is the API's address, for links to files.
-func Results(ctx context.Context, reader submit.Reader, batch queue.Batch, offset, limit int, baseURL string) iter.Seq2[Result, error] {
+func Results(ctx context.Context, reader submit.Reader, batch queue.Batch, numbers []int, baseURL string) iter.Seq2[Result, error] {
 	return func(yield func(Result, error) bool) {
-		last := min(offset+limit, batch.Loaded)
 		var held []queue.Record
-		read, inBlobs := offset, 0
-		for record, err := range reader.Lines(ctx, batch, offset+1, last) {
+		read, inBlobs := 0, 0
+		for record, err := range reader.Lines(ctx, batch, numbers) {
 			if held, read = append(held, record), read+1; record.Output.ResultBlob != "" {
 				inBlobs++
 			}
-			if err == nil && inBlobs < parallelGets && len(held) < queue.MaxPerCall && read < last {
+			if err == nil && inBlobs < parallelGets && len(held) < queue.MaxPerCall && read < len(numbers) {
 				continue
 			}
 			var results []Result

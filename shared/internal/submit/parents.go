@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/source"
@@ -11,16 +12,19 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 )
 
-// Lines yields the jobs of a batch's lines from first to last, counted from 1.
-// A line whose job was deleted comes as a cancelled one.
-func (r Reader) Lines(ctx context.Context, batch queue.Batch, first, last int) iter.Seq2[queue.Record, error] {
+// Lines yields the jobs of a batch's lines that have these numbers. A line whose job was
+// deleted comes as a cancelled one, unless its batch has gone too: that is store.ErrNotFound.
+func (r Reader) Lines(ctx context.Context, batch queue.Batch, numbers []int) iter.Seq2[queue.Record, error] {
 	return func(yield func(queue.Record, error) bool) {
-		for ; first <= last; first += queue.MaxPerCall {
+		for some := range slices.Chunk(numbers, queue.MaxPerCall) {
 			var ids []string
-			for line := first; line <= min(last, first+queue.MaxPerCall-1); line++ {
+			for _, line := range some {
 				ids = append(ids, queue.LineID(batch.ID, line))
 			}
 			records, err := r.Queue.GetMany(ctx, batch.Tenant, ids)
+			if err == nil && slices.Contains(records, nil) {
+				_, err = r.Queue.Batch(ctx, batch.Tenant, batch.ID)
+			}
 			if err != nil {
 				yield(queue.Record{}, err)
 				return

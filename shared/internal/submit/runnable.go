@@ -29,7 +29,7 @@ func (r Reader) RunnableInput(ctx context.Context, record queue.Record, links Li
 		input, err = refs.Resolve(input, func(ref refs.Reference) (json.RawMessage, error) { return g.valueOf(ctx, ref) })
 	}
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, blob.ErrNotFound) {
-		return nil, nil, job.Permanent(job.Errorf("invalid_reference", "the input refers to the result of a job that has been deleted"))
+		return nil, nil, job.Permanent(job.Errorf("invalid_reference", "the input refers to the result of a job or batch that has been deleted"))
 	}
 	if _, isFault := errors.AsType[*job.FieldError](err); isFault {
 		return nil, nil, job.Permanent(job.Errorf("invalid_reference", "%v", underInput(err)))
@@ -101,7 +101,7 @@ func (g *gathering) readBatch(ctx context.Context, id string, parent *wanted) er
 	if err != nil {
 		return err
 	}
-	for line, err := range g.Lines(ctx, batch, 1, batch.Loaded) {
+	for line, err := range g.Lines(ctx, batch, batch.LinesAfter(0, batch.Loaded)) {
 		if err == nil && line.State != job.Done {
 			err = job.Invalid("", "refers to batch %s, whose job %s is %s: retry the batch, then this job", id, line.ID, line.State)
 		}

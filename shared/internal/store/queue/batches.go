@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"strconv"
@@ -105,6 +106,38 @@ func (s *Store) CancelBatch(ctx context.Context, tenant, id string) (Batch, erro
 // an error's code. No code means any but OutcomeUnknown, and no time retries nothing.
 func (s *Store) RetryBatch(ctx context.Context, tenant, id, code string, by time.Time) (Batch, error) {
 	return s.actOnBatch(ctx, "retry", tenant, id, code, max(by.UnixMilli(), 0))
+}
+
+// DeleteBatch stops and erases a batch, with its loader and callbacks. Its lines follow over the next moments.
+func (s *Store) DeleteBatch(ctx context.Context, tenant, id string) error {
+	_, err := restoring(ctx, s, func() (reply, error) {
+		answers, err := s.run(ctx, batchScript, "delete", store.Escape(tenant), id)
+		return nil, cmp.Or(err, statusError(answers.list(0), 0))
+	})
+	return err
+}
+
+// Ended reports whether it has nothing more to do, unless it is retried.
+func (b Batch) Ended() bool { return !b.FinishedAt.IsZero() || b.State == BatchRejected }
+
+// WaitForBatch gives the batch as soon as it has Ended, or as it is after patience.
+func (s *Store) WaitForBatch(ctx context.Context, tenant, id string, patience time.Duration) (Batch, error) {
+	changed, unwatch := s.watches.add(s.redis.Client, []string{s.key("batch:" + id)})
+	defer unwatch()
+	for timeUp := time.After(patience); ; {
+		last := false
+		select {
+		case <-changed:
+		case <-time.After(waitPollEvery):
+		case <-timeUp:
+			last = true
+		case <-ctx.Done():
+			return Batch{}, ctx.Err()
+		}
+		if batch, err := s.Batch(ctx, tenant, id); err != nil || batch.Ended() || last {
+			return batch, err
+		}
+	}
 }
 
 // NoteFaults gives a batch the lines for which its loader is about to reject it.

@@ -2,11 +2,9 @@
 -- Cancels, retries or deletes jobs.
 -- In: the action, tenant, this call's id, then ids.
 -- Out: {status, detail, view} for each id. A status is ok, or a refusal.
-local Archive = require('archive')
 local Commit = require('commit')
 local Endings = require('endings')
 local Intake = require('intake')
-local Notify = require('notify')
 local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
@@ -34,10 +32,8 @@ function actions.retry(job)
 end
 
 function actions.delete(job)
-  for number = 1, job.callbacks or 0 do
-    local bundle = Archive.find(Notify.callback_id(job.id, number))
-    if bundle then return 'archived', bundle.id end
-  end
+  local bundle = Retention.archived_callback(job)
+  if bundle then return 'archived', bundle.id end
   Retention.delete(job)
 end
 

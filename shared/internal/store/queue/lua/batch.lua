@@ -1,18 +1,21 @@
 #!lua flags=allow-oom
--- Reads batches, after cancelling them, retrying their failed lines or dropping them if asked.
--- In: get, cancel, retry, note or drop; tenant; then ids. drop is for a batch whose jobs are gone.
+-- Reads batches, after cancelling them, retrying their failed lines, deleting or dropping them if asked.
+-- In: get, cancel, retry, note, delete or drop; tenant; then ids. drop is for a batch whose jobs are gone.
 --   retry takes one id, then the lines' error code or '', and the time by which they had failed, or 0 for none.
 --   note takes one id, then its faults.
 -- Out: {status, record, counts of queued, running, done, failed and cancelled} for each id.
+--   The status archived has, in the record's place, the id of a bundle to restore first.
 local Batches = require('batches')
 local Commit = require('commit')
 local Counts = require('counts')
 local Fields = require('fields')
 local Index = require('index')
+local Pins = require('pins')
+local Retention = require('retention')
 
 local ACTION, TENANT = ARGV[2], ARGV[3]
 local LAST_ID = (ACTION == 'retry' or ACTION == 'note') and 4 or #ARGV
-local statuses, replies = {}, {}
+local statuses, details, replies = {}, {}, {}
 
 local function act(batch)
   if ACTION == 'cancel' and batch.state ~= 'cancelled' then
@@ -30,19 +33,27 @@ local function act(batch)
   elseif ACTION == 'note' and batch.state == 'loading' then
     batch.faults = ARGV[5]
     Batches.save(batch)
+  elseif ACTION == 'delete' then
+    local bundle = Retention.delete_batch(batch)
+    if bundle then return 'archived', bundle.id end
   elseif ACTION == 'drop' then
     Batches.remove(batch)
+    -- With its pins gone, no holder that lets go later can list it as due again.
+    call('UNLINK', Pins.key(batch.id))
   end
   return 'ok'
 end
 
 for i = 4, LAST_ID do
   local batch = ACTION == 'drop' and Batches.load(ARGV[i]) or Batches.visible(ARGV[i], TENANT)
-  statuses[i] = batch and act(batch) or 'not_found'
+  statuses[i] = 'not_found'
+  if batch then
+    statuses[i], details[i] = act(batch)
+  end
 end
 Commit.all()
 for i = 4, LAST_ID do
-  local batch = statuses[i] ~= 'not_found' and Batches.load(ARGV[i])
-  append(replies, batch and { statuses[i], Fields.encode(batch), Counts.of_states(Index.of_batch(batch.id)) } or { 'not_found' })
+  local batch = statuses[i] ~= 'not_found' and not details[i] and Batches.load(ARGV[i])
+  append(replies, batch and { statuses[i], Fields.encode(batch), Counts.of_states(Index.of_batch(batch.id)) } or { statuses[i], details[i] })
 end
 return replies

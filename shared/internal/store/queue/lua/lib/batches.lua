@@ -8,7 +8,6 @@ local Fields = require('fields')
 local Index = require('index')
 local Life = require('life')
 local Notify = require('notify')
-local Pins = require('pins')
 local Record = require('record')
 local Retention = require('retention')
 
@@ -22,6 +21,7 @@ local BATCH = Fields.declare({
   loaded = false, -- how many lines are jobs
   total = false, -- how many it has
   chore = false, -- cancel, retry or erase, while that goes through the lines
+  deleted = false, -- it is being erased by hand, so its lines go whoever needs them
   retry = false, -- by error code, the time by which a line must have failed to be retried
   faults = false, -- its bad lines, as Go's JSON
   -- As a job has them.
@@ -79,8 +79,7 @@ end
 
 function Batches.remove(batch)
   loaded[batch.id] = false
-  -- With its pins gone, no holder that lets go later can list it as due again.
-  call('UNLINK', key(batch.id), Index.of_batch(batch.id), Pins.key(batch.id))
+  call('UNLINK', key(batch.id), Index.of_batch(batch.id))
   call('ZREM', PREFIX .. 'batches', batch.id)
   call('ZREM', PREFIX .. 'batches:' .. batch.tenant, batch.id)
   call('ZREM', PREFIX .. 'timers', batch.id)
@@ -103,6 +102,7 @@ end
 -- stop_if_cancelled keeps a line from running before the batch's chore has reached it.
 function Batches.stop_if_cancelled(job)
   if not Batches.is_cancelled(job) then return false end
+  if Batches.load(job.batch).deleted then job.callback = nil end
   Endings.cancel(job, 'its batch was cancelled')
   return true
 end
@@ -127,6 +127,12 @@ function Batches.loader_ended(loader)
   Batches.cancel(batch, state, loader.code or 'incomplete', loader.message or 'the loader ended before the last line')
 end
 
+-- announce_end tells the jobs and the requests that wait for a batch.
+function Batches.announce_end(batch)
+  if batch.has_dependants then Chores.add('dependants', batch.id) end
+  call('PUBLISH', key(batch.id), '')
+end
+
 local function settle(batch)
   if batch.state == 'loading' or batch.chore == 'erase' then return end
   local busy = batch.chore or Index.count(Index.of_batch(batch.id), Index.UNFINISHED) > 0
@@ -136,7 +142,7 @@ local function settle(batch)
   elseif not busy and not batch.finished then
     batch.state, batch.finished = batch.state == 'running' and 'done' or batch.state, NOW
     call('ZADD', PREFIX .. 'timers', Retention.batch_expiry(batch), batch.id)
-    if batch.has_dependants then Chores.add('dependants', batch.id) end
+    Batches.announce_end(batch)
     if batch.callback then Notify.call_back(batch, batch.state) end
   else
     return

@@ -26,7 +26,7 @@ function Dependencies.stop_waiting(job) call('UNLINK', waits(job)) end
 
 -- parent gives a batch, a job or the bundle that has the job, and which of those it is.
 function Dependencies.parent(id)
-  if Batches.is_batch(id) then return Batches.load(id), 'batch' end
+  if Batches.is_batch(id) then return Batches.visible(id, ''), 'batch' end
   if Record.load(id) then return Record.load(id), 'job' end
   return Archive.find(id), 'bundle'
 end

@@ -40,11 +40,8 @@ end
 -- check_needs gives a refusal and its detail if the job lacks a parent, a file or a provider.
 function Links.check_needs(job, accepted)
   for _, id in ipairs(job.after or {}) do
-    local parent, sort = accepted[id], 'job'
-    if not parent then
-      parent, sort = Dependencies.parent(id)
-    end
-    if not parent or parent.tenant ~= job.tenant or sort == 'batch' and parent.chore == 'erase' then return 'no_parent', id end
+    local parent = accepted[id] or Dependencies.parent(id)
+    if not parent or parent.tenant ~= job.tenant then return 'no_parent', id end
   end
   for _, id in ipairs(job.files or {}) do
     if not Files.load(id, job.tenant) then return 'no_file', id end

@@ -71,16 +71,41 @@ local function erase(job)
   Retention.evict(job)
 end
 
+-- archived_callback gives a bundle that has a callback of a job or batch, and must be restored before that is deleted.
+function Retention.archived_callback(subject)
+  for number = 1, subject.callbacks or 0 do
+    local bundle = Archive.find(Notify.callback_id(subject.id, number))
+    if bundle then return bundle end
+  end
+end
+
+local function delete_callbacks(subject)
+  for number = 1, subject.callbacks or 0 do
+    local callback = Record.load(Notify.callback_id(subject.id, number))
+    if callback then Retention.delete(callback) end
+  end
+end
+
 -- delete stops and erases a job, with its callbacks and its children.
 function Retention.delete(job)
   job.callback = nil
   if job.children then Children.disown(job, 'erase_children') end
   if not Life.FINAL[job.stage] then Endings.cancel(job, 'the job was deleted') end
-  for number = 1, job.callbacks or 0 do
-    local callback = Record.load(Notify.callback_id(job.id, number))
-    if callback then Retention.delete(callback) end
-  end
+  delete_callbacks(job)
   erase(job)
+end
+
+-- delete_batch hides a batch and erases its loader and callbacks. A chore deletes its lines, of which no more start.
+-- If it gives a bundle, it has done nothing, and that must be restored first.
+function Retention.delete_batch(batch)
+  local loader = Record.load(Batches.loader_id(batch))
+  local bundle = not loader and Archive.find(Batches.loader_id(batch)) or Retention.archived_callback(batch)
+  if bundle then return bundle end
+  batch.state, batch.deleted, batch.faults = 'cancelled', true, nil
+  Batches.start_chore(batch, 'erase')
+  if loader then Retention.delete(loader) end
+  delete_callbacks(batch)
+  Batches.announce_end(batch)
 end
 
 -- is_due says whether something may go now, and otherwise sees that it is looked at again.
@@ -94,7 +119,9 @@ function Retention.expire_job(job)
   if job.kind == '' or not in_batch and is_due(job.id, Retention.expiry(job)) then erase(job) end
 end
 
+-- release_from_batch is for each job of a batch that is being erased.
 function Retention.release_from_batch(job)
+  if job.batch and Batches.load(job.batch).deleted then return Retention.delete(job) end
   if job.batch then call('ZREM', Index.of_batch(job.batch), job.id) end
   job.batch, job.loads = nil, nil
   Record.save(job)
