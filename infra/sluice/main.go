@@ -33,7 +33,7 @@ Exit codes:
 		return fmt.Errorf("%w: see %s --help", err, command.CommandPath())
 	})
 	addGroup(root, "Run Sluice:", serveCommand(), workerCommand(), configCommand())
-	addGroup(root, "Work with jobs:", commands(jobActions)...)
+	addGroup(root, "Work with jobs:", commands(jobActions, batchActions)...)
 	addGroup(root, "Operate it:", commands(queueActions, accessActions, scheduleActions)...)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
