@@ -21,7 +21,7 @@ func run() error {
 		return driveSluice(os.Args[2], os.Args[3])
 	}
 	runs := flag.Int("runs", 5, "how many times to run each measure")
-	only := flag.String("only", "peers,python,lone,backlog,steps,mail,openai,embedded", "which parts to run")
+	only := flag.String("only", "peers,python,lone,backlog,steps,mail,openai,embedded,spreadsheet", "which parts to run")
 	bullmq := flag.String("bullmq", "", "BullMQ's driver, beside its node_modules; empty leaves BullMQ out")
 	python := flag.String("python", "", "a Python that has celery and redis; empty leaves Celery out")
 	earlier := flag.String("earlier", "", "the server's command that mail and openai are compared with; empty builds the last release")
@@ -41,14 +41,15 @@ func run() error {
 		systems = append(systems, *celery)
 	}
 	parts := map[string]func() error{
-		"peers":    func() error { return comparePeers(systems, *runs) },
-		"python":   func() error { return comparePython(systems[0], celery, *runs) },
-		"lone":     func() error { return compareLone(*runs) },
-		"backlog":  func() error { return compareBacklogs(systems[0], *runs) },
-		"steps":    func() error { return measureSteps(*runs) },
-		"mail":     func() error { return withEarlier(*earlier, *runs, compareMail) },
-		"openai":   func() error { return withEarlier(*earlier, *runs, compareOpenAI) },
-		"embedded": func() error { return measureEmbedded(*runs) },
+		"peers":       func() error { return comparePeers(systems, *runs) },
+		"python":      func() error { return comparePython(systems[0], celery, *runs) },
+		"lone":        func() error { return compareLone(*runs) },
+		"backlog":     func() error { return compareBacklogs(systems[0], *runs) },
+		"steps":       func() error { return measureSteps(*runs) },
+		"mail":        func() error { return withEarlier(*earlier, *runs, compareMail) },
+		"openai":      func() error { return withEarlier(*earlier, *runs, compareOpenAI) },
+		"embedded":    func() error { return measureEmbedded(*runs) },
+		"spreadsheet": func() error { return measureSpreadsheet(*runs) },
 	}
 	for name := range strings.SplitSeq(*only, ",") {
 		if parts[name] == nil {
