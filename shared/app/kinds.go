@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
+	"github.com/sluiceq/sluice/shared/internal/economy"
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/kinds/email"
 	"github.com/sluiceq/sluice/shared/internal/kinds/httprequest"
@@ -31,7 +32,7 @@ func (a *App) builtInKinds(guarded *http.Client) []job.Definition {
 
 // internalKinds are the jobs that Sluice makes for itself.
 func (a *App) internalKinds(guarded *http.Client) []job.Definition {
-	return append(a.sender.Kinds(guarded), batches.Loader(a.submit))
+	return append(a.sender.Kinds(guarded), batches.Loader(a.submit), economy.Carrier(a.submit, a.settings.File.Providers, llm.Protocols, a.secrets))
 }
 
 // runnableKinds names those whose jobs this process should be given.

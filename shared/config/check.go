@@ -108,6 +108,10 @@ func (r *report) checkProvider(name string, p Provider) {
 	for model, price := range p.Prices {
 		r.checkPrice(key+".prices."+model, model, price)
 	}
+	if p.Batch != nil {
+		r.require(p.Batch.Share() > 0 && p.Batch.Share() <= 1, key+".batch.discount", "must be from 0 to under 1, such as 0.5 for half price")
+		r.require(time.Duration(p.Batch.Poll) <= time.Hour, key+".batch.poll", "must be at most 1h")
+	}
 	for i, wording := range p.Wordings {
 		r.checkWording(itemKey(key+".wordings", i), wording)
 	}

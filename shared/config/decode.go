@@ -78,6 +78,10 @@ func vetKeys(to reflect.Type, value any) error {
 	if !isMapping {
 		return errors.New("must be a mapping with keys among: " + strings.Join(known, ", "))
 	}
+	// A bare "batch:" asks for the defaults. Read as absent, it would have the full price paid.
+	if given, has := pairs["batch"]; has && given == nil {
+		pairs["batch"] = map[string]any{}
+	}
 	unknown := slices.DeleteFunc(slices.Collect(maps.Keys(pairs)), func(name string) bool { return slices.Contains(known, name) })
 	if len(unknown) == 0 {
 		return nil

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/job"
@@ -95,6 +96,9 @@ type Provider struct {
 	// Prices are by the name that is sent to it, or AnyModel.
 	Prices map[string]Price `yaml:"prices"`
 
+	// Batch is set if it has OpenAI's Batch API.
+	Batch *BatchAPI `yaml:"batch"`
+
 	Limits `yaml:",inline"`
 
 	Timeout        job.Duration `yaml:"timeout"`
@@ -111,6 +115,19 @@ type Provider struct {
 	// StandIn marks one that is no model, and so may answer only the jobs that were accepted for it.
 	StandIn bool `yaml:"-"`
 }
+
+// BatchAPI is how the lines of an economy batch reach a provider.
+type BatchAPI struct {
+	// Poll is the time between looks at a provider's batch. Zero means 60s.
+	Poll job.Duration `yaml:"poll"`
+	// Discount is the share of the price that it takes off. Nil means 0.5.
+	Discount *float64 `yaml:"discount"`
+	// Models gives the name in a batch of each model that has another there, as Azure's deployments do.
+	Models map[string]string `yaml:"models"`
+}
+
+// Share is the part of the price that is paid.
+func (b BatchAPI) Share() float64 { return 1 - *cmp.Or(b.Discount, new(0.5)) }
 
 // Price is in US dollars for a million tokens.
 type Price struct {

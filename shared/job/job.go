@@ -135,7 +135,7 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"sleeping,signal,children,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"sleeping,signal,children,provider_batch,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
 }
@@ -145,23 +145,24 @@ type Reason string
 
 // The reasons, in the order in which they are tried.
 const (
-	ReasonSleeping     Reason = "sleeping"
-	ReasonSignal       Reason = "signal"
-	ReasonChildren     Reason = "children"
-	ReasonScheduled    Reason = "scheduled"
-	ReasonBackoff      Reason = "backoff"
-	ReasonDependencies Reason = "dependencies"
-	ReasonOrder        Reason = "order"
-	ReasonBudget       Reason = "budget"
-	ReasonPaused       Reason = "paused"
-	ReasonHours        Reason = "hours"
-	ReasonConcurrency  Reason = "concurrency"
-	ReasonRateLimit    Reason = "rate_limit"
-	ReasonTokenLimit   Reason = "token_limit"
-	ReasonTenantLimit  Reason = "tenant_limit"
-	ReasonCoolDown     Reason = "cool_down"
-	ReasonCircuitOpen  Reason = "circuit_open"
-	ReasonNoWorker     Reason = "no_worker"
-	ReasonNoDispatcher Reason = "no_dispatcher"
-	ReasonDispatch     Reason = "dispatch"
+	ReasonSleeping      Reason = "sleeping"
+	ReasonSignal        Reason = "signal"
+	ReasonChildren      Reason = "children"
+	ReasonProviderBatch Reason = "provider_batch"
+	ReasonScheduled     Reason = "scheduled"
+	ReasonBackoff       Reason = "backoff"
+	ReasonDependencies  Reason = "dependencies"
+	ReasonOrder         Reason = "order"
+	ReasonBudget        Reason = "budget"
+	ReasonPaused        Reason = "paused"
+	ReasonHours         Reason = "hours"
+	ReasonConcurrency   Reason = "concurrency"
+	ReasonRateLimit     Reason = "rate_limit"
+	ReasonTokenLimit    Reason = "token_limit"
+	ReasonTenantLimit   Reason = "tenant_limit"
+	ReasonCoolDown      Reason = "cool_down"
+	ReasonCircuitOpen   Reason = "circuit_open"
+	ReasonNoWorker      Reason = "no_worker"
+	ReasonNoDispatcher  Reason = "no_dispatcher"
+	ReasonDispatch      Reason = "dispatch"
 )

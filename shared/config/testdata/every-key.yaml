@@ -26,6 +26,7 @@ providers:
     omit_stream_options: true
     prices:
       all: {input: 0.40, cached_input: 0.0375, output: 2, max_output: 32768}
+    batch: {poll: 30s, discount: 0.25, models: {all: all-batch}}
     wordings:
       - {status: 400, code: busy, says: later, means: rate_limited, wait: 30s}
       - {finish_reason: dropped, means: reply_cut}

@@ -23,19 +23,44 @@ import (
 const jsonLines = "application/x-ndjson"
 
 type batchView struct {
-	ID          string            `json:"id"`
-	Tenant      string            `json:"tenant"`
-	State       queue.BatchState  `json:"state" enum:"loading,rejected,running,done,cancelled"`
-	Counts      queue.Counts      `json:"counts" doc:"The loaded lines by their jobs' state"`
-	Loaded      int               `json:"loaded" doc:"How many lines have become jobs"`
-	Total       int               `json:"total" doc:"How many lines it has; 0 until the first are loaded"`
-	CreatedAt   time.Time         `json:"created_at"`
-	FinishedAt  time.Time         `json:"finished_at,omitzero" doc:"When the last line became final"`
-	CallbackURL string            `json:"callback_url,omitempty"`
-	Error       *job.Error        `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
-	Errors      []queue.LineFault `json:"errors,omitempty" doc:"A rejected batch's bad lines, up to 100. A list of batches leaves them out"`
-	MaxCostUSD  *float64          `json:"max_cost_usd,omitempty"`
+	ID              string              `json:"id"`
+	Tenant          string              `json:"tenant"`
+	State           queue.BatchState    `json:"state" enum:"loading,rejected,running,done,cancelled"`
+	Counts          queue.Counts        `json:"counts" doc:"The loaded lines by their jobs' state"`
+	Loaded          int                 `json:"loaded" doc:"How many lines have become jobs"`
+	Total           int                 `json:"total" doc:"How many lines it has; 0 until the first are loaded"`
+	CreatedAt       time.Time           `json:"created_at"`
+	FinishedAt      time.Time           `json:"finished_at,omitzero" doc:"When the last line became final"`
+	CallbackURL     string              `json:"callback_url,omitempty"`
+	Error           *job.Error          `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
+	Errors          []queue.LineFault   `json:"errors,omitempty" doc:"A rejected batch's bad lines, up to 100. A list of batches leaves them out"`
+	MaxCostUSD      *float64            `json:"max_cost_usd,omitempty"`
+	Economy         bool                `json:"economy,omitempty"`
+	LiveAfter       job.Duration        `json:"live_after,omitempty"`
+	ProviderBatches []providerBatchView `json:"provider_batches,omitempty" doc:"An economy batch's, oldest first. Only GET /v1/batches/{id} gives them"`
 	job.Cost
+}
+
+type providerBatchView struct {
+	Provider  string     `json:"provider"`
+	Model     string     `json:"model"`
+	ID        string     `json:"id,omitempty" doc:"The provider's own, once it has made the batch"`
+	State     string     `json:"state" doc:"The provider's last word, such as in_progress. Before it has one, preparing; or not_made"`
+	Lines     int        `json:"lines"`
+	Answered  int        `json:"answered" doc:"As the provider counts"`
+	CreatedAt time.Time  `json:"created_at"`
+	Error     *job.Error `json:"error,omitempty" doc:"What keeps it back now, or why some of its lines went live"`
+}
+
+func viewOfPart(part queue.Part) providerBatchView {
+	state := "preparing"
+	if part.Rest != "" {
+		state = "not_made"
+	}
+	return providerBatchView{
+		Provider: part.Queue, Model: part.Model, ID: part.ProviderID, State: cmp.Or(part.State, state),
+		Lines: part.Lines, Answered: part.Answered, CreatedAt: part.CreatedAt, Error: part.Trouble(),
+	}
 }
 
 type batchPage struct {
@@ -56,7 +81,7 @@ func viewOfBatch(c *web.Call, b queue.Batch) batchView {
 	return batchView{
 		ID: b.ID, Tenant: b.Tenant, State: b.State, Counts: b.Counts, Loaded: b.Loaded, Total: b.Total,
 		CreatedAt: b.CreatedAt, FinishedAt: b.FinishedAt, CallbackURL: b.CallbackURL, Error: b.Error, Errors: b.Faults,
-		MaxCostUSD: money.InUSD(b.MaxCost), Cost: b.Money.Shown(),
+		MaxCostUSD: money.InUSD(b.MaxCost), Cost: b.Money.Shown(), Economy: b.Economy, LiveAfter: job.Duration(b.LiveAfter),
 	}
 }
 
@@ -116,14 +141,16 @@ func batchRequest(c *web.Call) (request batches.Request, err error) {
 	keep, badKeep := c.DurationQuery("keep")
 	deadline, badDeadline := c.DurationQuery("deadline")
 	maxCost, badCost := c.NumberQuery("max_cost_usd")
+	liveAfter, badLiveAfter := c.DurationQuery("live_after")
+	economy, badEconomy := c.FlagQuery("economy")
 	request.Source, request.Options = file.Source, batches.Options{
 		Tenant: cmp.Or(file.Tenant, c.Query.Get("tenant")), CallbackURL: cmp.Or(file.CallbackURL, c.Query.Get("callback_url")),
 		Keep: cmp.Or(file.Keep, job.Duration(keep)), Deadline: cmp.Or(file.Deadline, job.Duration(deadline)),
 		Priority: cmp.Or(file.Priority, job.Priority(c.Query.Get("priority"))), OnInvalid: cmp.Or(file.OnInvalid, c.Query.Get("on_invalid")),
-		MaxCostUSD: cmp.Or(file.MaxCostUSD, maxCost),
+		MaxCostUSD: cmp.Or(file.MaxCostUSD, maxCost), Economy: file.Economy || economy, LiveAfter: cmp.Or(file.LiveAfter, job.Duration(liveAfter)),
 	}
 	request.IdempotencyKey, err = c.IdempotencyKey("")
-	return request, cmp.Or(badKeep, badDeadline, badCost, err)
+	return request, cmp.Or(badKeep, badDeadline, badCost, badLiveAfter, badEconomy, err)
 }
 
 // namesSource tells {"source": …} from lines by the body itself, since curl calls either a form.
@@ -148,10 +175,18 @@ func (s *server) getBatch(c *web.Call) error {
 	if err == nil && wait > 0 && !batch.Ended() {
 		batch, err = await(c, batch, sharerOf(c, batch.Tenant, batch.OwnScope), wait, s.Queue.WaitForBatch)
 	}
+	var parts []queue.Part
+	if err == nil && batch.Economy {
+		parts, err = s.Queue.PartsOf(c.Ctx, batch.ID)
+	}
 	if err != nil {
 		return web.Missing("batch", err)
 	}
-	return c.Reply(http.StatusOK, viewOfBatch(c, batch))
+	view := viewOfBatch(c, batch)
+	for _, part := range parts {
+		view.ProviderBatches = append(view.ProviderBatches, viewOfPart(part))
+	}
+	return c.Reply(http.StatusOK, view)
 }
 
 func (s *server) cancelBatch(c *web.Call) error {

@@ -29,6 +29,8 @@ func (s *server) routes() []web.Route {
 		{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
 		{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
 		{Name: "max_cost_usd", Doc: "The most that all lines may cost"},
+		{Name: "economy", Doc: "true sends LLM lines through their provider's Batch API, if it has one"},
+		{Name: "live_after", Doc: "When an economy batch's unanswered lines run live; by default, in time for their deadline"},
 	}
 	key := web.Parameter{Name: "idempotency_key", Doc: "Only the one that has this key of the tenant: by default the caller's, else default"}
 	return []web.Route{

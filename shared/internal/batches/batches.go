@@ -23,6 +23,9 @@ import (
 // loadedAtOnce is the most inline lines that Submit loads itself, ahead of the loader.
 const loadedAtOnce = 1000
 
+// economyDeadline leaves a day for live calls after the provider's own.
+const economyDeadline = job.Duration(48 * time.Hour)
+
 // Options hold for a whole batch.
 type Options struct {
 	Tenant      string       `json:"tenant,omitempty" doc:"The tenant of the batch and of every line"`
@@ -32,6 +35,16 @@ type Options struct {
 	Deadline    job.Duration `json:"deadline,omitempty" doc:"For the lines that give none"`
 	OnInvalid   string       `json:"on_invalid,omitempty" enum:"reject,fail_line" doc:"With fail_line, each bad line is a failed job and the others run"`
 	MaxCostUSD  *float64     `json:"max_cost_usd,omitempty" doc:"The most that all lines may cost. One that could pass it fails with over_budget"`
+	Economy     bool         `json:"economy,omitempty" doc:"LLM lines go through their provider's Batch API, if it has one. deadline then defaults to 48h"`
+	LiveAfter   job.Duration `json:"live_after,omitempty" doc:"When an economy batch's unanswered lines run live; by default, in time for their deadline"`
+}
+
+// deadline is for the lines that give none, and zero leaves them a job's.
+func (o Options) deadline() job.Duration {
+	if o.Economy {
+		return cmp.Or(o.Deadline, economyDeadline)
+	}
+	return o.Deadline
 }
 
 // Request describes a batch, by either Source or Text.
@@ -80,15 +93,15 @@ func prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 		if err != nil {
 			return Prepared{}, err
 		}
-		o.Checked, files, queues, spent = found.lines, found.files, found.queues, found.spent
+		o.Checked, o.Tokens, files, queues, spent = found.lines, found.tokens, found.files, found.queues, found.spent
 	}
 	kind := service.Kinds[loaderKind]
 	loader := queue.NewJob{
 		ID: queue.NewID(), Kind: kind.Name, Queue: kind.HomeQueue(), Tenant: tenant, LoadsBatch: true, LineQueues: queues,
 		Timeout: kind.Timeout, MaxAttempts: kind.MaxAttempts, Deadline: loaderDeadline,
 		Keep: cmp.Or(time.Duration(request.Keep), service.DefaultKeep), OwnKeep: request.Keep != 0, Files: files,
-		CallbackURL: request.CallbackURL, Trace: caller.Trace, MaxCost: maxCost,
-		Spec: queue.Spec{IdempotencyKey: request.IdempotencyKey, OwnScope: caller.Tenant != store.AnyTenant},
+		CallbackURL: request.CallbackURL, Trace: caller.Trace, MaxCost: maxCost, LiveAfter: time.Duration(request.LiveAfter),
+		Spec: queue.Spec{IdempotencyKey: request.IdempotencyKey, OwnScope: caller.Tenant != store.AnyTenant, Economy: request.Economy},
 	}
 	if loader.Input, err = strictjson.Encode(o); err == nil && request.IdempotencyKey != "" {
 		loader.Dedupe, err = submit.Idempotent(tenant, request.IdempotencyKey, request)
@@ -100,6 +113,12 @@ func prepare(ctx context.Context, service *submit.Service, caller submit.Caller,
 func (r Request) check() (files []string, err error) {
 	if !slices.Contains([]string{"", "reject", failLine}, r.OnInvalid) {
 		return nil, job.Invalid("on_invalid", "must be reject or fail_line")
+	}
+	if r.LiveAfter != 0 && !r.Economy {
+		return nil, job.Invalid("live_after", "needs economy=true")
+	}
+	if r.Economy && r.LiveAfter >= r.deadline() && r.Deadline >= 0 {
+		return nil, job.Invalid("live_after", "must be less than the deadline, which is %s", r.deadline())
 	}
 	if r.Source != "" {
 		ref, err := source.Parse(r.Source)
@@ -113,6 +132,7 @@ func (r Request) check() (files []string, err error) {
 		submit.CheckCallbackURL(r.CallbackURL),
 		submit.CheckSpan("keep", r.Keep, submit.MaxSpan),
 		submit.CheckSpan("deadline", r.Deadline, submit.MaxSpan),
+		submit.CheckSpan("live_after", r.LiveAfter, submit.MaxSpan),
 		submit.CheckText("idempotency_key", r.IdempotencyKey, submit.MaxKeyBytes),
 	)
 }

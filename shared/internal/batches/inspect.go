@@ -21,6 +21,8 @@ type inspection struct {
 	lines         int
 	files, queues []string
 	bad           Rejection
+	// tokens is the estimate of the lines that go into providers' batches.
+	tokens int
 	// spent is as a chunk's.
 	spent error
 	// failsLines is set where a bad line fails alone.
@@ -89,7 +91,9 @@ func (found *inspection) accept(j queue.NewJob) {
 			found.files = append(found.files, id)
 		}
 	}
-	if !slices.Contains(found.queues, j.Queue) {
+	if j.GoesInBatch() {
+		found.tokens += j.Tokens
+	} else if !slices.Contains(found.queues, j.Queue) {
 		found.queues = append(found.queues, j.Queue)
 	}
 }

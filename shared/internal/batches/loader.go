@@ -61,7 +61,7 @@ func (o order) load(ctx context.Context, service *submit.Service, run job.Run) e
 	if batch.Total = max(batch.Total, o.Checked); batch.Total == 0 {
 		err := read(func(file io.Reader) error {
 			found, err := o.inspect(ctx, service, file, nil)
-			batch.Total = found.lines
+			batch.Total, o.Tokens = found.lines, found.tokens
 			return err
 		})
 		if rejection, rejected := errors.AsType[Rejection](err); rejected {

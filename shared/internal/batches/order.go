@@ -25,8 +25,9 @@ const (
 type order struct {
 	Request
 	Caller submit.Caller `json:"caller"`
-	// Checked is the number of lines, if they were checked at submit.
+	// Checked is the number of lines, if they were checked at submit. Tokens is as an inspection has it.
 	Checked int `json:"checked,omitempty"`
+	Tokens  int `json:"tokens,omitempty"`
 }
 
 // jobOf makes a line's job. Its error is a *LineError if the line is at fault.
@@ -36,7 +37,7 @@ func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queu
 		return queue.NewJob{}, &LineError{l.number, err}
 	}
 	e.Tenant, e.Priority = cmp.Or(e.Tenant, o.Tenant), cmp.Or(e.Priority, o.Priority)
-	e.Keep, e.Deadline = cmp.Or(e.Keep, o.Keep), cmp.Or(e.Deadline, o.Deadline)
+	e.Keep, e.Deadline = cmp.Or(e.Keep, o.Keep), cmp.Or(e.Deadline, o.deadline())
 	j, err := service.Prepare(ctx, o.Caller, e.Request)
 	if err == nil && j.Tenant != o.Tenant {
 		err = job.Invalid("tenant", "must be the batch's, which is %q: set that with the batch's own tenant parameter", o.Tenant)
@@ -44,7 +45,7 @@ func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queu
 	if submit.IsRequestsFault(err) {
 		err = &LineError{l.number, e.inOwnTerms(err)}
 	}
-	j.Spec.CustomID = e.CustomID
+	j.Spec.CustomID, j.Spec.Economy = e.CustomID, o.Economy && j.Tokens > 0
 	return j, err
 }
 
@@ -86,6 +87,11 @@ func (c *chunk) check(ctx context.Context, service *submit.Service) ([]*LineErro
 // submit makes jobs of the lines after batch.Loaded. Several may do so at once:
 // the queue takes each line only at its turn.
 func (o order) submit(ctx context.Context, service *submit.Service, batch queue.Batch, file io.Reader, patience time.Duration) error {
+	if o.Tokens > 0 && batch.Loaded == 0 {
+		if err := service.Queue.WeighBatch(ctx, batch.Tenant, batch.ID, o.Tokens); err != nil {
+			return err
+		}
+	}
 	service = service.Remembering()
 	var next chunk
 	mayFail := sync.OnceValue(func() error { return mayFailLines(ctx, service) })

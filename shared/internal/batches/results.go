@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -24,6 +25,7 @@ type Result struct {
 	State    job.State         `json:"state" enum:"queued,running,done,failed,cancelled"`
 	Result   json.RawMessage   `json:"result,omitempty"`
 	Error    *job.Error        `json:"error,omitempty"`
+	Via      string            `json:"via,omitempty" enum:"batch,live" doc:"How an LLM line of an economy batch was answered or refused"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	job.Cost
 }
@@ -64,6 +66,11 @@ func resultsOf(ctx context.Context, reader submit.Reader, records []queue.Record
 	var gets errgroup.Group
 	for i, record := range records {
 		results[i] = Result{CustomID: record.CustomID, ID: record.ID, State: record.State, Result: record.Result, Error: record.Error, Metadata: record.Metadata, Cost: record.Cost}
+		if record.ViaBatch {
+			results[i].Via = protocol.ViaBatch
+		} else if record.Spec.Economy && (record.State == job.Done || record.State == job.Failed && len(record.Attempts) > 0) {
+			results[i].Via = protocol.ViaLive
+		}
 		if record.Output == (queue.Output{}) {
 			continue
 		}

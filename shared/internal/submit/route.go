@@ -71,7 +71,7 @@ func (s *Service) setRoute(j *queue.NewJob, caller Caller, kind Kind, request jo
 		j.Route = route
 	}
 	j.Tokens, j.PromptTokens, j.OpenAnswers = plan.Tokens, plan.PromptTokens, plan.OpenAnswers
-	j.Model, j.Spec.ForStandIn = plan.Model, plan.StandIn
+	j.Model, j.Spec.ForStandIn, j.BatchItems, j.BatchShare = plan.Model, plan.StandIn, plan.BatchItems, plan.BatchShare
 	if plan.ReplyBytes > smallReplyBytes {
 		j.ReplyBytes = plan.ReplyBytes
 	}

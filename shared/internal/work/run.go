@@ -29,6 +29,7 @@ func (a *attempt) Tenant() string                 { return a.record.Tenant }
 func (a *attempt) Attempt() int                   { return int(a.spent.Load()) + 1 }
 func (a *attempt) Step() (provider, model string) { return a.record.Queue, a.record.Model }
 func (a *attempt) ForStandIn() bool               { return a.record.Spec.ForStandIn }
+func (a *attempt) InEconomy() bool                { return a.record.Spec.Economy }
 func (a *attempt) Delta(text string)              { a.Chunk(text, nil) }
 
 func (a *attempt) Progress(share float64) {
@@ -48,17 +49,18 @@ func (a *attempt) Chunk(text string, chunk json.RawMessage) {
 	})
 }
 
-func (a *attempt) Used(usage provider.Usage) {
-	a.update(func() {
-		a.outcome.Usage = &queue.Usage{
-			Model:        provider.ModelInUsage(usage.Model),
-			PromptTokens: tokenCount(usage.PromptTokens), CompletionTokens: tokenCount(usage.CompletionTokens), Estimated: usage.Estimated,
-			CachedTokens: tokenCount(usage.CachedTokens), ReasoningTokens: tokenCount(usage.ReasoningTokens),
-		}
-	})
-}
+func (a *attempt) Used(usage provider.Usage) { a.update(func() { a.outcome.Usage = UsageOf(usage) }) }
 
 func (a *attempt) Answered(requestID string) { a.update(func() { a.outcome.RequestID = requestID }) }
+
+// UsageOf gives a call's usage as the queue takes it.
+func UsageOf(usage provider.Usage) *queue.Usage {
+	return &queue.Usage{
+		Model:        provider.ModelInUsage(usage.Model),
+		PromptTokens: tokenCount(usage.PromptTokens), CompletionTokens: tokenCount(usage.CompletionTokens), Estimated: usage.Estimated,
+		CachedTokens: tokenCount(usage.CachedTokens), ReasoningTokens: tokenCount(usage.ReasoningTokens),
+	}
+}
 
 // tokenCount keeps a provider's absurd figure from overflowing a counter in the middle of a script.
 func tokenCount(reported int) int { return min(max(reported, 0), math.MaxInt32) }

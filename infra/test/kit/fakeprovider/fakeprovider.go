@@ -21,7 +21,9 @@ type Call struct {
 	// Prompt is the last message's text, an embedding's or a response's input, or a ranking's query.
 	Prompt, Model string
 	// JobID is the Idempotency-Key header.
-	JobID         string
+	JobID string
+	// Batch is the id of the one that it is a line of. JobID is then its custom_id.
+	Batch         string
 	Stream, Embed bool
 	Path          string
 	Header        http.Header
@@ -40,7 +42,8 @@ type Behaviour func(Call) Reply
 
 // Server is a running provider. It is safe for concurrent use.
 type Server struct {
-	server *httptest.Server
+	server  *httptest.Server
+	account account
 
 	mu           sync.Mutex
 	behave       Behaviour
@@ -52,7 +55,7 @@ type Server struct {
 // Start serves until Close. A nil behaviour echoes every prompt.
 func Start(behave Behaviour) *Server {
 	s := &Server{behave: behave, byPrompt: map[string][]int{}}
-	s.server = httptest.NewServer(http.HandlerFunc(s.serve))
+	s.server = httptest.NewServer(s.routes())
 	return s
 }
 
@@ -124,6 +127,10 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
+	s.answer(call, w, r)
+}
+
+func (s *Server) answer(call Call, w http.ResponseWriter, r *http.Request) {
 	call, behave := s.begin(call)
 	reply := Reply{}
 	if behave != nil {

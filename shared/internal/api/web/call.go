@@ -121,6 +121,15 @@ func (c *Call) IntQuery(name string, byDefault, least, most int) (int, error) {
 	return number, nil
 }
 
+// FlagQuery reads true or false, in any case, since Python writes True.
+func (c *Call) FlagQuery(name string) (bool, error) {
+	text := strings.ToLower(c.Query.Get(name))
+	if c.Query.Has(name) && text != "true" && text != "false" {
+		return false, job.Invalid(name, "must be true or false")
+	}
+	return text == "true", nil
+}
+
 // NumberQuery reads a number, or gives nil if it is absent.
 func (c *Call) NumberQuery(name string) (*float64, error) {
 	if !c.Query.Has(name) {

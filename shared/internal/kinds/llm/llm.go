@@ -22,8 +22,8 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// protocols are those that Sluice speaks. A new one is a package, and a name here.
-var protocols = []protocol.Protocol{chat.Protocol, embed.Protocol, respond.Protocol, rerank.Protocol}
+// Protocols are those that Sluice speaks. A new one is a package, and a name here.
+var Protocols = []protocol.Protocol{chat.Protocol, embed.Protocol, respond.Protocol, rerank.Protocol}
 
 // Result is the result of every such kind.
 type Result = protocol.Result[json.RawMessage]
@@ -40,7 +40,7 @@ func Kinds(file config.File, secrets *secret.Resolver) (kinds []job.Definition) 
 	for name, settings := range file.Providers {
 		all.servers[name] = transport.NewServer(name, settings, secrets)
 	}
-	for _, spoken := range protocols {
+	for _, spoken := range Protocols {
 		kinds = append(kinds, all.define(spoken))
 	}
 	return kinds
@@ -90,11 +90,15 @@ func (all providers) run(ctx context.Context, jobRun job.Run, spoken protocol.Pr
 	call := transport.Call{Server: server, Protocol: spoken, Request: request, Model: cmp.Or(model, request.Model()), Run: run}
 
 	started := time.Now()
-	output, err := call.Do(ctx)
+	output, err := call.Do(ctx, run.ID())
 	if err != nil {
 		// Whatever broke once ctx had ended is not the provider's fault.
 		return Result{}, cmp.Or(ctx.Err(), err)
 	}
 	latency := math.Round(time.Since(started).Seconds()*1000) / 1000
-	return Result{Model: call.Model, Provider: name, Output: output, LatencySec: latency}, nil
+	result := Result{Model: call.Model, Provider: name, Output: output, LatencySec: latency}
+	if run.InEconomy() {
+		result.Via = protocol.ViaLive
+	}
+	return result, nil
 }

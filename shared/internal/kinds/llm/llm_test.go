@@ -315,6 +315,7 @@ type providerRun struct {
 	Usage                      provider.Usage
 }
 
+func (r *providerRun) InEconomy() bool           { return false }
 func (r *providerRun) ForStandIn() bool          { return false }
 func (r *providerRun) Step() (string, string)    { return r.Provider, r.Model }
 func (r *providerRun) Answered(id string)        { r.RequestID = id }

@@ -18,6 +18,9 @@ import (
 // defaultProvider is the one that LLM_URL defines.
 const defaultProvider = "llm"
 
+// maxReplyInBatch is expected of a line at most, since a batch's answers are read a line at a time.
+const maxReplyInBatch = 16 << 20
+
 // SetQueue is how a refusal advises naming a provider. The OpenAI routes have another way.
 const SetQueue = "set queue to"
 
@@ -45,10 +48,14 @@ func plan(file config.File, spoken protocol.Protocol, input json.RawMessage, que
 		}
 	}
 	estimate := req.Estimate()
-	return provider.Plan{
+	planned := provider.Plan{
 		Steps: steps, Tokens: min(estimate.PromptTokens+estimate.AnswerTokens, loose.MaxCount), PromptTokens: min(estimate.PromptTokens, loose.MaxCount),
 		OpenAnswers: estimate.OpenAnswers, ReplyBytes: estimate.ReplyBytes, Model: provider.ModelInUsage(req.Model()), StandIn: file.Providers[route[0].Provider].StandIn,
-	}, nil
+	}
+	if batch := file.Providers[route[0].Provider].Batch; batch != nil && spoken.InBatch && estimate.ReplyBytes <= maxReplyInBatch {
+		planned.BatchItems, planned.BatchShare = max(estimate.Texts, 1), batch.Share()
+	}
+	return planned, nil
 }
 
 func routeOf(file config.File, req protocol.Request, queue string) ([]config.ModelStep, error) {

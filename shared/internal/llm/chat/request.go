@@ -16,7 +16,7 @@ const path = "chat/completions"
 
 // Protocol is that of llm.chat.
 var Protocol = protocol.Protocol{
-	Kind: "llm.chat", Path: path, Parse: parse,
+	Kind: "llm.chat", Path: path, InBatch: true, Parse: parse,
 	Input: reflect.TypeFor[inputShape](), Result: reflect.TypeFor[protocol.Result[outputShape]](),
 }
 

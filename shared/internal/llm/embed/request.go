@@ -20,7 +20,7 @@ const (
 
 // Protocol is that of llm.embed.
 var Protocol = protocol.Protocol{
-	Kind: "llm.embed", Path: path, Optional: true, Parse: parse,
+	Kind: "llm.embed", Path: path, Optional: true, InBatch: true, Parse: parse,
 	Input: reflect.TypeFor[inputShape](), Result: reflect.TypeFor[protocol.Result[outputShape]](),
 }
 
@@ -62,5 +62,6 @@ func (r request) Estimate() protocol.Estimate {
 	return protocol.Estimate{
 		PromptTokens: max(protocol.ContentTokens(r.Value("input")), 1),
 		ReplyBytes:   min(r.most*dimensions*usualNumberBytes, maxOutputBytes),
+		Texts:        r.most,
 	}
 }

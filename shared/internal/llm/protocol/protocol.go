@@ -20,6 +20,8 @@ type Protocol struct {
 	Path string
 	// Optional says that a sound provider, with a good key, may not serve it.
 	Optional bool
+	// InBatch says that OpenAI's Batch API has it.
+	InBatch bool
 	// Parse checks only what makes the input a request. Providers differ in the rest, so they judge it.
 	Parse func(input json.RawMessage) (Request, error)
 	// Input and Result describe its JSON in /openapi.json. They are made with Passed.
@@ -32,7 +34,11 @@ type Result[Output any] struct {
 	Provider   string  `json:"provider"`
 	Output     Output  `json:"output" doc:"The provider's reply"`
 	LatencySec float64 `json:"latency_sec"`
+	Via        string  `json:"via,omitempty" enum:"batch,live" doc:"How a line of an economy batch was answered"`
 }
+
+// How a line of an economy batch is answered.
+const ViaBatch, ViaLive = "batch", "live"
 
 // Passed marks an object whose other fields go between caller and provider as they are.
 type Passed struct{}
@@ -69,6 +75,8 @@ type Estimate struct {
 	OpenAnswers int
 	// ReplyBytes is zero unless the reply's size follows from the request.
 	ReplyBytes int
+	// Texts is how many it has to embed.
+	Texts int
 }
 
 // Reply has either Body or Events. Only a request that streams gets Events, and it may get either.

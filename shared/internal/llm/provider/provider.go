@@ -38,6 +38,10 @@ type Plan struct {
 	OpenAnswers int
 	// ReplyBytes is how large the reply is expected to be, or zero.
 	ReplyBytes int
+	// BatchItems is how many requests it counts as in its first provider's batch, or zero if it cannot go there.
+	// BatchShare is the share of the price that it pays there.
+	BatchItems int
+	BatchShare float64
 	// Model is the one that the input names.
 	Model string
 	// StandIn says that the provider is no model.
@@ -63,6 +67,8 @@ type Run interface {
 	Step() (provider, model string)
 	// ForStandIn reports whether the job's Plan had StandIn.
 	ForStandIn() bool
+	// InEconomy reports whether the job is a line of an economy batch.
+	InEconomy() bool
 	// Chunk is Delta with the provider's whole stream chunk. Pass a nil chunk
 	// when text says it all, so that a long stream stays small in Redis.
 	Chunk(text string, chunk json.RawMessage)

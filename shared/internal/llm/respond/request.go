@@ -18,7 +18,7 @@ const path = "responses"
 
 // Protocol is that of llm.respond.
 var Protocol = protocol.Protocol{
-	Kind: "llm.respond", Path: path, Optional: true, Parse: parse,
+	Kind: "llm.respond", Path: path, Optional: true, InBatch: true, Parse: parse,
 	Input: reflect.TypeFor[inputShape](), Result: reflect.TypeFor[protocol.Result[outputShape]](),
 }
 

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,13 @@ import (
 
 const maxRefusalBytes = 64 << 10
 
+// Listener hears of a call as a provider.Run does.
+type Listener interface {
+	Chunk(text string, chunk json.RawMessage)
+	Used(usage provider.Usage)
+	Answered(requestID string)
+}
+
 // Call is one attempt at one provider.
 type Call struct {
 	Server   *Server
@@ -27,7 +35,7 @@ type Call struct {
 	Request  protocol.Request
 	// Model is the provider's name for it.
 	Model string
-	Run   provider.Run
+	Run   Listener
 
 	key    string
 	answer protocol.Answer
@@ -36,16 +44,26 @@ type Call struct {
 }
 
 // Do gives the provider's answer. It reports to Run what the call consumed, whatever its outcome.
-func (c *Call) Do(ctx context.Context) (json.RawMessage, error) {
+func (c *Call) Do(ctx context.Context, jobID string) (json.RawMessage, error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	defer c.reportUsage()
-	resp, err := c.send(ctx)
+	resp, err := c.send(ctx, jobID)
 	if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()
+	return c.read(resp, hangUp)
+}
 
+// FromBatch is Do for a request that has had its reply in a provider's batch.
+func (c *Call) FromBatch(ctx context.Context, status int, requestID string, body []byte) (json.RawMessage, error) {
+	defer c.reportUsage()
+	c.key, _ = c.Server.key(ctx) // It is only to be kept out of messages, and has just fetched the reply.
+	return c.read(&http.Response{StatusCode: status, Header: http.Header{"X-Request-Id": {requestID}}, Body: io.NopCloser(bytes.NewReader(body))}, func() {})
+}
+
+func (c *Call) read(resp *http.Response, hangUp context.CancelFunc) (_ json.RawMessage, err error) {
 	c.Run.Answered(c.Server.requestID(resp.Header, c.key))
 	c.mayBeBilled = resp.StatusCode/100 == 2
 	body := &watchedBody{body: resp.Body, patience: c.Server.chunkTimeout, hangUp: hangUp}
@@ -57,13 +75,13 @@ func (c *Call) Do(ctx context.Context) (json.RawMessage, error) {
 	if c.answer, err = c.Request.Read(c.replyOf(body)); err != nil {
 		return nil, c.explain(resp, body, err)
 	}
-	if !resp.Request.Close {
+	if resp.Request != nil && !resp.Request.Close {
 		body.drain()
 	}
 	return c.answer.Output, nil
 }
 
-func (c *Call) send(ctx context.Context) (*http.Response, error) {
+func (c *Call) send(ctx context.Context, jobID string) (*http.Response, error) {
 	var err error
 	if c.key, err = c.Server.key(ctx); err != nil {
 		return nil, failure(provider.Misconfigured, c.errorf("provider_auth", "has no key: %s", c.Server.quote(err.Error(), "")))
@@ -72,12 +90,12 @@ func (c *Call) send(ctx context.Context) (*http.Response, error) {
 	if err != nil {
 		return nil, job.Permanent(job.Errorf("invalid_input", "the request cannot be written as JSON"))
 	}
-	req, err := c.Server.newRequest(ctx, c.Protocol.Path, c.key, body)
+	req, err := c.Server.newRequest(ctx, http.MethodPost, c.Server.settings.URL, c.Protocol.Path, c.key, bytes.NewReader(body))
 	if err != nil {
 		return nil, failure(provider.Misconfigured, c.errorf("provider_url", "has a URL that is not valid"))
 	}
 	// The client never resends a request that may have left, with this header or without.
-	req.Header.Set("Idempotency-Key", c.Run.ID())
+	req.Header.Set("Idempotency-Key", jobID)
 	// Some servers hang up after a stream without saying that they will, and the next
 	// request on that connection would have an unknown outcome. HTTP/2 has a way to say.
 	req.Close = c.Request.Streams() && !c.Server.speaksHTTP2.Load()

@@ -2,9 +2,9 @@
 package transport
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -52,12 +52,12 @@ func (s *Server) key(ctx context.Context) (string, error) {
 	return s.secrets.Resolve(ctx, config.Secret{Env: s.settings.APIKeyEnv, Secret: s.settings.APIKeySecret})
 }
 
-func (s *Server) newRequest(ctx context.Context, path, key string, body []byte) (*http.Request, error) {
-	address, err := endpoint(s.settings.URL, path)
+func (s *Server) newRequest(ctx context.Context, method, base, path, key string, body io.Reader) (*http.Request, error) {
+	address, err := endpoint(base, path)
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, method, address, body)
 	if err != nil {
 		return nil, err
 	}

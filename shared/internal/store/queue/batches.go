@@ -79,6 +79,9 @@ type Batch struct {
 	Faults  []LineFault
 	Money   money.Sum
 	MaxCost *money.Amount
+	// LiveAfter is an economy batch's, or zero.
+	Economy   bool
+	LiveAfter time.Duration
 }
 
 // SubmitLines creates the jobs of up to MaxPerCall lines, from line first on, of a
@@ -146,6 +149,12 @@ func (s *Store) NoteFaults(ctx context.Context, tenant, id string, faults []Line
 	return err
 }
 
+// WeighBatch tells of all the tokens of an economy batch, before its lines come.
+func (s *Store) WeighBatch(ctx context.Context, tenant, id string, tokens int) error {
+	_, err := s.actOnBatch(ctx, "weigh", tenant, id, tokens)
+	return err
+}
+
 func (s *Store) actOnBatch(ctx context.Context, action, tenant, id string, details ...any) (Batch, error) {
 	answers, err := s.run(ctx, batchScript, append([]any{action, store.Escape(tenant), id}, details...)...)
 	if err != nil {
@@ -202,8 +211,9 @@ func parseBatch(answer reply) Batch {
 		State                                       BatchState
 		Position                                    Cursor
 		Created, Finished                           int64
-		Loaded, Total                               int
-		OwnScope                                    bool `json:"own_scope"`
+		Loaded, Total, Economy                      int
+		LiveAfter                                   int64 `json:"live_after"`
+		OwnScope                                    bool  `json:"own_scope"`
 		Money                                       money.Sum
 		MaxCost                                     *money.Amount `json:"max_cost,string"`
 	}
@@ -211,7 +221,7 @@ func parseBatch(answer reply) Batch {
 	batch := Batch{
 		ID: stored.ID, Tenant: store.Unescape(stored.Tenant), State: stored.State, CreatedAt: timeAt(stored.Created), FinishedAt: timeAt(stored.Finished),
 		Loaded: stored.Loaded, Total: stored.Total, Counts: parseCounts(answer.list(2)), CallbackURL: stored.Callback, OwnScope: stored.OwnScope,
-		Money: stored.Money, MaxCost: stored.MaxCost, Position: stored.Position,
+		Money: stored.Money, MaxCost: stored.MaxCost, Position: stored.Position, Economy: stored.Economy > 0, LiveAfter: millis(stored.LiveAfter),
 	}
 	readLine(stored.Faults, &batch.Faults)
 	if stored.Code != "" {

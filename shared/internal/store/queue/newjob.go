@@ -49,8 +49,9 @@ type NewJob struct {
 	// Tokens is an LLM job's estimate, of which PromptTokens is the prompt's. Model is the one that its input names.
 	Tokens, PromptTokens int
 	Model                string
-	// OpenAnswers is as in provider.Plan.
-	OpenAnswers int
+	// These are as in provider.Plan.
+	OpenAnswers, BatchItems int
+	BatchShare              float64
 	// MaxCost holds for it and its children, or for a loader's batch.
 	MaxCost *money.Amount
 
@@ -61,6 +62,8 @@ type NewJob struct {
 	LoadsBatch bool
 	// LineQueues must have room in their backlogs for a batch to be accepted.
 	LineQueues []string
+	// LiveAfter is that of a loader's batch, or zero.
+	LiveAfter time.Duration
 	// Fault is the message that a job of BadLineKind fails with.
 	Fault string
 
@@ -135,6 +138,11 @@ func (j NewJob) shortcut() submitOptions {
 	return options
 }
 
+// GoesInBatch reports whether a line is for its provider's batch. One that waits for a time or another job runs live.
+func (j NewJob) GoesInBatch() bool {
+	return j.Spec.Economy && j.BatchItems > 0 && len(j.After) == 0 && j.Spec.OrderKey == "" && j.Spec.Delay == 0 && j.Spec.RunAt.IsZero()
+}
+
 func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.Input) }
 
 func (j NewJob) optional() optional {
@@ -144,6 +152,11 @@ func (j NewJob) optional() optional {
 		ReplyBytes: j.ReplyBytes, Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
 		OpenAnswers: j.OpenAnswers, MaxCost: j.MaxCost, ChoseNormal: j.Priority == job.Normal,
+	}
+	if j.Spec.Economy && j.LoadsBatch {
+		extra.Economy, extra.LiveAfter = 1, ceilMillis(j.LiveAfter)
+	} else if j.batch != "" && j.GoesInBatch() {
+		extra.Economy = j.BatchItems
 	}
 	if j.Kind == BadLineKind {
 		extra.Code, extra.Message = InvalidLine, j.Fault

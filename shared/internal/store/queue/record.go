@@ -54,6 +54,8 @@ type Spec struct {
 	BaseURL string `json:"base_url,omitempty"`
 	// ForStandIn says that it was accepted for the built-in echo provider.
 	ForStandIn bool `json:"for_stand_in,omitempty"`
+	// Economy says that it is the loader or a line of an economy batch.
+	Economy bool `json:"economy,omitempty"`
 	// InputBlob is the key of an input that is not in the record.
 	InputBlob string `json:"input_blob,omitempty"`
 	// Names gives the ids of the parents that the input calls by their names in a graph.
@@ -113,6 +115,8 @@ type optional struct {
 	LineQueues  []string          `json:"line_queues,omitempty"`
 	Batch       string            `json:"batch,omitempty"`
 	Line        int               `json:"line,omitempty"`
+	Economy     int               `json:"economy,omitempty"`
+	LiveAfter   int64             `json:"live_after,omitempty"`
 
 	Step         int             `json:"step,omitempty"`
 	Spent        int             `json:"spent,omitempty"`
@@ -128,6 +132,8 @@ type optional struct {
 	Call        storedCall       `json:"call,omitzero"`
 	Money       money.Sum        `json:"money,omitzero"`
 	ToWeigh     bool             `json:"to_weigh,omitempty"`
+	Part        string           `json:"part,omitempty"`
+	ViaBatch    bool             `json:"via_batch,omitempty"`
 
 	Parent    string    `json:"parent,omitempty"`
 	StepCount int       `json:"step_count,omitempty"`
@@ -168,6 +174,9 @@ type Record struct {
 	// StepCount is how many durable steps it has, and KeptFile the key of the file that it had saved by the last.
 	StepCount int
 	KeptFile  string
+	// Part is the one whose answer it would take, and ViaBatch says that its outcome came from one.
+	Part     string
+	ViaBatch bool
 	// Damaged says that a part which only Go reads could not be read.
 	Damaged bool
 
@@ -240,7 +249,7 @@ func (s stored) parse() Record {
 		Result: rawJSON(result), Batch: extra.Batch, CustomID: r.Spec.CustomID, Cost: extra.Money.Shown(),
 	}
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
-	r.FreeRetries, r.blocked = extra.FreeRetries, extra.Blocked
+	r.FreeRetries, r.blocked, r.Part, r.ViaBatch = extra.FreeRetries, extra.Blocked, extra.Part, extra.ViaBatch
 	r.Spent, r.Files, r.Trace, r.SavedFile = extra.Spent, extra.Files, extra.Trace, extra.Saved
 	r.Parent, r.StepCount, r.KeptFile, r.round, r.archivedSteps = extra.Parent, extra.StepCount, extra.File, extra.Round, s.steps
 	r.hasStepsKey = extra.StepCount > 0 || extra.Signals != nil

@@ -30,6 +30,7 @@ var (
 	attendScript       = load("attend")
 	batchScript        = load("batch")
 	blobStoreScript    = load("blob_store")
+	carryScript        = load("carry")
 	claimScript        = load("claim")
 	collectScript      = load("collect")
 	configureScript    = load("configure")

@@ -60,6 +60,7 @@ const reasons = {
   sleeping: ['Sleeping', 'One of its steps sleeps.', 'plain'],
   signal: ['Signal', 'One of its steps waits for a signal.', 'plain'],
   children: ['Children', 'One of its steps waits for the jobs that it has called.', 'plain'],
+  provider_batch: ['Provider batch', "It waits for its provider's batch, at a lower price.", 'plain'],
   scheduled: ['Scheduled', 'It is not due yet.', 'plain'],
   backoff: ['Backoff', 'An attempt failed, and the next is not due yet.', 'warn'],
   dependencies: ['Dependencies', 'The jobs that it comes after are not all done.', 'plain'],

@@ -1,8 +1,8 @@
 #!lua flags=allow-oom
 -- Reads batches, after cancelling them, retrying their failed lines, deleting or dropping them if asked.
--- In: get, cancel, retry, note, delete or drop; tenant; then ids. drop is for a batch whose jobs are gone.
+-- In: get, cancel, retry, note, weigh, delete or drop; tenant; then ids. drop is for a batch whose jobs are gone.
 --   retry takes one id, then the lines' error code or '', and the time by which they had failed, or 0 for none.
---   note takes one id, then its faults.
+--   note takes one id, then its faults. weigh takes one id, then its tokens.
 -- Out: {status, record, counts of queued, running, done, failed and cancelled} for each id.
 --   The status archived has, in the record's place, the id of a bundle to restore first.
 local Batches = require('batches')
@@ -14,7 +14,7 @@ local Pins = require('pins')
 local Retention = require('retention')
 
 local ACTION, TENANT = ARGV[2], ARGV[3]
-local LAST_ID = (ACTION == 'retry' or ACTION == 'note') and 4 or #ARGV
+local LAST_ID = (ACTION == 'retry' or ACTION == 'note' or ACTION == 'weigh') and 4 or #ARGV
 local statuses, details, replies = {}, {}, {}
 
 local function act(batch)
@@ -32,6 +32,9 @@ local function act(batch)
     Batches.touch(batch.id)
   elseif ACTION == 'note' and batch.state == 'loading' then
     batch.faults = ARGV[5]
+    Batches.save(batch)
+  elseif ACTION == 'weigh' then
+    batch.tokens = tonumber(ARGV[5])
     Batches.save(batch)
   elseif ACTION == 'delete' then
     local bundle = Retention.delete_batch(batch)

@@ -19,7 +19,6 @@ local Retry = require('retry')
 local Slots = require('slots')
 local Stats = require('stats')
 local Steps = require('steps')
-local Streams = require('streams')
 local Takers = require('takers')
 local Usage = require('usage')
 local Workers = require('workers')
@@ -62,16 +61,7 @@ local function finish(job, details, result)
   local queue = Queues.load(job.queue)
   if queue.cool_downs or queue.earned then Queues.hear_success(queue) end
   if queue.failures then Circuit.hear_success(queue, job) end
-  Record.write(job, 'result', result)
-  if details.folder then
-    job.folder, job.result_bytes = details.folder, details.result_bytes
-  end
-  -- A caller's step counts its children's results, wherever they are.
-  if job.parent and not job.result_bytes then job.result_bytes = #result end
-  if details.reserved then call('ZREM', PREFIX .. 'trash', details.reserved) end
-  if details.file then Steps.keep_file(job, details.file) end
-  if details.streamed then Streams.close(job) end
-  Endings.finalize(job, 'done')
+  Endings.succeed(job, details, result)
 end
 
 local function take(id, ticket, details, result)

@@ -6,6 +6,7 @@
 --   Then the scripts' errors that are yet to be logged, and 1 if jobs wait in side lanes.
 local Admit = require('admit')
 local Batches = require('batches')
+local Carried = require('carried')
 local Chores = require('chores')
 local Circuit = require('circuit')
 local Commit = require('commit')
@@ -84,7 +85,11 @@ local function wake(job)
     local may_leave = job.route and job.failed_seq and Circuit.over(Queues.load(job.queue), job.tenant)
     if not (may_leave and Fallback.move_on(job)) then Life.advance(job) end
   else
-    if job.stage == 'suspended' then Suspension.review(job) end
+    if job.awaits then
+      Suspension.review(job)
+    elseif job.stage == 'suspended' then
+      Carried.time_out(job)
+    end
     job.retime = true
     Record.save(job)
   end

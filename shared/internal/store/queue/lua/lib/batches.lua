@@ -8,6 +8,7 @@ local Fields = require('fields')
 local Index = require('index')
 local Life = require('life')
 local Notify = require('notify')
+local Parts = require('parts')
 local Record = require('record')
 local Retention = require('retention')
 
@@ -24,7 +25,10 @@ local BATCH = Fields.declare({
   deleted = false, -- it is being erased by hand, so its lines go whoever needs them
   retry = false, -- by error code, the time by which a line must have failed to be retried
   faults = false, -- its bad lines, as Go's JSON
+  tokens = false, -- the estimate of an economy batch's lines
   -- As a job has them.
+  economy = false,
+  live_after = false,
   money = false,
   max_cost = false,
   keep = false,
@@ -65,13 +69,13 @@ end
 -- touch has commit see whether the batch has ended, or begun again.
 function Batches.touch(id) touched[id] = true end
 
--- create takes over the loader's callback and max_cost, which the caller meant for the batch.
+-- create takes over the loader's callback, max_cost and economy, which the caller meant for the batch.
 function Batches.create(loader)
   local batch = setmetatable({ id = 'batch_' .. loader.id, state = 'loading', created = NOW, loaded = 0, position = next_seq() }, BATCH)
-  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace', 'max_cost' }) do
+  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace', 'max_cost', 'economy', 'live_after' }) do
     batch[name] = loader[name]
   end
-  loader.callback, loader.max_cost = nil, nil
+  loader.callback, loader.max_cost, loader.economy, loader.live_after = nil, nil, nil, nil
   Batches.save(batch)
   call('ZADD', PREFIX .. 'batches', int(batch.position), batch.id)
   call('ZADD', PREFIX .. 'batches:' .. batch.tenant, int(batch.position), batch.id)
@@ -80,6 +84,7 @@ end
 function Batches.remove(batch)
   loaded[batch.id] = false
   call('UNLINK', key(batch.id), Index.of_batch(batch.id))
+  if batch.economy then Parts.forget(batch.id) end
   call('ZREM', PREFIX .. 'batches', batch.id)
   call('ZREM', PREFIX .. 'batches:' .. batch.tenant, batch.id)
   call('ZREM', PREFIX .. 'timers', batch.id)

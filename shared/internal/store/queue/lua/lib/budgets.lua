@@ -73,19 +73,36 @@ local function pass_cap(job, payers, position, most)
   Endings.finalize(job, 'failed', 'over_budget', message)
 end
 
--- hold_back has a job end or wait unless all its limits have room, and says whether it did.
-local function hold_back(job, payers, most)
+-- lack gives the account that has no room for a call, if any. It says too whether the job has ended for that.
+local function lack(job, payers, most)
   local waits_for = most > select(2, Spending.room(job.tenant)) and Unfunded.of_tenant(job.tenant)
   for position, id in ipairs(payers) do
     local left, free = Payers.room(id)
     if left and most > left then
       pass_cap(job, payers, position, most)
-      return true
+      return id, true
     end
     waits_for = waits_for or left and most > free and id
   end
-  if waits_for then Unfunded.add(job, waits_for, most) end
-  return waits_for
+  return waits_for, false
+end
+
+-- hold_back has a job end or wait unless all its limits have room, and says whether it did.
+local function hold_back(job, payers, most)
+  local account, has_ended = lack(job, payers, most)
+  if account and not has_ended then Unfunded.add(job, account, most) end
+  return account
+end
+
+-- most_in_batch gives what a line must reserve at a share of the price. Or else it gives nothing, and then
+-- budget if the line must wait, live if only admission can see to it, or nothing if it has ended.
+function Budgets.most_in_batch(job, share)
+  local most, doubt = Prices.most(job, nil, share)
+  if not is_limited(job) or most == 0 and not doubt then return most end
+  if doubt or most > select(3, Spending.room(job.tenant)) then return nil, 'live' end
+  local account, has_ended = lack(job, Payers.of(job), most)
+  if account == Unfunded.of_tenant(job.tenant) then Spending.review(job.tenant, most) end
+  return not account and most or nil, account and not has_ended and 'budget' or nil
 end
 
 -- reserve says whether a job whose turn it is may go. One that may not has ended, moved on, or waits outside its lane.

@@ -3,10 +3,12 @@
 local Chores = ...
 local Archive = require('archive')
 local Batches = require('batches')
+local Carried = require('carried')
 local Children = require('children')
 local Dependencies = require('dependencies')
 local Faults = require('faults')
 local Life = require('life')
+local Parts = require('parts')
 local Pins = require('pins')
 local Record = require('record')
 local Retention = require('retention')
@@ -113,6 +115,14 @@ function kinds.batch(id, cursor, name)
   if bundle then return wait_for(bundle, name, batch.loaded) end
   Batches.remove(batch)
   if loader then Retention.release_from_batch(loader) end
+end
+
+function kinds.part(id, cursor)
+  local part = Parts.load(id)
+  if not part or part.is_empty then return end
+  local next_cursor, work = Carried.settle_rest(part, cursor)
+  budget = budget - work
+  return next_cursor
 end
 
 -- run_next does a piece of one chore. It gives false when this script should do no more.

@@ -4,8 +4,10 @@ local Admit = require('admit')
 local Batches = require('batches')
 local Chores = require('chores')
 local Faults = require('faults')
+local Parts = require('parts')
 local Payers = require('payers')
 local Plans = require('plans')
+local Pools = require('pools')
 local Queues = require('queues')
 local Record = require('record')
 local Reservations = require('reservations')
@@ -32,6 +34,8 @@ function Commit.all()
   if in_use.retention then Retention.flush() end
   if in_use.queues then Queues.flush() end
   if in_use.plans then Plans.flush() end
+  if in_use.pools then Pools.flush() end
+  if in_use.parts then Parts.flush() end
   if in_use.payers then Payers.flush() end
   if in_use.stats then Faults.guard(nil, Stats.flush) end
   if namespace.seq ~= namespace.saved_seq then call('HSET', KEYS[1], 'seq', int(namespace.seq)) end

@@ -1,16 +1,20 @@
 -- How a job reaches a final stage, and what that sets off.
 local Endings = ...
 local Batches = require('batches')
+local Carried = require('carried')
 local Children = require('children')
 local Chores = require('chores')
 local Dependencies = require('dependencies')
 local Life = require('life')
 local Notify = require('notify')
 local Order = require('order')
+local Parts = require('parts')
 local Pins = require('pins')
+local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
 local Stats = require('stats')
+local Steps = require('steps')
 local Streams = require('streams')
 local Usage = require('usage')
 local Waiting = require('waiting')
@@ -37,9 +41,25 @@ function Endings.finalize(job, stage, code, message)
   if job.has_dependants then Chores.add('dependants', job.id) end
   if job.children then Chores.add('children', job.id) end
   if job.parent then Children.ended(job) end
+  if job.part then Parts.let_go(job) end
+  if job.carries then Parts.carrier_ended(job) end
   if job.batch then Batches.touch(job.batch) end
   if job.loads then Batches.loader_ended(job) end
   if job.callback then Notify.call_back(job, stage) end
+end
+
+-- succeed takes the details and the result of finish.lua.
+function Endings.succeed(job, details, result)
+  Record.write(job, 'result', result)
+  if details.folder then
+    job.folder, job.result_bytes = details.folder, details.result_bytes
+  end
+  -- A caller's step counts its children's results, wherever they are.
+  if job.parent and not job.result_bytes then job.result_bytes = #result end
+  if details.reserved then call('ZREM', PREFIX .. 'trash', details.reserved) end
+  if details.file then Steps.keep_file(job, details.file) end
+  if details.streamed then Streams.close(job) end
+  Endings.finalize(job, 'done')
 end
 
 -- stop ends an unfinished job from outside, and tells its worker if it has one.
@@ -48,6 +68,8 @@ function Endings.stop(job, stage, code, message)
     Usage.bill(job, LEASE)
     Retry.note_attempt(job, code, message)
     Workers.interrupt(job.owner, job.ticket)
+  elseif job.stage == 'suspended' and job.part then
+    Carried.note_attempt(job, code, message)
   end
   Endings.finalize(job, stage, code, message)
 end
@@ -56,7 +78,7 @@ function Endings.cancel(job, message) Endings.stop(job, 'cancelled', 'cancelled'
 
 function Endings.miss_deadline(job)
   local running = job.stage == 'running'
-  if running and job.fail_if_lost then return Endings.stop(job, 'failed', Retry.outcome_unknown('the deadline passed while the job was running')) end
-  local doing = running and 'running' or 'waiting for: ' .. (Waiting.of_job(job))
-  Endings.stop(job, 'failed', 'deadline_exceeded', 'the deadline passed while the job was ' .. doing)
+  local message = 'the deadline passed while the job was ' .. (running and 'running' or 'waiting for: ' .. (Waiting.of_job(job)))
+  if job.fail_if_lost and (running or Carried.may_be_answered(job)) then return Endings.stop(job, 'failed', Retry.outcome_unknown(message)) end
+  Endings.stop(job, 'failed', 'deadline_exceeded', message)
 end

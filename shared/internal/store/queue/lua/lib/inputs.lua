@@ -35,7 +35,7 @@ function Inputs.correct(job, draft, request)
   for _, id in ipairs(draft.files or {}) do
     Pins.add(id, job.id)
   end
-  for name in string.gmatch('files refers fail_if_lost route step step_since tokens prompt open_answers model reply_bytes', '%S+') do
+  for name in string.gmatch('files refers fail_if_lost route step step_since tokens prompt open_answers model reply_bytes economy', '%S+') do
     job[name] = draft[name]
   end
   if job.queue ~= draft.queue then Retention.leave_queue(job) end

@@ -11,6 +11,7 @@ local Queues = require('queues')
 local Quotas = require('quotas')
 local Record = require('record')
 
+local MOST_LINES = 100000
 -- By index: how many wait, with those accepted in this call.
 local backlogs, NONE = {}, {}
 
@@ -32,6 +33,12 @@ local function check_backlog(name, tenant, job)
   local queue = Queues.load(name)
   if is_full(Index.of_queue(name), Queues.limit(queue, 'max_backlog'), job) then return 'backlog', name end
   if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog'), job) then return 'tenant_backlog', name end
+end
+
+-- Economy lines wait for a day, and so must not fill the backlog. Where that has a cap, a tenant may have a whole batch of them.
+local function check_suspended(job)
+  local limit = math.max(MOST_LINES, Queues.limit(Queues.load(job.queue), 'tenant_backlog') or 0)
+  if Index.count(Index.of_tenant(job.queue, job.tenant), Index.bounds(Index.SECTIONS.suspended)) >= limit then return 'tenant_backlog', job.queue end
 end
 
 -- plan_refusal gives a status and its detail if a job that is to begin may not, or nothing. A patient one can wait for its budget.
@@ -77,6 +84,7 @@ function Intake.check(job, options, accepted)
   end
   local queue = Queues.load(job.queue)
   if queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
+  if job.economy and job.batch then return check_suspended(job) end
   local status, detail = check_backlog(job.queue, job.tenant, job)
   if status then return status, detail end
   local all, own = Index.of_queue(job.queue), Index.of_tenant(job.queue, job.tenant)

@@ -49,7 +49,10 @@ local OPTIONAL = {
   depth = false, -- how many such are above it
   max_cost = false, -- for it and its children
   chose_normal = false, -- the caller asked for that priority
+  economy = false, -- it goes through its provider's batch, and counts there as so many requests. A loader's batch is such
+  carries = false, -- it is a part's carrier
   -- Read by submit.lua, and not stored.
+  live_after = false, -- for a loader's batch
   dedupe_mode = false, -- see DedupeMode in Go
   line_queues = false, -- where a loader's lines will go, if that is known
   reserved = false, -- the folder to take off the trash
@@ -91,6 +94,9 @@ local OPTIONAL = {
   followed = false, -- someone listens for its moves
   retried_by = false, -- the call that last retried it
   input_version = false, -- rises when its input is replaced
+  pool = false, -- the one that it waits in
+  part = false, -- the one whose answer it would take
+  via_batch = false, -- its outcome came from there
   -- Of its durable steps.
   step_count = false,
   step_bytes = false, -- the size of their values

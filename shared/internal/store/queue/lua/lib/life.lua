@@ -7,6 +7,7 @@ local Fallback = require('fallback')
 local Job = require('job')
 local Order = require('order')
 local Plans = require('plans')
+local Pools = require('pools')
 local Record = require('record')
 local Sidelanes = require('sidelanes')
 local Slots = require('slots')
@@ -15,16 +16,16 @@ local Unfunded = require('unfunded')
 -- The stages, each with those that a job may move to from there. The API calls those before running, and suspended, `queued`.
 -- stylua: ignore
 local MOVES = {
-  new       = 'held',                             -- not stored yet
-  held      = 'held in_lane failed cancelled',    -- waits for a time, its parents, its order key or money
-  in_lane   = 'held admitted failed cancelled',   -- waits for its queue's limits, and in a side lane for a worker too
-  admitted  = 'held running failed cancelled',    -- has a slot and a ticket, on its way to a worker
+  new       = 'held',                                     -- not stored yet
+  held      = 'held in_lane suspended failed cancelled',  -- waits for a time, its parents, its order key or money
+  in_lane   = 'held admitted failed cancelled',           -- waits for its queue's limits, and in a side lane for a worker too
+  admitted  = 'held running failed cancelled',            -- has a slot and a ticket, on its way to a worker
   running   = 'held suspended done failed cancelled',
-  suspended = 'held failed cancelled',            -- one of its steps waits
+  suspended = 'held done failed cancelled',               -- one of its steps waits, or it waits for a provider's batch
   done      = '',
-  failed    = 'held',                             -- by a retry
-  cancelled = 'held',                             -- by a retry
-  lost      = 'failed',                           -- its record could not be read
+  failed    = 'held',                                     -- by a retry
+  cancelled = 'held',                                     -- by a retry
+  lost      = 'failed',                                   -- its record could not be read
 }
 Life.FINAL = { done = true, failed = true, cancelled = true }
 local find = string.find
@@ -36,6 +37,7 @@ function Life.move(job, to)
   if job.route and (from == 'in_lane' or from == 'held' and to ~= 'in_lane') then Fallback.withdraw(job) end
   if from == 'held' and job.in_backoff then Backoffs.remove(job) end
   if from == 'held' and job.unfunded then Unfunded.remove(job) end
+  if from == 'suspended' and job.pool then Pools.leave(job) end
   if from == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.leave(job) end
   job.stage, job.moved = to, true
   if to == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.enter(job) end
@@ -91,7 +93,7 @@ function Life.begin(job)
   if job.route then Fallback.take_step(job, 1) end
   if job.batch then Batches.touch(job.batch) end
   if job.order then Order.join(job) end
-  if job.after and not Dependencies.await(job) then return end
+  if job.after and not Dependencies.await(job) or job.economy and Pools.offer(job) then return end
   if job.due ~= NOW_TEXT and job.due + 0 > NOW then
     job.hold, job.hold_until = 'scheduled', job.due + 0
   end

@@ -15,13 +15,14 @@ local function price_of(queue, model)
   return loaded[name]
 end
 
-local function amount(trillionths) return math.min(math.floor(trillionths / 1000 + 0.5), MOST) end
+-- A share is that of the price which a call pays in a provider's batch.
+local function amount(trillionths, share) return math.min(math.floor(trillionths * (share or 1) / 1000 + 0.5), MOST) end
 
 -- cost gives false where the price is unknown.
-function Prices.cost(queue, usage)
+function Prices.cost(queue, usage, share)
   local price, cached = namespace.has_prices and price_of(queue, usage.model), usage.cached or 0
   if not price or usage.completion > 0 and not price.output then return false end
-  return amount((usage.prompt - cached) * price.input + cached * price.cached_input + usage.completion * (price.output or 0))
+  return amount((usage.prompt - cached) * price.input + cached * price.cached_input + usage.completion * (price.output or 0), share)
 end
 
 -- model_of gives the name that a job sends at a step of its route, which is by default its present one.
@@ -31,7 +32,7 @@ function Prices.model_of(job, step)
 end
 
 -- most gives the most that a job's call there can cost. If that is unknown it gives a guess, and the reason.
-function Prices.most(job, step)
+function Prices.most(job, step, share)
   local price, prompt = price_of(step and step.queue or job.queue, Prices.model_of(job, step)), job.prompt or job.tokens
   local answer, doubt = job.tokens - prompt, nil
   if not price or answer > 0 and not price.output then return 0, 'no_price' end
@@ -40,7 +41,7 @@ function Prices.most(job, step)
   elseif job.open_answers and price.output ~= 0 then
     doubt = 'no_output_limit'
   end
-  return amount(prompt * math.max(price.input, price.cached_input) + answer * (price.output or 0)), doubt
+  return amount(prompt * math.max(price.input, price.cached_input) + answer * (price.output or 0), share), doubt
 end
 
 -- configure takes the digest of the prices, or '' for none, and pairs of a provider's model and its price as JSON.

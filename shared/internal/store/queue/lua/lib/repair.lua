@@ -9,6 +9,7 @@ local Fallback = require('fallback')
 local Index = require('index')
 local Job = require('job')
 local Life = require('life')
+local Parts = require('parts')
 local Queues = require('queues')
 local Record = require('record')
 local Sidelanes = require('sidelanes')
@@ -59,6 +60,7 @@ function Repair.salvage(id, tenant)
   if job.saved_stage == 'admitted' or job.saved_stage == 'running' then Slots.release(job) end
   Batches.recognise(job)
   Children.recognise(job)
+  job.carries = Parts.load(id) and true
   Dependencies.stop_waiting(job)
   Backoffs.remove(job)
   for need in pairs(Queues.load(queue).needs or {}) do

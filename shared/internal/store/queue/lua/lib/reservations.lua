@@ -9,10 +9,15 @@ local Unfunded = require('unfunded')
 
 local KEY, changed = PREFIX .. 'reservations', {}
 
+-- hold is for a caller that keeps the reservation itself.
+function Reservations.hold(tenant, payers, amount)
+  Spending.add(tenant, nil, 0, amount)
+  Payers.add(payers, { reserved = amount })
+end
+
 function Reservations.make(job, payers, amount)
   changed[job.id] = { tenant = job.tenant, payers = payers, amount = int(amount), day = TODAY }
-  Spending.add(job.tenant, nil, 0, amount)
-  Payers.add(payers, { reserved = amount })
+  Reservations.hold(job.tenant, payers, amount)
 end
 
 -- take gives a job's reservation, which the caller must see released, or false.

@@ -91,6 +91,7 @@ function Retry.obstacle(job)
   if job.kind == '' then return 'not_retryable', 'its record was lost' end
   if job.kind == Batches.BAD_LINE then return 'not_retryable', 'its line is not valid: mend that, and submit it anew' end
   if job.loads then return 'not_retryable', 'it loads a batch that has ended: submit the batch again' end
+  if job.carries then return 'not_retryable', 'the lines that it carried have gone on without it' end
   if Batches.is_cancelled(job) then return 'not_retryable', 'its batch was cancelled' end
   local blocker, state = Dependencies.blocker(job)
   if blocker then return 'not_retryable', 'it comes after ' .. blocker .. ', which is ' .. state .. ': retry that first' end
@@ -111,7 +112,7 @@ function Retry.revive(job, change)
   if change then change() end
   if job.order then Order.prepare_retry(job) end
   job.code, job.message, job.spent, job.failed_seq, job.misses, job.blocked = nil, nil, nil, nil, nil, nil
-  job.param, job.provider_code, job.waiters, job.abandon_at, job.refused_seq = nil, nil, nil, nil, nil
+  job.param, job.provider_code, job.waiters, job.abandon_at, job.refused_seq, job.via_batch = nil, nil, nil, nil, nil, nil
   job.due, job.ticket, job.owner, job.started, job.finished = int(math.max(NOW, job.due + 0)), '', '', '', ''
   if job.step_count then job.round = (job.round or 0) + 1 end
   if job.has_dependants then Chores.add('dependants', job.id) end

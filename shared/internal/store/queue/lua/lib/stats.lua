@@ -25,6 +25,19 @@ function Stats.observe(queue, name, duration)
   histogram[bucket], histogram[0] = (histogram[bucket] or 0) + 1, (histogram[0] or 0) + (duration > 0 and duration or 0)
 end
 
+-- mean gives that of a duration, or false if there are too few to go by.
+function Stats.mean(queue, name)
+  local fields, count = { name }, 0
+  for bucket = 1, #BOUNDS do
+    append(fields, name .. int(bucket))
+  end
+  local totals = call('HMGET', PREFIX .. 'stats:' .. queue, unpack(fields))
+  for i = 2, #totals do
+    count = count + (totals[i] or 0)
+  end
+  return count >= 20 and (totals[1] or 0) / count
+end
+
 function Stats.flush()
   for queue, named in pairs(histograms) do
     for name, histogram in pairs(named) do

@@ -61,6 +61,15 @@ function Steps.finish(job, step, value)
   Steps.save(job, step)
 end
 
+-- forget_last drops a running job's newest step, if it has that name and is finished.
+function Steps.forget_last(job, name)
+  local step = job.stage == 'running' and Steps.load(job, name)
+  if not (step and step.finished and step.number == job.step_count) then return end
+  call('HDEL', Steps.key(job.id), '=' .. name, 'v' .. name)
+  job.step_count = step.number - 1
+  Record.save(job)
+end
+
 local function folder_of(key) return string.match(key, '^.*/') end
 
 -- keep_file makes a saved file outlast its attempt, in place of any earlier one. Without a key, that is just dropped.

@@ -64,9 +64,10 @@ end
 
 function Submission.submit(options)
   local batch, jobs, requests = options.batch and Batches.load(options.batch), Submission.draft(FIRST)
+  if batch then batch.total = options.total end
   local replies, created = create_all(jobs, requests, options, batch)
   if created and batch then
-    batch.total, batch.faults = options.total, nil
+    batch.faults = nil
     if batch.loaded >= batch.total then batch.state = 'running' end
     Batches.save(batch)
   end

@@ -34,7 +34,7 @@ local function bill_of(job)
 end
 
 local function charge(bill, usage, day, is_waste)
-  local cost = Prices.cost(bill.queue, usage)
+  local cost = Prices.cost(bill.queue, usage, bill.share)
   local amounts = cost and { cost = cost, wasted = is_waste and cost or 0 } or { unpriced = 1 }
   Payers.add(bill.payers or bill.reservation.payers, amounts)
   for name, amount in pairs(amounts) do
@@ -46,11 +46,11 @@ local function charge(bill, usage, day, is_waste)
 end
 
 -- settle records what a call used, and corrects what admission reserved for it. No usage means that no work was done.
--- Providers count even that prompt against a rate. It gives the call as a job or an attempt has it, or nothing.
+-- Providers count even that prompt against a rate, unless it was in a batch. It gives the call as a job or an attempt has it, or nothing.
 local function settle(bill, report, is_waste)
   local usage, day, cost = report.usage, bill.reservation and bill.reservation.day or TODAY, nil
   local tokens = usage and usage.prompt + usage.completion or bill.prompt
-  Rates.spend(Queues.load(bill.queue), 'tokens_per_minute', tokens - bill.tokens)
+  if not bill.share then Rates.spend(Queues.load(bill.queue), 'tokens_per_minute', tokens - bill.tokens) end
   if bill.reservation then Reservations.release(bill.reservation) end
   if usage then
     Stats.count(bill.queue, 'tokens', tokens)
@@ -63,6 +63,9 @@ end
 
 -- settle takes the details of finish.lua from the job's owner.
 function Usage.settle(job, details) job.call = settle(bill_of(job), details, details.code) end
+
+-- settle_answer is for a line that takes its answer from a provider's batch. It gives the call.
+function Usage.settle_answer(bill, details) return settle(bill, details, false) end
 
 -- bill is told of an attempt that ends without its worker, which has `patience` ms to say what the call used.
 function Usage.bill(job, patience)
@@ -81,15 +84,18 @@ local function take_bill(ticket)
   return Fields.decode(text)
 end
 
-local function pay(ticket, bill, report)
-  local settled, job = settle(bill, report, true), Record.load(string.match(ticket, '^[^:]*'))
+-- pay settles as waste the bill that one of a job's attempts knows by that name.
+function Usage.pay(id, name, bill, report)
+  local settled, job = settle(bill, report, true), Record.load(id)
   for _, attempt in ipairs(job and job.attempts or {}) do
-    if attempt.call and attempt.call.bill == ticket then
+    if attempt.call and attempt.call.bill == name then
       attempt.call, job.attempts = settled, job.attempts
       Record.save(job)
     end
   end
 end
+
+local function pay(ticket, bill, report) Usage.pay(string.match(ticket, '^[^:]*'), ticket, bill, report) end
 
 -- settle_bill takes a stale worker's word.
 function Usage.settle_bill(ticket, details)

@@ -5,6 +5,7 @@ local Hours = require('hours')
 local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
+local Pools = require('pools')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Rates = require('rates')
@@ -33,7 +34,7 @@ end
 -- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
 function Waiting.of_job(job)
   if job.stage == 'admitted' then return dispatch() end
-  if job.stage == 'suspended' then return job.hold, job.hold_until end
+  if job.stage == 'suspended' then return job.pool and Pools.reason(job) or job.hold, job.hold_until end
   local reason, ends, ahead
   local need = Lanes.need_of(job)
   if job.stage == 'held' then
