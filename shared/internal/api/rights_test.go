@@ -66,15 +66,26 @@ func TestOnlyAKeyThatNamesThemActsInTheOperatorsName(t *testing.T) {
 		`{"role": "service", "endpoints": []}`:       "url mail function",
 	} {
 		key := makeKey(server.Client, body)
+		owner := server.Client
+		if strings.Contains(body, "tenant") {
+			owner = makeKey(owner, `{"tenant": "acme", "kinds": ["email.send", "lambda.invoke", "http.request"], "endpoints": ["shop", "bank"]}`).Client
+		}
 		for name, fields := range requests {
 			for route, text := range map[string]string{
 				"POST /v1/jobs": "{%s}", "POST /v1/batches": "{%s}", "POST /v1/batches/estimate": "{%s}", "POST /v1/graphs": `{"jobs": [{"name": "a", %s}]}`,
 				"PUT /v1/schedules/s": `{"cron": "0 0 29 2 *", "job": {%s}}`, "PUT /v1/schedules/b": `{"cron": "0 0 29 2 *", "batch": {"lines": [{%s}]}}`,
+				"PUT /v1/schedules/g": `{"cron": "0 0 29 2 *", "graph": {"jobs": [{"name": "a", %s}]}}`,
 			} {
 				method, path, _ := strings.Cut(route, " ")
-				reply := key.Do(method, path, fmt.Sprintf(text, fields))
-				if may := strings.Contains(allowed, name); may && reply.Status/100 != 2 || !may && reply.Status != http.StatusForbidden {
-					t.Errorf("the key %s sends %s to %s, and gets %d %.200s", body, name, route, reply.Status, reply.Body)
+				replies := []kit.Reply{key.Do(method, path, fmt.Sprintf(text, fields))}
+				if method == http.MethodPut { // Nor may it fire the schedule of a key that has the right.
+					owner.Do(method, path, fmt.Sprintf(text, fields)).Want(http.StatusOK)
+					replies = append(replies, key.Do(http.MethodPost, path+"/fire", nil))
+				}
+				for i, reply := range replies {
+					if may := strings.Contains(allowed, name); may && reply.Status/100 != 2 || !may && reply.Status != http.StatusForbidden {
+						t.Errorf("the key %s sends %s to %s, and its call %d gets %d %.200s", body, name, route, i+1, reply.Status, reply.Body)
+					}
 				}
 			}
 		}

@@ -149,6 +149,11 @@ func (s *server) routes() []web.Route {
 		},
 		{Pattern: "GET /v1/schedules/{name}", Summary: "Read a schedule", Allow: web.Readers, Handle: s.getSchedule, Query: scope, Reply: scheduleView{}},
 		{
+			Pattern: "POST /v1/schedules/{name}/fire", Summary: "Submit now what a schedule's tick would", Allow: web.Submitters, Handle: s.fireSchedule,
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns what the earlier call made"}},
+			Query:   scope, Reply: schedules.Fired{}, Status: http.StatusAccepted, Also: repeated,
+		},
+		{
 			Pattern: "DELETE /v1/schedules/{name}", Summary: "Delete a schedule; its jobs stay", Allow: web.Submitters, Handle: s.deleteSchedule,
 			Query: scope, Status: http.StatusNoContent,
 		},

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"log/slog"
 	"math"
 	"net/http"
 	"strconv"
@@ -21,11 +22,12 @@ type scheduleView struct {
 	Scope  string `json:"scope,omitempty" doc:"The tenant whose key put it; absent in the shared scope"`
 	Tenant string `json:"tenant" doc:"The tenant of its jobs"`
 	schedules.Definition
-	KeyID     string    `json:"key_id,omitempty" doc:"The key whose rights it has: an id, or admin for the first admin key"`
-	NextAt    time.Time `json:"next_at,omitzero" doc:"Absent once its key is revoked"`
-	LastAt    time.Time `json:"last_at,omitzero" doc:"When it last ticked"`
-	LastID    string    `json:"last_id,omitempty" doc:"The job or batch that the last tick made"`
-	LastError string    `json:"last_error,omitempty" doc:"Why the last tick made none"`
+	KeyID     string            `json:"key_id,omitempty" doc:"The key whose rights it has: an id, or admin for the first admin key"`
+	NextAt    time.Time         `json:"next_at,omitzero" doc:"Absent once its key is revoked"`
+	LastAt    time.Time         `json:"last_at,omitzero" doc:"When it last ticked"`
+	LastID    string            `json:"last_id,omitempty" doc:"The job or batch that the last tick made. For a graph, its id if it has a callback_url, else its first job"`
+	LastJobs  map[string]string `json:"last_jobs,omitempty" doc:"The id of each job of that graph, by its name"`
+	LastError string            `json:"last_error,omitempty" doc:"Why the last tick made none"`
 }
 
 type schedulePage struct {
@@ -36,15 +38,13 @@ type schedulePage struct {
 // viewOfSchedule shows what it can of a damaged schedule, whose last_error tells the rest.
 func viewOfSchedule(c *web.Call, s queue.Schedule) scheduleView {
 	stored, _ := schedules.Read(s)
-	if stored.Batch != nil && s.LastID != "" {
-		s.LastID = queue.BatchID(s.LastID)
-	}
+	last := stored.Made(s.LastID)
 	if stored.Caller.Tenant != c.Caller.Tenant {
 		stored.Definition = stored.Concealed()
 	}
 	return scheduleView{
 		Name: stored.Name, Scope: stored.Caller.Tenant, Tenant: s.Tenant, Definition: stored.Definition, KeyID: stored.KeyID,
-		NextAt: s.NextAt, LastAt: s.LastAt, LastID: s.LastID, LastError: s.LastError,
+		NextAt: s.NextAt, LastAt: s.LastAt, LastID: last.ID, LastJobs: last.Jobs, LastError: s.LastError,
 	}
 }
 
@@ -75,6 +75,31 @@ func (s *server) getSchedule(c *web.Call) error {
 		return web.Missing("schedule", err)
 	}
 	return c.Reply(http.StatusOK, viewOfSchedule(c, schedule))
+}
+
+func (s *server) fireSchedule(c *web.Call) error {
+	key, badScope := scheduleKey(c)
+	idempotencyKey, badKey := c.IdempotencyKey("")
+	if err := cmp.Or(badScope, badKey, c.DecodeOptional(&struct{}{})); err != nil {
+		return err
+	}
+	// It would use a tenant's own credentials and webhook secret. Only an admin could make itself a key for that.
+	if c.Role == web.RoleService && c.Query.Get("scope") != "" {
+		return web.RefuseField(http.StatusForbidden, "scope", "only the tenant's own keys and an admin may fire its schedules")
+	}
+	schedule, err := s.Queue.Schedule(c.Ctx, key)
+	if err != nil {
+		return web.Missing("schedule", err)
+	}
+	fired, repeated, err := schedules.FireNow(c.Ctx, s.Submit, s.Access, c.Caller, schedule, idempotencyKey)
+	if err != nil {
+		return err
+	}
+	c.Log(slog.LevelInfo, "schedule fired", "schedule", c.R.PathValue("name"), "tenant", schedule.Tenant, "made", fired.ID, "repeated", repeated)
+	if repeated {
+		return c.Reply(http.StatusOK, fired)
+	}
+	return c.Reply(http.StatusAccepted, fired)
 }
 
 func (s *server) deleteSchedule(c *web.Call) error {

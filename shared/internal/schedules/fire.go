@@ -17,7 +17,7 @@ import (
 // unreadablePause is how long a schedule rests that this release cannot read. A newer one may.
 const unreadablePause = time.Minute
 
-// FireDue makes one job for each schedule that is due, however many of its ticks
+// FireDue submits once for each schedule that is due, however many of its ticks
 // have passed. Any number of callers may race. After an error, what is left stays due.
 func FireDue(ctx context.Context, service *submit.Service, keys *access.Store) error {
 	for {
@@ -58,15 +58,13 @@ func fire(ctx context.Context, service *submit.Service, keys *access.Store, due 
 }
 
 func submitTick(ctx context.Context, service *submit.Service, stored Stored, due queue.Schedule, next time.Time) error {
-	j, err := stored.prepare(ctx, service)
+	jobs, err := stored.prepare(ctx, service)
 	if err != nil {
 		return err
 	}
-	if err := service.Stash(ctx, &j); err != nil {
-		return err
-	}
-	err = service.Queue.SubmitTick(ctx, due, next, j)
-	service.AfterSubmit(ctx, queue.Submitted{}, err, j)
+	_, err = service.SubmitAll(ctx, jobs, func(ctx context.Context, jobs []queue.NewJob) (queue.Submitted, error) {
+		return queue.Submitted{}, service.Queue.SubmitTick(ctx, due, next, jobs...)
+	})
 	return err
 }
 

@@ -1,4 +1,4 @@
-// Package schedules makes a job or a batch at each tick of a cron expression.
+// Package schedules makes a job, a batch or a graph at each tick of a cron expression.
 package schedules
 
 import (
@@ -7,10 +7,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
@@ -31,6 +29,7 @@ type Definition struct {
 	Timezone string         `json:"timezone,omitempty" doc:"An IANA name; UTC by default"`
 	Job      *job.Request   `json:"job,omitempty" doc:"The job that each tick submits"`
 	Batch    *BatchTemplate `json:"batch,omitempty" doc:"The batch that each tick submits, in place of a job"`
+	Graph    *submit.Graph  `json:"graph,omitempty" doc:"The graph that each tick submits, in place of a job"`
 }
 
 // BatchTemplate is the batch of a schedule.
@@ -80,22 +79,26 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 	if err != nil {
 		return queue.Schedule{}, err
 	}
-	first, err := stored.prepare(ctx, service)
+	jobs, err := stored.prepare(ctx, service)
 	if err != nil {
 		return queue.Schedule{}, err
 	}
-	if err := checkPlan(ctx, service, first); err != nil {
+	if err := checkPlan(ctx, service, jobs); err != nil {
 		return queue.Schedule{}, err
 	}
 	now, err := service.Queue.Now(ctx)
 	if err != nil {
 		return queue.Schedule{}, err
 	}
-	schedule := queue.Schedule{Key: Key(caller.Tenant, name), Tenant: first.Tenant, Definition: text, NextAt: times.next(now)}
+	schedule := queue.Schedule{Key: Key(caller.Tenant, name), Tenant: jobs[0].Tenant, Definition: text, NextAt: times.next(now)}
 	if schedule.NextAt.IsZero() {
 		return queue.Schedule{}, job.Invalid("cron", "names no time that will come")
 	}
-	err = service.Queue.PutSchedule(ctx, schedule, first.Files)
+	var files []string
+	for _, j := range jobs {
+		files = append(files, j.Files...)
+	}
+	err = service.Queue.PutSchedule(ctx, schedule, files)
 	if refusal, ok := errors.AsType[*queue.Refusal](err); ok && refusal.Reason == queue.NoFile {
 		err = job.Invalid(definition.fileField(), "%v", refusal)
 	}
@@ -106,10 +109,12 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 }
 
 // checkPlan refuses a schedule of which every tick would be.
-func checkPlan(ctx context.Context, service *submit.Service, first queue.NewJob) error {
-	refusals, err := service.Queue.Check(ctx, []queue.NewJob{first})
-	if refusal, ok := errors.AsType[*queue.Refusal](errors.Join(refusals...)); ok && refusal.IsOfPlan() {
-		return refusal
+func checkPlan(ctx context.Context, service *submit.Service, jobs []queue.NewJob) error {
+	refusals, err := service.Queue.Check(ctx, jobs)
+	for _, own := range refusals {
+		if refusal, ok := errors.AsType[*queue.Refusal](own); ok && refusal.IsOfPlan() {
+			return refusal
+		}
 	}
 	return err
 }
@@ -117,7 +122,7 @@ func checkPlan(ctx context.Context, service *submit.Service, first queue.NewJob)
 // mayRefer reports whether its jobs could have parents, whose files then need links.
 func (d Definition) mayRefer() bool {
 	hasAfter := func(line json.RawMessage) bool { return bytes.Contains(line, []byte(`"after"`)) }
-	return d.Job != nil && len(d.Job.After) > 0 || d.Batch != nil && (d.Batch.Source != "" || slices.ContainsFunc(d.Batch.Lines, hasAfter))
+	return d.Graph != nil || d.Job != nil && len(d.Job.After) > 0 || d.Batch != nil && (d.Batch.Source != "" || slices.ContainsFunc(d.Batch.Lines, hasAfter))
 }
 
 // Concealed is the definition as it is shown outside its scope.
@@ -133,56 +138,23 @@ func (d Definition) Concealed() Definition {
 		}
 		d.Batch = &batch
 	}
+	if d.Graph != nil {
+		graph := submit.Graph{Tenant: d.Graph.Tenant, CallbackURL: conceal.Address(d.Graph.CallbackURL)}
+		for _, node := range d.Graph.Jobs {
+			graph.Jobs = append(graph.Jobs, submit.Node{Name: node.Name, Request: conceal.Request(node.Request)})
+		}
+		d.Graph = &graph
+	}
 	return d
 }
 
 // fileField is where a definition names its uploaded files.
 func (d Definition) fileField() string {
-	if d.Job != nil {
+	switch {
+	case d.Job != nil:
 		return "job.input"
+	case d.Graph != nil:
+		return "graph.jobs"
 	}
 	return "batch.source"
-}
-
-// prepare makes the job of one tick, which for a batch is its loader.
-func (s Stored) prepare(ctx context.Context, service *submit.Service) (queue.NewJob, error) {
-	switch {
-	case (s.Job == nil) == (s.Batch == nil):
-		return queue.NewJob{}, job.Invalid("job", "or else batch must be given, and not both")
-	case s.Batch != nil:
-		loader, err := s.prepareBatch(ctx, service)
-		return loader, under("batch", err)
-	case s.Job.IdempotencyKey != "":
-		return queue.NewJob{}, job.Invalid("job.idempotency_key", "would make every tick the same job: leave it out")
-	case !s.Job.RunAt.IsZero():
-		return queue.NewJob{}, job.Invalid("job.run_at", "cannot be given: cron says when the job runs")
-	case len(s.Job.After) > 0:
-		return queue.NewJob{}, job.Invalid("job.after", "cannot be given: a schedule outlives the jobs that it would name")
-	}
-	j, err := service.Prepare(ctx, s.Caller, *s.Job)
-	return j, under("job", err)
-}
-
-func (s Stored) prepareBatch(ctx context.Context, service *submit.Service) (queue.NewJob, error) {
-	if (s.Batch.Source == "") == (len(s.Batch.Lines) == 0) {
-		return queue.NewJob{}, job.Invalid("source", "or else lines must be given, and not both")
-	}
-	var text strings.Builder
-	for _, line := range s.Batch.Lines {
-		compact, _ := strictjson.Encode(line) // It was decoded from JSON.
-		text.Write(append(compact, '\n'))
-	}
-	prepared, err := batches.Prepare(ctx, service, s.Caller, batches.Request{Options: s.Batch.Options, Source: s.Batch.Source, Text: text.String()})
-	return prepared.Loader, err
-}
-
-// under makes a complaint about a job or a batch one about that part of the schedule.
-func under(part string, err error) error {
-	if bad, ok := errors.AsType[*batches.LineError](err); ok {
-		part, err = fmt.Sprintf("%s.lines[%d]", part, bad.Line-1), bad.Cause
-		if refusal, ok := errors.AsType[*queue.Refusal](err); ok {
-			return job.Invalid(part, "%v", refusal)
-		}
-	}
-	return submit.Under(part, err)
 }

@@ -215,10 +215,18 @@ func TestABadScheduleNamesItsFieldAndIsNotStored(t *testing.T) {
 		rarely + `,"job":{"kind":"echo","input":1,"after":["x"]}`:                                           "job.after",
 		rarely + `,"job":{"kind":"echo","input":"` + strings.Repeat("x", 70_000) + `"}`:                     "",
 		rarely + `,"job":{"kind":"image.thumbnail","input":{"image":"sluice://files/file_none","width":9}}`: "job.input",
-		rarely + `,"batch":{}`: "batch.source",
-		rarely + `,"batch":{"source":"sluice://files/file_none"}`:                    "batch.source",
-		rarely + `,"batch":{"lines":[{"kind":"echo","input":1},{"kind":"ehco"}]}`:    "batch.lines[1].kind",
-		rarely + `,"batch":{"lines":[{"kind":"echo","input":1,"after":["nobody"]}]}`: "batch.lines[0]",
+		rarely + `,"batch":{}`:            "batch.source",
+		rarely + `,"graph":{},` + echoJob: "job",
+		rarely + `,"graph":{}`:            "graph.jobs",
+		rarely + `,"graph":{"idempotency_key":"k","jobs":[{"name":"a","kind":"echo","input":1}]}`:                                                                        "graph.idempotency_key",
+		rarely + `,"graph":{"jobs":[{"name":"a","kind":"echo","input":1},{"name":"b","kind":"echo"}]}`:                                                                   "graph.jobs[1].input",
+		rarely + `,"graph":{"jobs":[{"name":"a","kind":"echo","input":1,"after":["a"]}]}`:                                                                                "graph.jobs[0].after",
+		rarely + `,"graph":{"jobs":[{"name":"a","kind":"echo","input":1,"after":["outside"]}]}`:                                                                          "graph.jobs[0].after",
+		rarely + `,"graph":{"jobs":[{"name":"a","kind":"echo","input":1,"run_at":"2027-01-01T00:00:00Z"}]}`:                                                              "graph.jobs[0].run_at",
+		rarely + `,"graph":{"jobs":[{"name":"a","kind":"echo","input":1},{"name":"b","kind":"image.thumbnail","input":{"image":"sluice://files/file_none","width":9}}]}`: "graph.jobs",
+		rarely + `,"batch":{"source":"sluice://files/file_none"}`:                                                                                                        "batch.source",
+		rarely + `,"batch":{"lines":[{"kind":"echo","input":1},{"kind":"ehco"}]}`:                                                                                        "batch.lines[1].kind",
+		rarely + `,"batch":{"lines":[{"kind":"echo","input":1,"after":["nobody"]}]}`:                                                                                     "batch.lines[0]",
 	} {
 		var p struct{ Field, Detail string }
 		if c.Do(http.MethodPut, "/v1/schedules/s", "{"+fields+"}").Want(http.StatusUnprocessableEntity).Into(&p); p.Field != field {

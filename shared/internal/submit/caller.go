@@ -46,6 +46,27 @@ func (c Caller) With(key access.Key) Caller {
 	return c
 }
 
+// LimitedBy leaves the caller only the rights that other has too. other is of the same scope, or of the shared one.
+func (c Caller) LimitedBy(other Caller) (Caller, error) {
+	named := slices.Concat(c.Kinds, other.Kinds)
+	slices.Sort(named)
+	kinds := slices.DeleteFunc(slices.Compact(named), func(kind string) bool { return c.MayRun(kind) != nil || other.MayRun(kind) != nil })
+	if len(kinds) == 0 && len(named) > 0 {
+		return c, forbid("kind", "this key may run none of the kinds that the schedule's may")
+	}
+	inBoth := func(own, others []string) []string {
+		switch {
+		case others == nil && other.Tenant == store.AnyTenant:
+			return own
+		case own == nil && c.Tenant == store.AnyTenant:
+			return others
+		}
+		return slices.DeleteFunc(append([]string{}, own...), func(name string) bool { return !slices.Contains(others, name) })
+	}
+	c.Kinds, c.Endpoints, c.Stores = kinds, inBoth(c.Endpoints, other.Endpoints), inBoth(c.Stores, other.Stores)
+	return c, nil
+}
+
 // Forbidden is a field that the caller may not set as it did.
 type Forbidden struct{ job.FieldError }
 

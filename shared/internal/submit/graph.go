@@ -45,23 +45,13 @@ type Node struct {
 
 // SubmitGraph creates a graph's jobs. Its errors are those of Prepare and Submit.
 func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (made SubmittedGraph, repeated bool, err error) {
-	order, err := graph.parentsFirst()
+	prepared, err := s.PrepareGraph(ctx, caller, graph)
 	if err != nil {
 		return made, false, err
 	}
-	prepared, err := s.Remembering().prepareGraph(ctx, caller, graph, order)
-	if err != nil {
-		return made, false, err
-	}
-	for i := 0; i < len(prepared) && err == nil; i++ {
-		err = s.Stash(ctx, &prepared[i])
-	}
-	var first queue.Submitted
-	if err == nil {
-		first, err = s.Queue.SubmitTogether(ctx, prepared)
-	}
-	s.AfterSubmit(ctx, first, err, prepared...)
+	first, err := s.SubmitAll(ctx, prepared, s.Queue.SubmitTogether)
 	if refusal, ok := errors.AsType[*queue.Refusal](err); ok {
+		order, _ := graph.parentsFirst() // It has been prepared.
 		switch refusal.Reason {
 		case queue.NoParent:
 			err = job.Invalid(nodeField(order[refusal.Index])+".after", "%.80q is neither a name in this graph nor a job or batch of the same tenant", refusal.Detail)
@@ -72,11 +62,16 @@ func (s *Service) SubmitGraph(ctx context.Context, caller Caller, graph Graph) (
 	if err != nil {
 		return made, false, err
 	}
-	stem, _, _ := strings.Cut(first.ID, "_")
-	if made.Jobs = graph.ids(stem); graph.CallbackURL != "" {
+	return graph.MadeWith(first.ID), first.Repeated, nil
+}
+
+// MadeWith gives all the ids of a submit of the graph, from that of any of its jobs.
+func (g Graph) MadeWith(id string) (made SubmittedGraph) {
+	stem, _, _ := strings.Cut(id, "_")
+	if made.Jobs = g.ids(stem); g.CallbackURL != "" {
 		made.ID = stem
 	}
-	return made, first.Repeated, nil
+	return made
 }
 
 func nodeField(index int) string { return fmt.Sprintf("jobs[%d]", index) }
@@ -90,11 +85,16 @@ func (g Graph) ids(stem string) map[string]string {
 	return ids
 }
 
-func (s *Service) prepareGraph(ctx context.Context, caller Caller, graph Graph, order []int) (prepared []queue.NewJob, err error) {
+// PrepareGraph is Prepare for a graph. It gives the jobs with parents first.
+func (s *Service) PrepareGraph(ctx context.Context, caller Caller, graph Graph) (prepared []queue.NewJob, err error) {
+	order, err := graph.parentsFirst()
+	if err != nil {
+		return nil, err
+	}
 	if _, err := caller.TenantFor(graph.Tenant); err != nil {
 		return nil, err
 	}
-	stem := queue.NewID()
+	s, stem := s.Remembering(), queue.NewID()
 	ids, links := graph.ids(stem), 0
 	for _, index := range order {
 		node := graph.Jobs[index]

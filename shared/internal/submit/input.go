@@ -79,8 +79,10 @@ func withStandIns(input json.RawMessage, after []string, spec queue.Spec, value 
 		return input, false, nil
 	}
 	replaced, err = refs.Resolve(input, func(ref refs.Reference) (json.RawMessage, error) {
-		if _, found := ParentID(after, spec, ref.Parent); !found {
+		if id, found := ParentID(after, spec, ref.Parent); !found {
 			return nil, job.Invalid("", "refers to %.80q, which is not in after", ref.Parent)
+		} else if ref.SkipFailed && !queue.IsBatchID(id) {
+			return nil, job.Invalid("", `has "skip_failed", which is only for a batch, and %.80q is none`, ref.Parent)
 		}
 		refers = true
 		return value, nil

@@ -54,6 +54,9 @@ type wanted struct {
 	values map[string]json.RawMessage
 	faults map[string]error
 	read   bool
+	// needsAll says that a reference to a batch lacks skip_failed. gap is then its fault, if a line is not done.
+	needsAll bool
+	gap      error
 }
 
 func (g *gathering) note(ref refs.Reference) (json.RawMessage, error) {
@@ -61,6 +64,7 @@ func (g *gathering) note(ref refs.Reference) (json.RawMessage, error) {
 	if g.parents[id] == nil {
 		g.parents[id] = &wanted{values: map[string]json.RawMessage{}, faults: map[string]error{}}
 	}
+	g.parents[id].needsAll = g.parents[id].needsAll || !ref.SkipFailed
 	if _, noted := g.parents[id].values[ref.Path]; !noted {
 		g.parents[id].values[ref.Path] = nil
 		g.parents[id].picker.Add(ref.Path)
@@ -80,6 +84,9 @@ func (g *gathering) valueOf(ctx context.Context, ref refs.Reference) (json.RawMe
 			return nil, err
 		}
 	}
+	if parent.gap != nil && !ref.SkipFailed {
+		return nil, parent.gap
+	}
 	if queue.IsBatchID(id) {
 		return bytes.Join([][]byte{{'['}, parent.values[ref.Path], {']'}}, nil), parent.faults[ref.Path]
 	}
@@ -94,21 +101,20 @@ func (g *gathering) readJob(ctx context.Context, id string, parent *wanted) erro
 	return g.take(ctx, record, parent)
 }
 
-// readBatch takes a part of each line's result. A line without one is an
-// error: an answer made from some of the lines would pass for the whole.
+// readBatch takes a part of each line's result. Unless the job allows for it, a line
+// without one is a fault: an answer made from some of the lines would pass for the whole.
 func (g *gathering) readBatch(ctx context.Context, id string, parent *wanted) error {
 	batch, err := g.Queue.Batch(ctx, g.record.Tenant, id)
 	if err != nil {
 		return err
 	}
 	for line, err := range g.Lines(ctx, batch, batch.LinesAfter(0, batch.Loaded)) {
-		if err == nil && line.State != job.Done {
-			err = job.Invalid("", "refers to batch %s, whose job %s is %s: retry the batch, then this job", id, line.ID, line.State)
-		}
-		if err == nil {
+		if err == nil && line.State == job.Done {
 			err = g.take(ctx, line, parent)
+		} else if err == nil && parent.needsAll {
+			parent.gap = job.Invalid("", `refers to batch %s, whose job %s is %s: retry the batch, then this job, or give the reference "skip_failed": true`, id, line.ID, line.State)
 		}
-		if err != nil || len(parent.faults) > 0 {
+		if err != nil || parent.gap != nil || len(parent.faults) > 0 {
 			return err // With a fault, the job fails at that reference.
 		}
 	}

@@ -65,6 +65,18 @@ func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (
 	return submitted, err
 }
 
+// SubmitAll stores jobs that Prepare gave by one call to send, which tells what came of the first.
+func (s *Service) SubmitAll(ctx context.Context, jobs []queue.NewJob, send func(context.Context, []queue.NewJob) (queue.Submitted, error)) (first queue.Submitted, err error) {
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		err = s.Stash(ctx, &jobs[i])
+	}
+	if err == nil {
+		first, err = send(ctx, jobs)
+	}
+	s.AfterSubmit(ctx, first, err, jobs...)
+	return first, err
+}
+
 // Stash moves a large input to the blob store. Call AfterSubmit once the job has been sent.
 func (s *Service) Stash(ctx context.Context, j *queue.NewJob) error {
 	if len(j.Input) <= queue.InlineMax {

@@ -210,16 +210,16 @@ func (s *Store) SubmitTogether(ctx context.Context, jobs []NewJob) (first Submit
 	return s.sendAll(ctx, submitOptions{Together: true}, jobs)
 }
 
-// Check gives the refusal, or nil, that each of up to MaxPerCall jobs would meet, backlogs and quotas aside. It stores nothing.
+// Check gives the refusal, or nil, that each of up to MaxPerCall jobs, or of a graph's, would meet, backlogs and quotas aside. It stores nothing.
 func (s *Store) Check(ctx context.Context, jobs []NewJob) (refusals []error, err error) {
 	_, refusals, err = s.sendEach(ctx, submitOptions{Dry: true}, jobs)
 	return refusals, err
 }
 
-// SubmitTick creates a due schedule's job and moves the schedule on to next, as
+// SubmitTick creates a due schedule's jobs and moves the schedule on to next, as
 // one step. Of all who try for one tick, the others get the refusal StaleTick.
-func (s *Store) SubmitTick(ctx context.Context, due Schedule, next time.Time, j NewJob) error {
+func (s *Store) SubmitTick(ctx context.Context, due Schedule, next time.Time, jobs ...NewJob) error {
 	tick := &storedTick{Key: due.Key, At: due.NextAt.UnixMilli(), Next: next.UnixMilli()}
-	_, err := s.sendAll(ctx, submitOptions{Tick: tick}, []NewJob{j})
+	_, err := s.sendAll(ctx, submitOptions{Tick: tick, Together: true}, jobs)
 	return err
 }

@@ -25,6 +25,8 @@ type Reference struct {
 	Parent string `json:"$result"`
 	// Path is a JSON Pointer (RFC 6901).
 	Path string `json:"path"`
+	// SkipFailed leaves out those of a batch's lines that are not done.
+	SkipFailed bool `json:"skip_failed"`
 }
 
 // Lookup gives a reference's value. A *job.FieldError is given the reference's field.

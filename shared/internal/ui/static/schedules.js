@@ -11,11 +11,11 @@ export default async function schedulesPage({ query: { cursor }, may }) {
   const { schedules, next_cursor: next } = await get('v1/schedules', { cursor, limit: '25' });
   return () => [
     heading('Schedules'),
-    schedules.length === 0 ? empty('No schedules', [h('code', {}, 'PUT /v1/schedules/NAME'), ' submits a job or a batch at the times of a cron line.'])
+    schedules.length === 0 ? empty('No schedules', [h('code', {}, 'PUT /v1/schedules/NAME'), ' submits a job, a batch or a graph at the times of a cron line.'])
       : table(schedules, ({ scope, name }) => JSON.stringify([scope, name]), [
         ['Schedule', (schedule) => schedule.name, 'name'],
         ['Times', (schedule) => [h('code', {}, schedule.cron), note(schedule.timezone ?? 'UTC')]],
-        ['Submits', (schedule) => schedule.job?.kind ?? 'a batch'],
+        ['Submits', (schedule) => schedule.job?.kind ?? (schedule.graph ? 'a graph' : 'a batch')],
         may.oversee && ['Tenant', (schedule) => h('bdi', { class: 'clamped' }, schedule.tenant), 'text'],
         ['Next', (schedule) => (schedule.next_at ? when(schedule.next_at) : 'stopped')],
         ['Last', ({ last_at: at, last_id: id, last_error: error }) => [

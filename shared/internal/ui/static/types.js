@@ -45,7 +45,7 @@
  * @typedef {{tenant: string, counts: Counts, oldest_queued_seconds: number, tokens_today: number, daily_tokens?: number}} Tenant
  * @typedef {{id: string, tenant: string, state: string, counts: Counts, total: number, created_at: string, finished_at?: string, error?: Failure}} Batch
  * @typedef {{
- *   name: string, scope?: string, tenant: string, cron: string, timezone?: string, job?: {kind: string},
+ *   name: string, scope?: string, tenant: string, cron: string, timezone?: string, job?: {kind: string}, graph?: object,
  *   next_at?: string, last_at?: string, last_id?: string, last_error?: string,
  * }} Schedule
  */
