@@ -56,9 +56,11 @@ function Batches.load(id)
   return loaded[id]
 end
 
+local function is_going(batch) return batch.deleted or batch.chore == 'erase' end
+
 function Batches.visible(id, tenant)
   local batch = Batches.load(id)
-  return batch and batch.chore ~= 'erase' and (tenant == '' or batch.tenant == tenant) and batch
+  return batch and not is_going(batch) and (tenant == '' or batch.tenant == tenant) and batch
 end
 
 function Batches.save(batch)
@@ -139,7 +141,7 @@ function Batches.announce_end(batch)
 end
 
 local function settle(batch)
-  if batch.state == 'loading' or batch.chore == 'erase' then return end
+  if batch.state == 'loading' or is_going(batch) then return end
   local busy = batch.chore or Index.count(Index.of_batch(batch.id), Index.UNFINISHED) > 0
   if busy and batch.finished then
     batch.state, batch.finished = 'running', nil

@@ -84,7 +84,9 @@ local function retried_by(batch, code)
 end
 
 local function on_line(batch, job)
-  if batch.chore == 'erase' then
+  if batch.chore == 'erase' and batch.deleted then
+    Retention.delete(job)
+  elseif batch.chore == 'erase' then
     Retention.release_from_batch(job)
   elseif batch.chore == 'cancel' and not Life.FINAL[job.stage] then
     Batches.stop_if_cancelled(job)
@@ -98,13 +100,15 @@ function kinds.batch(id, cursor, name)
   if not batch or not batch.chore then return end
   for number = cursor + 1, batch.loaded do
     local job = Record.load(Batches.line_id(batch, number))
-    local bundle = not job and Archive.find(Batches.line_id(batch, number))
+    local bundle = not job and Archive.find(Batches.line_id(batch, number)) or job and batch.deleted and Retention.archived_callback(job)
     local retries = bundle and batch.chore == 'retry' and bundle.stage == 'failed' and retried_by(batch, bundle.code) > 0
     if retries or bundle and batch.chore == 'erase' then return wait_for(bundle, name, number - 1, retries) end
     if job then Faults.guard(job.id, on_line, batch, job) end
     budget = budget - (job and Dependencies.work(job) or 1)
     if budget <= 0 then return number end
   end
+  -- A deleted batch's lines are all stopped first, since erasing them may wait for the archive.
+  if batch.deleted and batch.chore == 'cancel' then return Batches.start_chore(batch, 'erase') end
   if batch.chore ~= 'erase' then
     batch.chore, batch.retry = nil, nil
     Batches.save(batch)

@@ -102,7 +102,7 @@ function Retention.delete_batch(batch)
   local bundle = not loader and Archive.find(Batches.loader_id(batch)) or Retention.archived_callback(batch)
   if bundle then return bundle end
   batch.state, batch.deleted, batch.faults = 'cancelled', true, nil
-  Batches.start_chore(batch, 'erase')
+  Batches.start_chore(batch, 'cancel')
   if loader then Retention.delete(loader) end
   delete_callbacks(batch)
   Batches.announce_end(batch)
@@ -119,9 +119,7 @@ function Retention.expire_job(job)
   if job.kind == '' or not in_batch and is_due(job.id, Retention.expiry(job)) then erase(job) end
 end
 
--- release_from_batch is for each job of a batch that is being erased.
 function Retention.release_from_batch(job)
-  if job.batch and Batches.load(job.batch).deleted then return Retention.delete(job) end
   if job.batch then call('ZREM', Index.of_batch(job.batch), job.id) end
   job.batch, job.loads = nil, nil
   Record.save(job)
