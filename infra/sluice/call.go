@@ -22,6 +22,7 @@ import (
 
 const (
 	connectTimeout = 5 * time.Second
+	readTimeout    = 15 * time.Second
 	maxInputBytes  = 4 << 20
 	// maxParts ends a redrive whose jobs fail again as fast as they are retried.
 	maxParts = 20
@@ -78,7 +79,12 @@ func (c *call) send(method, path string, body any) (reply json.RawMessage, err e
 	return reply, err
 }
 
-func (c *call) get(path string) (json.RawMessage, error) { return c.send(http.MethodGet, path, nil) }
+func (c *call) get(path string) (reply json.RawMessage, err error) {
+	ctx, cancel := context.WithTimeoutCause(c.ctx, readTimeout, fmt.Errorf("silent for %s", readTimeout))
+	defer cancel()
+	err = c.api.Do(ctx, http.MethodGet, path, nil, &reply)
+	return reply, err
+}
 
 // readJSON takes the text itself, @FILE, or - for standard input.
 func readJSON(arg string) (json.RawMessage, error) {

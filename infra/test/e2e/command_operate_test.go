@@ -147,6 +147,12 @@ func TestCommandNamesAWrongAddressAtOnce(t *testing.T) {
 	term.try("submit echo").refused(`^sluice: no answer from 127.0.0.1:\d+: .*refused\nSet SLUICE_URL .* sluice serve\n$`)
 }
 
+func TestReadGivesUpOnASilentServer(t *testing.T) {
+	takeTurn(t, mostlyWaiting)
+	silent := kit.Serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	terminal{t: t, url: silent}.try("status").refused(`no answer from .*: silent for 15s\nSet SLUICE_URL`)
+}
+
 func TestCompletionOffersLiveNamesAndIsSilentWithoutAServer(t *testing.T) {
 	p, term := newSystem(t, setup{}).startOperated()
 	term.run("schedules put nightly", `{"cron": "@yearly", "job": {"kind": "echo", "input": 1}}`)
