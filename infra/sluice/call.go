@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -79,6 +80,23 @@ func (c *call) send(method, path string, body any) (reply json.RawMessage, err e
 	return reply, err
 }
 
+var onlyOnce = option{"idempotency_key", aText, "makes a repeat of this command harmless"}
+
+// post is for a command with the option onlyOnce. Without it, the key is random.
+func (c *call) post(path string, body any) (reply json.RawMessage, err error) {
+	key, given := take[string](c, onlyOnce.field)
+	if !given {
+		key = rand.Text()
+	} else if key != printable(key) || key != strings.TrimSpace(key) {
+		return nil, errors.New("--idempotency-key must be one line, with no space around it")
+	}
+	err = c.api.DoWithKey(c.ctx, http.MethodPost, path, key, body, &reply)
+	if failure, ofNetwork := errors.AsType[*net.OpError](err); errors.Is(err, client.ErrUnavailable) && (!ofNetwork || failure.Op != "dial") {
+		err = fmt.Errorf("%w\nIn case it took effect, repeat this with --idempotency-key %q", c.explain(err), key)
+	}
+	return reply, err
+}
+
 func (c *call) get(path string) (reply json.RawMessage, err error) {
 	ctx, cancel := context.WithTimeoutCause(c.ctx, readTimeout, fmt.Errorf("silent for %s", readTimeout))
 	defer cancel()
@@ -124,12 +142,12 @@ var whereToLook = map[string]string{
 	"queue": "See sluice queues", "key": "See sluice keys", "schedule": "See sluice schedules. One that a tenant's own key put needs --scope",
 }
 
-// explain puts a failed request in the command's words, with the next step.
+// explain puts a failed request in the command's words, with the next step. It wraps nothing, so it is not explained twice.
 func (c *call) explain(err error) error {
 	refusal, refused := errors.AsType[*client.Error](err)
 	if !refused {
 		if errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrAddress) {
-			return fmt.Errorf("%w\nSet SLUICE_URL to the API's address, or start sluice serve", err)
+			return errors.New(err.Error() + "\nSet SLUICE_URL to the API's address, or start sluice serve")
 		}
 		return err
 	}

@@ -26,6 +26,8 @@ func lostSight(c *call, id string, err error) error {
 func outcomeOf(id string, ended map[string]string) error {
 	failed, cancelled := cmp.Or(ended["counts.failed"], "0"), cmp.Or(ended["counts.cancelled"], "0")
 	switch {
+	case ended["state"] == "rejected":
+		return fmt.Errorf("%s was rejected, and nothing ran: %s", id, printable(ended["error.message"]))
 	case ended["state"] != string(job.Done):
 		return workFailed(id, ended["state"], ended["error.code"], ended["error.message"])
 	case failed != "0" || cancelled != "0":

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 
@@ -31,7 +28,7 @@ var jobActions = []action{
 			{"queue", aText, "a queue other than the kind's own"},
 			{"tenant", aText, "whom it counts against"},
 			{"priority", aText, "high, normal or low"},
-			{"idempotency_key", aText, "a repeat with this key gives the first job"},
+			onlyOnce,
 			{"order_key", aText, "jobs with this key run one after another"},
 			{"run_at", aTime, "the earliest start, such as 2030-01-31T09:00:00Z"},
 			{"delay", aDuration, "the earliest start from now, such as 90s or 2h"},
@@ -75,7 +72,7 @@ With --json, each event is a line. The exit code is 2 if the job failed or was c
 	},
 	{use: "delete ID...", short: "Cancel jobs or batches, and erase them with their results", run: forEachID(deleteWork)},
 	{
-		use: "signal ID NAME [JSON | @FILE | -]", short: "Send a job a signal that it waits for", run: signalJob,
+		use: "signal ID NAME [JSON | @FILE | -]", short: "Send a job a signal that it waits for", options: []option{onlyOnce}, run: signalJob,
 		example: `  sluice signal "$ID" approval '{"approved": true}'`,
 	},
 }
@@ -104,13 +101,9 @@ func submitJob(c *call) error {
 	}
 	_, waits := take[bool](c, "wait")
 	_, follows := take[bool](c, "follow")
-	key, _ := take[string](c, "idempotency_key")
-	key = cmp.Or(key, rand.Text())
-	c.given["kind"], c.given["input"], c.given["idempotency_key"] = c.args[0], input, key
-	reply, err := c.send(http.MethodPost, v1("jobs"), c.given)
-	if failure, ofNetwork := errors.AsType[*net.OpError](err); errors.Is(err, client.ErrUnavailable) && (!ofNetwork || failure.Op != "dial") {
-		return fmt.Errorf("%w\nIn case the job was stored, repeat this with --idempotency-key %q", c.explain(err), key)
-	} else if err != nil {
+	c.given["kind"], c.given["input"] = c.args[0], input
+	reply, err := c.post(v1("jobs"), c.given)
+	if err != nil {
 		return err
 	}
 	id := valuesOf(reply)["id"]
@@ -181,6 +174,6 @@ func signalJob(c *call) error {
 	if err != nil {
 		return err
 	}
-	reply, err := c.send(http.MethodPost, v1("jobs", c.args[0], "signals", c.args[1]), payload)
+	reply, err := c.post(v1("jobs", c.args[0], "signals", c.args[1]), payload)
 	return c.confirm(reply, err, "Sent %s to %s.", c.args[1], c.args[0])
 }

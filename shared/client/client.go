@@ -49,6 +49,11 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 	return c.do(ctx, method, path, nil, in, out)
 }
 
+// DoWithKey is Do with an Idempotency-Key, for the routes on which that makes a repeat harmless.
+func (c *Client) DoWithKey(ctx context.Context, method, path, idempotencyKey string, in, out any) error {
+	return c.do(ctx, method, path, http.Header{"Idempotency-Key": {idempotencyKey}}, in, out)
+}
+
 // Path joins the parts of a route, so that an id or a name among them stays one part.
 func Path(parts ...string) (path string) {
 	for _, part := range parts {

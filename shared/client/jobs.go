@@ -92,6 +92,6 @@ func (c *Client) Retry(ctx context.Context, id string) (retried job.Job, err err
 
 // Signal gives a job a payload, for its next wait of that name. A job that is final gives ErrConflict.
 func (c *Client) Signal(ctx context.Context, id, name string, payload any) error {
-	path, once := jobPath(id)+Path("signals", name), http.Header{"Idempotency-Key": {rand.Text()}}
-	return c.retry(ctx, func() error { return c.do(ctx, http.MethodPost, path, once, payload, nil) })
+	path, once := jobPath(id)+Path("signals", name), rand.Text()
+	return c.retry(ctx, func() error { return c.DoWithKey(ctx, http.MethodPost, path, once, payload, nil) })
 }

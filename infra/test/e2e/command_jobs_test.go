@@ -82,7 +82,10 @@ func TestSubmitsOptionsReachTheJobOrAreNamedAsAtFault(t *testing.T) {
 	} {
 		term.try(words).refused(why)
 	}
-	term.try("signal", id, "approval", `{"approved": true}`).want(0, `^$`, `Sent approval`)
+	term.try("jobs --tenant acme --idempotency-key once").shows(`^ID.*\n` + id + `.*\n$`)
+	term.try("submit echo --idempotency-key", "a\nb").refused(`must be one line`)
+	term.try("signal --idempotency-key 한번", id, "approval", `{"approved": true}`).want(0, `^$`, `Sent approval`)
+	term.try("signal --idempotency-key 한번", id, "approval", `{"approved": false}`).refused(`signal_conflict`)
 }
 
 func TestExitCodeTellsFailedWorkFromARefusedRequest(t *testing.T) {
@@ -103,6 +106,32 @@ func TestExitCodeTellsFailedWorkFromARefusedRequest(t *testing.T) {
 	term.run("delete", a, b)
 	p.Do("GET", "/v1/jobs/"+b, nil).Want(404)
 	term.try("follow", b).refused(`no such job`)
+}
+
+func TestJobCommandsTakeABatch(t *testing.T) {
+	s := newSystem(t, setup{behave: refuseBad})
+	p, term := s.startOperated()
+	submit := func(key string, body any) string {
+		return kit.Decode[struct{ ID string }](t, p.ok("POST", "/v1/batches", body, "Idempotency-Key", key)).ID
+	}
+	mixed := submit("mixed", fmt.Sprintf("%s\n%s\n", kit.Encode(chat("good")), kit.Encode(chat("bad"))))
+	term.try("job --wait", mixed).want(2, `(?m)^counts.done +1\ncounts.failed +1$`, `1 failed and 0 were cancelled`)
+	term.try("jobs --state failed --batch", mixed).shows(`^ID.*\n\w+-2 .*bad_request\n$`)
+	term.try("follow", mixed).refused(`sluice job batch_\w+ --wait`)
+	s.llm.Behave(nil)
+	term.try("retry", mixed).want(0, `^$`, `^Retried batch_\w+\.\n$`)
+	term.try("job --wait", mixed).shows(`(?m)^counts.done +2$`)
+
+	late := submit("late", `{"kind": "echo", "input": 1, "delay": "1h"}`)
+	term.try("batches --idempotency-key late").shows(`^ID.*\n` + late + ` +default +running +1 +1 .*\n$`)
+	term.run("cancel", late)
+	term.try("job --wait", late).want(2, `(?m)^counts.cancelled +1$`, `is cancelled`)
+	rejected := submit("rejected", object{"source": p.Upload("no JSON\n")})
+	term.try("job --wait", rejected).want(1, `(?m)^errors.1.line +1$`, `rejected, and nothing ran: .*line 1`)
+
+	term.run("delete", mixed, late, rejected)
+	term.try("job", mixed).refused(`no such batch.*\n.*sluice batches`)
+	equal(t, "what is left", term.run("batches --json"), `{"batches":[]}`)
 }
 
 func TestFollowPrintsTextAsItComesAndOutlastsARestart(t *testing.T) {

@@ -52,7 +52,7 @@ func TestEachRoleDoesWhatItMayAndIsToldWhatItLacks(t *testing.T) {
 	}
 }
 
-func TestScheduleGoesToItsKeysSuccessor(t *testing.T) {
+func TestScheduleGoesToItsKeysSuccessorAndFiresNow(t *testing.T) {
 	_, admin := newSystem(t, setup{}).startOperated()
 	old, next := admin.as(admin.run("keys create --tenant acme")), admin.as(admin.run("keys create --tenant acme"))
 	old.piping(`{"cron": "@yearly", "job": {"kind": "echo", "input": 12345678901234567890}}`).try("schedules put report -").shows(`job.input +12345678901234567890\n`)
@@ -64,6 +64,10 @@ func TestScheduleGoesToItsKeysSuccessor(t *testing.T) {
 	admin.try("schedules").shows(`\nreport +acme +acme +@yearly +UTC +\d{4}-01-01T00:00:00Z +- +-\n$`)
 	admin.try("schedules show report").refused(`needs --scope`)
 	admin.try("schedules show report --scope acme").shows(`key_id +` + idOfKey(next.key))
+	fired := admin.run("schedules fire report --scope acme --idempotency-key today")
+	equal(t, "a repeat", next.run("schedules fire report --idempotency-key today"), fired)
+	equal(t, "its result", next.run("follow", fired), "12345678901234567890")
+	equal(t, "another is new", next.run("schedules fire report") != fired, true)
 	next.run("schedules delete report")
 	equal(t, "what is left", admin.run("schedules --json"), `{"schedules":[]}`)
 }
