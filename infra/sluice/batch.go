@@ -20,7 +20,8 @@ var batchActions = []action{{
 the columns answer, error and cost_usd. {{column}} stands for a row's cell.
 
 Run it again with the same rows and prompt, finished or not, and it picks up the
-same batch and pays nothing twice. Ctrl-C leaves the batch running.`,
+same batch and pays nothing twice. Ctrl-C leaves the batch running. --json prints
+a summary of the run.`,
 	example: `  sluice batch reviews.csv --model gpt-4.1-mini --prompt 'Translate: {{text}}' --out english.csv
   sluice batch customers.xlsx --job mail.json --out sent.xlsx`,
 	options: []option{

@@ -33,7 +33,8 @@ func check(t *testing.T, job string, examples ...example) {
 	for _, e := range examples {
 		got := filled(t, job, e.text, e.cell)
 		sort, cause, _ := strings.Cut(e.want, ": ")
-		if isError := sort == "refused" || sort == "bad row"; got != e.want && !(isError && strings.HasPrefix(got, sort) && strings.Contains(got, cause)) {
+		isThatError := (sort == "refused" || sort == "bad row") && strings.HasPrefix(got, sort) && strings.Contains(got, cause)
+		if got != e.want && !isThatError {
 			t.Errorf("%s with %q in %s\n got %s\nwant %s", e.text, e.cell, job, got, e.want)
 		}
 	}
@@ -47,6 +48,7 @@ func TestCellStaysOneStringOfJSON(t *testing.T) {
 		example{`{{ a }} and {{{a}}}, not \{{a}} or {"a":{"b":1}}`, "1", `1 and {1}, not {{a}} or {"a":{"b":1}}`},
 	)
 	check(t, `{"kind":"echo","input":{VALUE:1}}`, example{"{{a}}", "$result", "refused: cannot be a key"})
+	check(t, `{"kind":"echo","custom_id":VALUE}`, example{"{{a}}", "1", "refused: metadata"})
 	check(t, `{"kind":VALUE}`, example{"{{a}}", "echo", "refused: its kind written out"})
 	check(t, `{"kind":"echo","input":[{"$result":VALUE}]}`, example{"{{a}}", "x", "refused: reference"})
 	check(t, `{"kind":"echo","input":{"path":VALUE,"$result":"x"}}`, example{"/a/{{a}}", "x", "refused: reference"})

@@ -40,12 +40,16 @@ func Parse(source []byte) (*Template, error) {
 		return nil, fmt.Errorf("is not valid JSON in UTF-8, with each {{column}} inside a string: %w", err)
 	}
 	var job struct {
-		Kind  string
-		Input struct{ Headers map[string]any }
+		Kind     string
+		CustomID json.RawMessage `json:"custom_id"`
+		Input    struct{ Headers map[string]any }
 	}
 	_ = json.Unmarshal(whole, &job) // An input may have any shape.
 	if job.Kind == "" || strings.Contains(job.Kind, "{{") {
 		return nil, errors.New(`must be one job with its kind written out, as in {"kind": "echo", "input": "{{text}}"}`)
+	}
+	if job.CustomID != nil {
+		return nil, errors.New("custom_id: is set for each row already: put a name of your own in metadata")
 	}
 	t := &Template{Kind: job.Kind}
 	for name, value := range job.Input.Headers {

@@ -29,6 +29,8 @@ type jobs struct {
 	// empty and invalid count the rows that have no job, and faults are the first of the second.
 	empty, invalid int
 	faults         []string
+	// gaps has, for each column that the jobs use, the rows in which a job finds it empty.
+	gaps [][]int
 }
 
 // jobOf gives errEmpty, or why else the row can have no job.
@@ -49,7 +51,7 @@ func (r *running) jobOf(row sheet.Row) ([]byte, error) {
 
 // makeJobs leaves out those that are settled, by their place from 0.
 func (r *running) makeJobs(settled []bool) (_ *jobs, err error) {
-	made := &jobs{}
+	made := &jobs{gaps: make([][]int, len(r.table.Needed))}
 	if made.Scratch, err = sheet.NewScratch(); err != nil {
 		return nil, err
 	}
@@ -68,6 +70,11 @@ func (r *running) makeJobs(settled []bool) (_ *jobs, err error) {
 				made.faults = append(made.faults, fmt.Sprintf("row %d: %v", row.Number, err))
 			}
 		default:
+			for i, column := range r.table.Needed {
+				if sheet.IsBlank(row.Text(column)) {
+					made.gaps[i] = append(made.gaps[i], row.Number)
+				}
+			}
 			if count++; settled == nil || !settled[count-1] {
 				made.rows = append(made.rows, row.Number)
 				fmt.Fprintf(lines, `{"custom_id":"%d",%s`+"\n", count, line[1:])
@@ -88,6 +95,8 @@ func (r *running) checkJobs() error {
 		return invalidRows(r.jobs.faults, r.jobs.invalid > shownFaults)
 	case len(r.jobs.rows) == 0:
 		return fmt.Errorf("there is nothing to run: in each row, %w", errEmpty)
+	case r.jobs.invalid > 0:
+		r.Note("Leaving out %s that cannot fill in the job, such as %s", Rows(r.jobs.invalid), r.jobs.faults[0])
 	}
 	return nil
 }

@@ -124,6 +124,14 @@ func (r *running) sayRows() {
 		where += fmt.Sprintf(", below the header in row %d", r.table.HeaderRow)
 	}
 	r.Note("%s has %s%s.", r.In, Rows(r.table.Count), where)
+	if r.table.Hidden > 0 {
+		r.Note("That includes %s that the sheet hides.", Rows(r.table.Hidden))
+	}
+	for i, rows := range r.jobs.gaps {
+		if len(rows) > 0 {
+			r.Note("{{%s}} is empty in %s, such as row %d.", r.Template.Columns[i], Rows(len(rows)), rows[0])
+		}
+	}
 	if r.jobs.empty > 0 {
 		r.Note("Skipping %s in which every cell that the job uses is empty.", Rows(r.jobs.empty))
 	}

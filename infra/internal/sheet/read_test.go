@@ -164,7 +164,7 @@ func TestFileThatCannotBeReadRightIsRefusedWithTheCause(t *testing.T) {
 
 func TestWorkbookIsReadAsItShows(t *testing.T) {
 	path := workbook(t, func(book *excelize.File) {
-		kit.Check(t, book.SetSheetVisible("Old", false),
+		kit.Check(t, book.SetSheetVisible("Old", false), book.SetRowVisible("Data", 6, false),
 			book.SetCellStyle("Data", "A4", "A4", kit.Must(book.NewStyle(&excelize.Style{CustomNumFmt: new("000")}))),
 			book.SetCellStyle("Data", "B4", "B4", kit.Must(book.NewStyle(&excelize.Style{NumFmt: 14}))))
 	},
@@ -173,8 +173,8 @@ func TestWorkbookIsReadAsItShows(t *testing.T) {
 		[]any{"Data", []any{"Orders"}, []any{}, []any{"ID", "Day"}, []any{7, 45293}, []any{}, []any{8801234567890, 0.1 + 0.2, "a note"}},
 	)
 	table := open(t, path, needs("id", "day"))
-	if numbers, cells := needed(t, table); !slices.Equal(cells, []string{"007", "2024-01-02", "8801234567890", "0.3"}) || !slices.Equal(numbers, []int{4, 6}) || table.Sheet != "Data" {
-		t.Errorf("rows %v of %s have %q", numbers, table.Sheet, cells)
+	if numbers, cells := needed(t, table); !slices.Equal(cells, []string{"007", "2024-01-02", "8801234567890", "0.3"}) || !slices.Equal(numbers, []int{4, 6}) || table.Sheet != "Data" || table.Hidden != 1 {
+		t.Errorf("rows %v of %s, %d of them hidden, have %q", numbers, table.Sheet, table.Hidden, cells)
 	}
 	if _, cells := needed(t, open(t, path, sheet.Options{Needs: []string{"id"}, Sheet: "old"})); !slices.Equal(cells, []string{"hidden"}) {
 		t.Errorf("the sheet that was named has %q", cells)

@@ -49,7 +49,8 @@ type Row struct {
 	// Number is as a spreadsheet shows it: empty rows count, and line breaks within a cell do not.
 	Number int
 	// Cells may be fewer than the columns.
-	Cells []Cell
+	Cells  []Cell
+	hidden bool
 	// object is a JSON line as it stands.
 	object []byte
 }
@@ -104,6 +105,8 @@ type Table struct {
 	Needed []int
 	// HeaderRow is the header's number, and 0 in JSON Lines. Count is how many rows below it are not empty.
 	HeaderRow, Count int
+	// Hidden is how many of those a workbook hides, as a filter does.
+	Hidden int
 	// Sheet is the one that is read, in a workbook that has several.
 	Sheet string
 
@@ -195,7 +198,13 @@ func (t *Table) measure(maxRows int) error {
 		if t.overlong == 0 && slices.ContainsFunc(row.Cells, func(c Cell) bool { return clip(c.Text) != c.Text }) {
 			t.overlong = row.Number
 		}
-		width = max(width, row.width())
+		if row.hidden {
+			t.Hidden++
+		}
+		// A workbook's row ends in an empty cell only where that has a formula.
+		if width = max(width, row.width()); t.format == workbook {
+			width = max(width, len(row.Cells))
+		}
 	}
 	if t.Count == 0 {
 		return errNoRows

@@ -79,14 +79,14 @@ func TestNoAnswerBecomesAFormulaAndASecondRunSeesItsTrueText(t *testing.T) {
 
 func TestWorkbookKeepsAllThatItHad(t *testing.T) {
 	path := workbook(t, func(book *excelize.File) {
-		kit.Check(t, book.SetCellFormula("Data", "B3", "Rates!A1*2"), book.SetColWidth("Data", "A", "A", 55))
+		kit.Check(t, book.SetCellFormula("Data", "D3", "Rates!A1*2"), book.SetColWidth("Data", "A", "A", 55))
 	}, []any{"Data", []any{"Title"}, []any{"text", "sum"}, []any{"a"}, []any{}, []any{"b", 2, "aside"}}, []any{"Rates", []any{21}})
 	book := kit.Must(excelize.OpenFile(answer(t, path, "book.xlsx", "answer", "one", "two")))
-	want := [][]string{{"Title"}, {"text", "sum", "", "answer", "error", "cost_usd"}, {"a", "", "", "one", "", "0.5"}, nil, {"b", "2", "aside", "two", "", "0.5"}}
+	want := [][]string{{"Title"}, {"text", "sum", "", "", "answer", "error", "cost_usd"}, {"a", "", "", "", "one", "", "0.5"}, nil, {"b", "2", "aside", "", "two", "", "0.5"}}
 	if rows := kit.Must(book.GetRows("Data")); !slices.EqualFunc(rows, want, slices.Equal) {
 		t.Errorf("it has %q", rows)
 	}
-	if sum := kit.Must(book.CalcCellValue("Data", "B3")); sum != "42" || kit.Must(book.GetColWidth("Data", "A")) != 55 {
+	if sum := kit.Must(book.CalcCellValue("Data", "D3")); sum != "42" || kit.Must(book.GetColWidth("Data", "A")) != 55 {
 		t.Errorf("its formula gives %q, or its width is lost", sum)
 	}
 }

@@ -75,7 +75,10 @@ func (b *book) rows(sheet string) iter.Seq2[Row, error] {
 		}
 		defer rows.Close()
 		for number := 1; rows.Next(); number++ {
-			if texts, err := rows.Columns(); !yield(rowOf(number, texts), err) {
+			hidden := rows.GetRowOpts().Hidden
+			texts, err := rows.Columns()
+			row := rowOf(number, texts)
+			if row.hidden = hidden; !yield(row, err) {
 				return
 			}
 		}

@@ -73,11 +73,11 @@ func TestMailMergeSendsEachValidRowOnceAndAsText(t *testing.T) {
 func TestEachProductGetsAPosterInTheStore(t *testing.T) {
 	folder := t.TempDir()
 	_, term := newSystem(t, setup{config: fmt.Sprintf("stores: {cdn: {folder: %q, public_url: 'https://img.example.com/'}}", folder)}).startOperated()
-	r := newSheetRun(term, "sku,title,colour\n007,\"Tea \"\"A\"\"\",red\n008,Rice,blue\n")
+	r := newSheetRun(term, "sku,title,colour\n007,\"Tea \"\"A\"\"\",red\n008,,blue\n")
 	r.try("batch", r.in, "--out", r.out, "--job", kit.TempFile(t, "poster.json", `{
 		"kind": "image.compose", "save_to": {"store": "cdn", "key": "{{sku}}.png"},
 		"input": {"width": 120, "height": 60, "background": "{{colour}}", "layers": [{"text": "{{title}}", "x": 10, "y": 10, "size": 20}]}
-	}`)).want(0, "", "No cost is estimated")
+	}`)).want(0, "", `\{\{title\}\} is empty in 1 row, such as row 3.\nNo cost is estimated`)
 	equal(t, "the links", fmt.Sprint(r.column("answer")), "[https://img.example.com/007.png https://img.example.com/008.png]")
 	for name, want := range map[string]string{"007.png": "65535 0 0 65535", "008.png": "0 0 65535 65535"} {
 		file := kit.Must(os.Open(filepath.Join(folder, name)))
