@@ -23,11 +23,14 @@ type Estimate struct {
 	// UnpricedLines are LLM lines that have no price. OpenLines have one, but no limit to their answers, which MostUSD leaves out.
 	UnpricedLines int `json:"unpriced_lines"`
 	OpenLines     int `json:"open_lines"`
+	// EconomyLines would go through their provider's Batch API, and are priced so.
+	EconomyLines int `json:"economy_lines"`
 }
 
 func (e *Estimate) add(part Estimate) {
 	e.Lines, e.LLMLines, e.PromptTokens = e.Lines+part.Lines, e.LLMLines+part.LLMLines, e.PromptTokens+part.PromptTokens
 	e.UnpricedLines, e.OpenLines = e.UnpricedLines+part.UnpricedLines, e.OpenLines+part.OpenLines
+	e.EconomyLines += part.EconomyLines
 	e.PromptUSD, e.MostUSD = sumUSD(e.PromptUSD, part.PromptUSD), sumUSD(e.MostUSD, part.MostUSD)
 }
 

@@ -59,6 +59,11 @@ func (r *running) estimate(ctx context.Context, lines *jobs, options client.Batc
 	}
 	r.Summary.Estimate = &estimate
 	r.Note("%s", inWords(estimate))
+	if live := estimate.Lines - estimate.EconomyLines; options.Economy && live > 0 {
+		r.Note("--economy does not apply to %s, which will run live at the full price. It is for LLM jobs whose provider has batch in the server's configuration.", Rows(live))
+	} else if options.Economy && estimate.MostUSD != nil {
+		r.Note("That is at the Batch API's price. A row that it does not answer in time runs live, at the full price.")
+	}
 	if limit := options.MaxCostUSD; limit != nil && estimate.MostUSD != nil && *estimate.MostUSD > *limit {
 		r.Note("--max-cost stops it at %s, and any rows that are left then fail.", USD(*limit))
 	}

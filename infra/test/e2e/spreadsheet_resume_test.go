@@ -89,6 +89,20 @@ func TestHigherCapGoesOnWithTheRowsThatAreLeft(t *testing.T) {
 	equal(t, "calls", s.llm.Count(), 10)
 }
 
+func TestCapCanBeRaisedWhileTheBatchLoads(t *testing.T) {
+	s := newSystem(t, setup{llm: prices})
+	server, term := s.startOperated()
+	server.Pause("batch", true)
+	r := newSheetRun(term, "text\n"+strings.Repeat(strings.Repeat("long ", 60_000)+"\n", 4))
+	r.begin("--max-cost 0.01").Kill()
+	second := r.begin("--max-cost 10000")
+	second.AwaitLog("Its cap is now $10,000.00")
+	kit.Eventually(t, "the new cap", func() bool { return strings.Contains(r.run("batches --json"), `"max_cost_usd":10000`) })
+	server.Pause("batch", false)
+	second.AwaitEnd()
+	r.wantEveryAnswer()
+}
+
 func TestCancelledBatchGivesWhatItHasAndItsRestRunsOnlyIfAsked(t *testing.T) {
 	s := newSystem(t, setup{llm: "concurrency: 1, " + prices})
 	_, term := s.startOperated()

@@ -155,3 +155,32 @@ func TestSecondRunJudgesTheFirstInPlaceAndLosesNothing(t *testing.T) {
 	equal(t, "the edited file", string(kit.Must(os.ReadFile(r.in))), edited)
 	equal(t, "calls", s.llm.Count(), 4)
 }
+
+func TestEconomyRunPaysHalfAndSaysWhereItCannot(t *testing.T) {
+	s := newSystem(t, setup{load: mostlyWaiting, llm: "batch: {poll: 1s}, " + prices})
+	_, term := s.startOperated()
+	r := newSheetRun(term, numberedRows(4))
+	mostOf := func(options string) float64 {
+		return kit.Decode[struct {
+			Estimate struct {
+				MostUSD float64 `json:"most_usd"`
+			}
+		}](t, []byte(r.with("--dry-run --json "+options).stdout)).Estimate.MostUSD
+	}
+	if full, half := mostOf(""), mostOf("--economy"); half == 0 || full != 2*half {
+		t.Errorf("the estimates are %v and %v", full, half)
+	}
+
+	s.llm.AdvanceBatches(func(fakeprovider.Batch) fakeprovider.Stage { return fakeprovider.Stage{Status: "in_progress"} })
+	first := r.begin("--economy")
+	first.AwaitLog("waiting: provider_batch")
+	first.Kill()
+	s.llm.AdvanceBatches(nil)
+	r.with("--economy").want(0, "", `(?s)Picking up.*4 rows done, for \$0.20`)
+	r.wantEveryAnswer()
+	equal(t, "costs", fmt.Sprint(r.column("cost_usd")), "[0.05 0.05 0.05 0.05]")
+	equal(t, "the provider's batches", len(s.llm.Batches()), 1)
+
+	echo := kit.TempFile(t, "job.json", `{"kind": "echo", "input": "{{text}}"}`)
+	r.try("batch --economy --dry-run", r.in, "--job", echo).want(0, "", "--economy does not apply to 4 rows")
+}
