@@ -202,7 +202,7 @@ func TestScheduledBatchRetriesAtHalfPriceAndFeedsASummary(t *testing.T) {
 	r.Do(http.MethodPut, "/v1/schedules/nightly", `{"cron":"@yearly","batch":{"economy":true,"lines":[`+lines+`]}}`)
 	var made batch
 	r.Do(http.MethodPost, "/v1/schedules/nightly/fire", nil).Want(http.StatusAccepted).Into(&made)
-	summary := r.Submit(`{"kind":"echo","after":["` + made.ID + `"],"input":{"$from":"` + made.ID + `","path":"/via","skip_failed":true}}`)
+	summary := r.Submit(`{"kind":"echo","after":["` + made.ID + `"],"input":{"$result":"` + made.ID + `","path":"/via","skip_failed":true}}`)
 	same(t, "the summary", string(r.Await(summary.ID, job.Done).Result), `["batch","batch"]`)
 
 	r.Do(http.MethodPost, "/v1/batches/"+made.ID+"/retry", nil).Want(http.StatusOK)

@@ -95,11 +95,11 @@ func (r *rig) checkInvariants() {
 		}
 		var extra struct {
 			optional
-			HoldUntil      int64 `json:"hold_until"`
-			Hold, Unfunded string
-			HasText        bool `json:"has_text"`
-			Aside          *int
-			GroupSize      json.Number `json:"group_size"`
+			HoldUntil            int64 `json:"hold_until"`
+			Hold, Unfunded, Pool string
+			HasText              bool `json:"has_text"`
+			Aside                *int
+			GroupSize            json.Number `json:"group_size"`
 		}
 		readLine(lines[2], &extra)
 		ring, need := fmt.Sprintf("turns:%s:%d", queue, number), ""
@@ -133,6 +133,10 @@ func (r *rig) checkInvariants() {
 		switch {
 		case stage == "in_lane":
 			holds(d.has(ring, tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
+		case stage == "suspended" && extra.Hold == "provider_batch":
+			carried := r.redis.Client.HExists(background, r.key("carried:"+extra.Part), fmt.Sprint(extra.Line)).Val()
+			holds(d.has("pool:"+extra.Pool, id) != carried, "must be in either a pool or a part")
+			holds(extra.HoldUntil == 0 && extra.FailIfLost || d.sets["timers"][id] <= float64(extra.HoldUntil), "would go live late")
 		case stage == "suspended" && extra.HoldUntil == 0:
 			holds(extra.Hold == "signal" || slices.Contains(d.keys, "waits:"+id), "is suspended for nothing")
 		case (stage == "held" || stage == "suspended") && extra.HoldUntil > 0:
@@ -183,7 +187,7 @@ func (r *rig) checkInvariants() {
 	}
 }
 
-// checkReservations wants all that is reserved, of any tenant or payer, to be so for a call that has a slot or an open bill.
+// checkReservations wants all that is reserved, of any tenant or payer, to be so for a call that has a slot, an open bill or a place in a part.
 func (r *rig) checkReservations(d dump) {
 	r.t.Helper()
 	type reservation struct {
@@ -207,6 +211,17 @@ func (r *rig) checkReservations(d dump) {
 	}
 	for _, text := range r.redis.Client.HGetAll(background, r.key("bills")).Val() {
 		add(kit.Decode[struct{ Reservation reservation }](r.t, []byte(text)).Reservation)
+	}
+	for _, name := range d.keys {
+		id, isCarried := strings.CutPrefix(name, "carried:")
+		if !isCarried {
+			continue
+		}
+		batch := BatchID(strings.Split(id, "_")[1])
+		tenant := parsePart(r.redis.Client.HGet(background, r.key("parts:"+batch), id).Val()).Tenant
+		for line, bill := range r.redis.Client.HGetAll(background, r.key(name)).Val() {
+			add(reservation{tenant, []string{LineID(batch, int(integer(line))), batch}, money.Amount(integer(strings.Fields(bill)[0]))})
+		}
 	}
 	for _, name := range d.keys {
 		switch part := strings.Split(name, ":"); {
