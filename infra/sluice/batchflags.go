@@ -109,7 +109,7 @@ func rowsRun(c *call) (rowbatch.Run, error) {
 		Read: sheet.Options{Encoding: f.text("encoding"), Sheet: f.text("sheet"), HeaderRow: f.count("header_row")},
 		Batch: client.BatchOptions{
 			Tenant: f.text("tenant"), Priority: job.Priority(f.text("priority")), Deadline: f.duration("deadline"), Keep: f.duration("keep"),
-			MaxCostUSD: f.number("max_cost_usd"), Economy: f.has("economy"), FailBadLines: f.has("skip_invalid"),
+			MaxCostUSD: f.number("max_cost_usd"), Economy: f.has("economy"), LiveAfter: f.duration("live_after"), FailBadLines: f.has("skip_invalid"),
 		},
 		DryRun: f.has("dry_run"), Fresh: f.has("fresh"), RetryFailed: f.has("retry_failed"),
 	}

@@ -1,11 +1,9 @@
 package client
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -66,15 +64,6 @@ type LineFault struct {
 	Message string `json:"message"`
 }
 
-// BadLines is the error for lines that the API refuses. It lists up to 100, and wraps the *Error.
-type BadLines struct {
-	Faults  []LineFault `json:"errors"`
-	refusal error
-}
-
-func (b *BadLines) Error() string { return b.refusal.Error() }
-func (b *BadLines) Unwrap() error { return b.refusal }
-
 // BatchOptions hold for all of a batch's lines. Each may be left out.
 type BatchOptions struct {
 	// IdempotencyKey is random if it is empty, so that a submit is safe to send again.
@@ -87,6 +76,8 @@ type BatchOptions struct {
 	FailBadLines bool
 	// Economy sends LLM lines through their provider's Batch API.
 	Economy bool
+	// LiveAfter is when an economy batch's unanswered lines run live.
+	LiveAfter time.Duration
 }
 
 func (o BatchOptions) query() string {
@@ -103,6 +94,7 @@ func (o BatchOptions) query() string {
 	set(o.Deadline != 0, "deadline", o.Deadline.String())
 	set(o.FailBadLines, "on_invalid", "fail_line")
 	set(o.Economy, "economy", "true")
+	set(o.LiveAfter != 0, "live_after", o.LiveAfter.String())
 	if o.MaxCostUSD != nil {
 		query.Set("max_cost_usd", strconv.FormatFloat(*o.MaxCostUSD, 'f', -1, 64))
 	}
@@ -112,7 +104,7 @@ func (o BatchOptions) query() string {
 func batchPath(id string) string { return Path("v1", "batches", id) }
 
 // SubmitBatch queues the jobs in lines, which is JSON Lines and is read from its start. Up to 1 MiB is
-// checked at once, and may give *BadLines. More is uploaded, and a bad line then has the batch rejected.
+// checked at once, and an *Error then lists the bad lines. More is uploaded, and a bad line then has the batch rejected.
 func (c *Client) SubmitBatch(ctx context.Context, lines io.ReadSeeker, options BatchOptions) (batch Batch, err error) {
 	if _, err := lines.Seek(0, io.SeekStart); err != nil {
 		return batch, err
@@ -135,45 +127,7 @@ func (c *Client) SubmitBatch(ctx context.Context, lines io.ReadSeeker, options B
 
 // postLines sends a body as it stands, and must be safe to repeat.
 func (c *Client) postLines(ctx context.Context, path string, header http.Header, body []byte, out any) error {
-	var bad BadLines
-	caller, own := *cmp.Or(c.HTTP, http.DefaultClient), *c
-	caller.Transport, own.HTTP = faultReader{cmp.Or(caller.Transport, http.DefaultTransport), &bad}, &caller
-	err := c.retry(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		response, err := own.open(ctx, http.MethodPost, path, body, header)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		text, err := io.ReadAll(response.Body)
-		if err != nil {
-			return unreachable{err}
-		}
-		return json.Unmarshal(text, out)
-	})
-	if bad.refusal = err; err != nil && len(bad.Faults) > 0 {
-		return &bad
-	}
-	return err
-}
-
-// faultReader notes the lines that a refusal lists, which an *Error does not keep.
-type faultReader struct {
-	http.RoundTripper
-	into *BadLines
-}
-
-func (f faultReader) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := f.RoundTripper.RoundTrip(request)
-	if err != nil || response.StatusCode < http.StatusBadRequest {
-		return response, err
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(io.LimitReader(response.Body, inlineBytes))
-	_ = json.Unmarshal(text, f.into) // Any other refusal has no lines.
-	response.Body = io.NopCloser(bytes.NewReader(text))
-	return response, err
+	return c.retry(ctx, func() error { return c.exchange(ctx, http.MethodPost, path, header, body, out) })
 }
 
 // Batch reads a batch as it is now.

@@ -82,8 +82,8 @@ func TestEstimateAddsItsPartsAndNumbersBadLinesFromTheStart(t *testing.T) {
 		t.Errorf("got %+v", estimate)
 	}
 	_, err := api.EstimateBatch(t.Context(), strings.NewReader(lines+"\n"+`{"kind": "none"}`+"\n[]"), client.BatchOptions{})
-	bad, ok := errors.AsType[*client.BadLines](err)
-	if !ok || len(bad.Faults) != 2 || bad.Faults[0].Field != "kind" || bad.Faults[1].Line != 33 || !errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "line 32: kind") {
+	bad, ok := errors.AsType[*client.Error](err)
+	if !ok || len(bad.Lines) != 2 || bad.Lines[0].Field != "kind" || bad.Lines[1].Line != 33 || !errors.Is(err, client.ErrInvalid) || !strings.Contains(err.Error(), "line 32: kind") {
 		t.Errorf("got %v, with %+v", err, bad)
 	}
 }

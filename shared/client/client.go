@@ -74,6 +74,10 @@ func (c *Client) do(ctx context.Context, method, path string, header http.Header
 			return err
 		}
 	}
+	return c.exchange(ctx, method, path, header, body, out)
+}
+
+func (c *Client) exchange(ctx context.Context, method, path string, header http.Header, body []byte, out any) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	response, err := c.open(ctx, method, path, body, header)

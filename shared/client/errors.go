@@ -32,6 +32,8 @@ type Error struct {
 	Detail string
 	// Field is the path of the field at fault, and Code tells apart causes that share a status. Either may be empty.
 	Field, Code string
+	// Lines are the first 100 of a batch's that are refused.
+	Lines []LineFault `json:"errors"`
 	// RetryAfter is how long the API asks its caller to wait, or zero.
 	RetryAfter time.Duration `json:"-"`
 }
@@ -52,7 +54,7 @@ func (e *Error) Unwrap() error {
 func refusalOf(response *http.Response) *Error {
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 	refusal := &Error{Status: response.StatusCode, Detail: http.StatusText(response.StatusCode), RetryAfter: time.Duration(seconds) * time.Second}
-	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(refusal) // A gateway's or a bucket's is no problem+json.
+	_ = json.NewDecoder(io.LimitReader(response.Body, inlineBytes)).Decode(refusal) // A gateway's or a bucket's is no problem+json.
 	return refusal
 }
 

@@ -41,7 +41,7 @@ func sumUSD(a, b *float64) *float64 {
 	return new(*a + *b)
 }
 
-// EstimateBatch checks and prices lines of any size, a part at a time, and stores nothing. Its error may be *BadLines.
+// EstimateBatch checks and prices lines of any size, a part at a time, and stores nothing. An *Error lists the bad lines.
 func (c *Client) EstimateBatch(ctx context.Context, lines io.Reader, options BatchOptions) (sum Estimate, err error) {
 	reader, before := bufio.NewReader(lines), 0
 	var part []byte
@@ -68,14 +68,12 @@ func (c *Client) estimatePart(ctx context.Context, part []byte, linesBefore int,
 	}
 	var estimate Estimate
 	err := c.postLines(ctx, "/v1/batches/estimate"+options.query(), nil, part, &estimate)
-	if bad, ok := errors.AsType[*BadLines](err); ok && linesBefore > 0 {
-		for i := range bad.Faults {
-			bad.Faults[i].Line += linesBefore
+	if refusal, ok := errors.AsType[*Error](err); ok && len(refusal.Lines) > 0 && linesBefore > 0 {
+		for i := range refusal.Lines {
+			refusal.Lines[i].Line += linesBefore
 		}
-		if refusal, ok := errors.AsType[*Error](err); ok {
-			first := bad.Faults[0]
-			refusal.Detail = fmt.Sprintf("line %d: %v", first.Line, &job.FieldError{Field: first.Field, Message: first.Message})
-		}
+		first := refusal.Lines[0]
+		refusal.Detail = fmt.Sprintf("line %d: %v", first.Line, &job.FieldError{Field: first.Field, Message: first.Message})
 	}
 	sum.add(estimate)
 	return err

@@ -110,17 +110,17 @@ func invalidRows(faults []string, areMore bool) error {
 
 // inRows puts the API's complaint about lines in the table's terms, and passes any other error on.
 func (j *jobs) inRows(err error) error {
-	bad, ok := errors.AsType[*client.BadLines](err)
-	if !ok {
+	bad, ok := errors.AsType[*client.Error](err)
+	if !ok || len(bad.Lines) == 0 {
 		return err
 	}
-	first := bad.Faults[0]
+	first := bad.Lines[0]
 	// What is wrong with each of the first rows alike, such as the model's name, is no row's fault.
-	if len(bad.Faults) >= min(len(j.rows), shownFaults) && first.Line == 1 && len(j.rows) > 1 &&
-		!slices.ContainsFunc(bad.Faults, func(f client.LineFault) bool { return f.Field != first.Field || f.Message != first.Message }) {
+	if len(bad.Lines) >= min(len(j.rows), shownFaults) && first.Line == 1 && len(j.rows) > 1 &&
+		!slices.ContainsFunc(bad.Lines, func(f client.LineFault) bool { return f.Field != first.Field || f.Message != first.Message }) {
 		return fmt.Errorf("nothing was run, since row %d and those after it are refused alike: %s", j.rows[0], describe(first))
 	}
-	return j.listed(bad.Faults)
+	return j.listed(bad.Lines)
 }
 
 func describe(fault client.LineFault) string {

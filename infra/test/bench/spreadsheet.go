@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,10 +20,8 @@ import (
 
 // sheetCase is one way to run sluice batch.
 type sheetCase struct {
-	rows int
-	// provider has more of the provider's keys, in YAML's flow style, and options more of the command's.
-	provider string
-	options  []string
+	rows    int
+	economy bool
 }
 
 // sheetFigures has the peak memory of the command, and of the server with its workers.
@@ -38,9 +37,10 @@ func measureSpreadsheet(runs int) error {
 	if err := kit.BuildRelease(dir, "./infra/sluice"); err != nil {
 		return err
 	}
-	var perRow, command, server [2]samples
+	cases := []sheetCase{{rows: 10_000}, {rows: 100_000}, {rows: 100_000, economy: true}}
+	var perRow, command, server [3]samples
 	for range runs {
-		for i, c := range []sheetCase{{rows: 10_000}, {rows: 100_000}} {
+		for i, c := range cases {
 			got, err := c.run(dir)
 			if err != nil {
 				return err
@@ -48,10 +48,10 @@ func measureSpreadsheet(runs int) error {
 			perRow[i], command[i], server[i] = append(perRow[i], got.microsPerRow), append(command[i], got.commandMB), append(server[i], got.serverMB)
 		}
 	}
-	fmt.Println("| CSV to CSV | 10,000 rows | 100,000 rows | Ratio | Target |\n|---|---|---|---|---|")
-	fmt.Printf("| Time per row (µs) | %s | %s | %s |\n", perRow[0], perRow[1], atMost(1.5)(perRow[1].median()/perRow[0].median()))
-	fmt.Printf("| The command's peak memory (MB), and its ratio to 200 | %s | %s | %s |\n", command[0], command[1], atMost(1)(command[1].median()/200))
-	fmt.Printf("| The server's peak memory (MB) | %s | %s | | |\n", server[0], server[1])
+	fmt.Println("| CSV to CSV | 10,000 rows | 100,000 rows | The same in economy | Ratio | Target |\n|---|---|---|---|---|---|")
+	fmt.Printf("| Time per row (µs), and 100,000 to 10,000 | %s | %s | %s | %s |\n", perRow[0], perRow[1], perRow[2], atMost(1.5)(perRow[1].median()/perRow[0].median()))
+	fmt.Printf("| The command's peak memory (MB), and 100,000's to 200 | %s | %s | %s | %s |\n", command[0], command[1], command[2], atMost(1)(command[1].median()/200))
+	fmt.Printf("| The server's peak memory (MB), and economy's to 512 | %s | %s | %s | %s |\n", server[0], server[1], server[2], atMost(1)(server[2].median()/512))
 	return nil
 }
 
@@ -60,7 +60,7 @@ func (c sheetCase) run(dir string) (got sheetFigures, err error) {
 	provider := fakeprovider.Start(nil)
 	defer provider.Close()
 	sluice, in, out := filepath.Join(dir, "sluice"), filepath.Join(dir, "in.csv"), filepath.Join(dir, "out.csv")
-	config := fmt.Sprintf("providers: {llm: {url: %q, prices: {m: {input: 0.4, output: 1.6}}, %s}}", provider.URL(), c.provider)
+	config := fmt.Sprintf("providers: {llm: {url: %q, prices: {m: {input: 0.4, output: 1.6}}, batch: {poll: 1s}}}", provider.URL())
 	s, err := startConfigured([]string{sluice, "serve"}, dir, config)
 	if err != nil {
 		return got, err
@@ -69,13 +69,19 @@ func (c sheetCase) run(dir string) (got sheetFigures, err error) {
 	if err := writeReviews(in, c.rows); err != nil {
 		return got, err
 	}
-	command := exec.Command(sluice, append([]string{"batch", in, "--out", out, "--model", "m", "--prompt", "Translate: {{text}}", "--max-tokens", "200"}, c.options...)...)
+	command := exec.Command(sluice, "batch", in, "--out", out, "--model", "m", "--prompt", "Translate: {{text}}", "--max-tokens", "200")
+	if c.economy {
+		command.Args = append(command.Args, "--economy")
+	}
 	command.Env = kit.Environment("SLUICE_URL=" + s.URL)
 	began := time.Now()
 	peak, err := peakOf(command)
 	took := time.Since(began)
 	if err != nil {
 		return got, err
+	}
+	if inBatch := slices.DeleteFunc(provider.Calls(), func(call fakeprovider.Call) bool { return call.Batch == "" }); c.economy && len(inBatch) != c.rows {
+		return got, fmt.Errorf("only %d rows went through the provider's batches", len(inBatch))
 	}
 	serverPeak, err := peakBytes(s.process.Process.Pid)
 	return sheetFigures{float64(took.Microseconds()) / float64(c.rows), float64(peak) / 1e6, float64(serverPeak) / 1e6}, cmp.Or(err, checkAnswers(out, c.rows))

@@ -87,7 +87,7 @@ func (s *server) checkKeyRequest(c *web.Call, request keyRequest) error {
 		s.checkKeyKinds(c, request),
 		checkNames("endpoints", request.Endpoints, s.Endpoints),
 		checkNames("stores", request.Stores, slices.Sorted(maps.Keys(s.Submit.Stores))),
-		submit.CheckText("tenant", request.Tenant, submit.MaxTenantBytes),
+		submit.CheckTenant(request.Tenant),
 	)
 }
 

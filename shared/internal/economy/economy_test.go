@@ -223,3 +223,18 @@ func TestPausedQueueSendsNothing(t *testing.T) {
 	r.awaitEnd(id, queue.Counts{Done: 2})
 	r.wantAnswers(id, "bb")
 }
+
+func TestBatchLargerThanRedisGoesInTurns(t *testing.T) {
+	kit.Slow(t)
+	t.Parallel()
+	r := startOn(t, kit.StartRedis(t, "--maxmemory", "20mb", "--maxmemory-policy", "noeviction").URL(), usual)
+	const lines = 1500
+	text := strings.Repeat(chat("p", ""), lines)
+	text = strings.ReplaceAll(text, `"content":"p"`, `"content":"`+strings.Repeat("word ", 2000)+`"`)
+	source, err := (&client.Client{URL: r.URL}).Upload(t.Context(), client.Upload{Content: strings.NewReader(text)})
+	kit.Check(t, err)
+	id := r.submit("", map[string]string{"source": source})
+	kit.Within(t, 3*time.Minute, "the batch has ended", func() bool { return r.batch(id).FinishedAt != "" })
+	r.settled(id, lines/2, 0)
+	same(t, "the calls, and that they took turns", []any{r.calls(), len(r.sizes()) > 1}, []any{[2]int{lines, 0}, true})
+}

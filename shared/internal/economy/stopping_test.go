@@ -82,7 +82,7 @@ func TestAnswerToAnEarlierInputIsNotTaken(t *testing.T) {
 	r.settled(id, 2, 0.5)
 }
 
-func TestLinesGoLiveIfTheirCarrierIsCancelled(t *testing.T) {
+func TestNoCallerCanStopOrSeeAnothersCarrier(t *testing.T) {
 	t.Parallel()
 	r := start(t, usual)
 	r.holdAt(fakeprovider.Stage{Status: "in_progress"})
@@ -92,9 +92,26 @@ func TestLinesGoLiveIfTheirCarrierIsCancelled(t *testing.T) {
 	r.Get("/v1/jobs?kind="+queue.CarrierKind+"&tenant=default", &carriers)
 	same(t, "the tenant's own carriers", len(carriers.Jobs), 0)
 	r.Get("/v1/jobs?kind="+queue.CarrierKind, &carriers)
-	r.Do(http.MethodPost, "/v1/jobs/"+carriers.Jobs[0].ID+"/cancel", nil).Want(http.StatusOK)
+	r.Do(http.MethodPost, "/v1/jobs/"+carriers.Jobs[0].ID+"/cancel", nil).Refused(http.StatusConflict)
+	r.Do(http.MethodDelete, "/v1/jobs/"+carriers.Jobs[0].ID, nil).Refused(http.StatusConflict)
+	r.Do(http.MethodDelete, "/v1/tenants/"+carriers.Jobs[0].Tenant, nil).Refused(http.StatusConflict)
+	r.Do(http.MethodPost, "/v1/keys", map[string]string{"role": "tenant", "tenant": carriers.Jobs[0].Tenant}).RefusedFor(http.StatusUnprocessableEntity, "tenant")
+	r.provider.AdvanceBatches(nil)
 	r.awaitEnd(id, queue.Counts{Done: 3})
-	r.wantAnswers(id, "lll")
-	same(t, "the reserve and the estimate", []any{r.account().Reserved, r.Job(queue.LineID(id, 1)).Attempts[0].Estimated}, []any{0, true})
-	r.Do(http.MethodPost, "/v1/jobs/"+carriers.Jobs[0].ID+"/retry", nil).Refused(http.StatusConflict)
+	r.settled(id, 1.5, 0)
+}
+
+func TestFileThatMayNotBeDeletedIsReported(t *testing.T) {
+	t.Parallel()
+	r := start(t, usual)
+	r.provider.Intercept(func(route string, w http.ResponseWriter, req *http.Request, serve http.HandlerFunc) {
+		if route == fakeprovider.DeleteFile {
+			w.WriteHeader(http.StatusForbidden)
+		} else {
+			serve(w, req)
+		}
+	})
+	r.awaitEnd(r.submit("", chats(2)), queue.Counts{Done: 2})
+	var failed struct{ Jobs []job.Job }
+	kit.Eventually(t, "its carrier has failed", func() bool { r.Get("/v1/jobs?code=files_not_deleted", &failed); return len(failed.Jobs) == 1 })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/access"
+	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -79,7 +80,15 @@ func (c Caller) TenantFor(named string) (string, error) {
 	if c.Tenant != store.AnyTenant && named != "" && named != c.Tenant {
 		return "", forbid("tenant", "this key acts only as its own tenant")
 	}
-	return cmp.Or(c.Tenant, named, DefaultTenant), CheckText("tenant", named, MaxTenantBytes)
+	return cmp.Or(c.Tenant, named, DefaultTenant), CheckTenant(named)
+}
+
+// CheckTenant refuses a name that no job or key may be given. Sluice's own jobs tell of other tenants.
+func CheckTenant(name string) error {
+	if name == queue.CarriersTenant || name == "sluice:alerts" {
+		return job.Invalid("tenant", "%s is Sluice's own: choose another name", name)
+	}
+	return CheckText("tenant", name, MaxTenantBytes)
 }
 
 // MayRun gives a *Forbidden for a kind that is not the caller's to run.

@@ -133,6 +133,8 @@ func (r *rig) checkInvariants() {
 		switch {
 		case stage == "in_lane":
 			holds(d.has(ring, tenant) || d.has("parked:"+queue, tenant) || d.has("over_quota", queue+" "+tenant), "is in a lane that never gets a turn")
+		case stage == "suspended" && extra.Hold == "":
+			holds(d.has("overflow", queue+" "+tenant) && d.has("overflow:"+queue+" "+tenant, id), "would never get room")
 		case stage == "suspended" && extra.Hold == "provider_batch":
 			carried := r.redis.Client.HExists(background, r.key("carried:"+extra.Part), fmt.Sprint(extra.Line)).Val()
 			holds(d.has("pool:"+extra.Pool, id) != carried, "must be in either a pool or a part")

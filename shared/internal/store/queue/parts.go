@@ -14,6 +14,9 @@ import (
 // CarrierKind is that of the job which takes a part to its provider and back. The part has that job's id.
 const CarrierKind = "batch.carry"
 
+// CarriersTenant has those jobs, of every user's batch.
+const CarriersTenant = "sluice:batches"
+
 // Unanswered is the code of a line's attempt in a provider's batch that gave it no outcome.
 const Unanswered = "batch_unanswered"
 

@@ -66,6 +66,49 @@ func TestLinesGoLiveInTimeForTheirQueuesLimits(t *testing.T) {
 	}
 }
 
+func TestLinesThatGoLiveKeepToTheBacklogCap(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		r.pause(true)
+		batch := r.economyBatch(NewJob{Tenant: "a", LiveAfter: time.Second})
+		var lines []NewJob
+		for line := range 20 {
+			lines = append(lines, economyLine(batch, line+1, NewJob{Tenant: "a"}))
+		}
+		r.must(r.SubmitLines(background, batch, 1, len(lines), lines))
+		r.pass(lease)
+		r.is(lines[19].ID, "queued paused")
+		r.submit(NewJob{Tenant: "b"})
+		r.checkInvariants()
+		r.pause(false)
+		for range 7 {
+			r.drain()
+			r.sweep()
+		}
+		r.equal(kit.Must(r.Batch(background, "a", batch)).Counts, Counts{Done: 20})
+	}, limited(Limits{MaxBacklog: 5, TenantBacklog: 3}), named(LoadersQueue, Limits{}))
+}
+
+func TestTenantsFurtherEconomyBatchesWaitToLoad(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, store.Options{URL: kit.StartRedis(t).URL()}, limited(Limits{}), named(LoadersQueue, Limits{}))
+	load := func(tenant string, sorts int) (batch string, _ error) {
+		batch = r.economyBatch(NewJob{Tenant: tenant})
+		for line := range sorts {
+			j := economyLine(batch, line+1, NewJob{Tenant: tenant, Deadline: time.Duration(line+1) * time.Hour})
+			if err := r.SubmitLines(background, batch, line+1, sorts, []NewJob{j}); err != nil {
+				return batch, err
+			}
+		}
+		return batch, nil
+	}
+	batch := kit.Must(load("a", 101))
+	r.is(LineID(batch, 100), "queued provider_batch")
+	r.is(LineID(batch, 101), "queued dispatch")
+	kit.Must(load("a", 100))
+	r.refused(errorOf(load("a", 1)), TenantBacklog)
+	kit.Must(load("b", 1))
+}
+
 // shipping plays carriers at random, stale and dying ones included, beside all that can befall their lines.
 type shipping struct {
 	*model
@@ -196,7 +239,7 @@ func TestRandomCarriersChargeEachAnswerOnceAndStrandNoLine(t *testing.T) {
 	for seed := range max(uint64(integer(os.Getenv("MODEL_SEEDS"))), 4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := shipping{answers: map[string]bool{}, model: &model{
-				rig: newRig(t, where, limited(Limits{Concurrency: 2}), named(LoadersQueue, Limits{})), random: rand.New(rand.NewPCG(seed, 1)), deleted: map[string]bool{},
+				rig: newRig(t, where, limited(Limits{Concurrency: 2, MaxBacklog: int(seed%2) * 3}), named(LoadersQueue, Limits{})), random: rand.New(rand.NewPCG(seed, 1)), deleted: map[string]bool{},
 			}}
 			s.redis.Client.FlushAll(background)
 			s.setPrices(testPrices...)

@@ -30,6 +30,7 @@ const (
 	Backlog       RefusalReason = "backlog"        // the queue
 	TenantBacklog RefusalReason = "tenant_backlog" // the queue
 	BatchClosed   RefusalReason = "batch_closed"
+	Carrying      RefusalReason = "carrying"
 	StaleTick     RefusalReason = "stale_tick"
 	WrongState    RefusalReason = "wrong_state"   // the state
 	NotRetryable  RefusalReason = "not_retryable" // why not
@@ -75,6 +76,8 @@ func (r *Refusal) Error() string {
 		return fmt.Sprintf("the tenant is at its tenant_backlog in queue %q", r.Detail)
 	case BatchClosed:
 		return "the batch takes no more lines"
+	case Carrying:
+		return "a carrier has a provider's batch to end and files to delete: cancel the batch that its input names"
 	case StaleTick:
 		return "the schedule has already fired for this time"
 	case WrongState:

@@ -33,6 +33,9 @@ func (s *Store) EraseTenant(ctx context.Context, tenant string) error {
 	if tenant == store.AnyTenant {
 		return store.ErrNotFound
 	}
+	if tenant == CarriersTenant {
+		return &Refusal{Reason: Carrying}
+	}
 	for _, erase := range []func(context.Context, string) error{
 		s.eraseSchedules, s.eraseBatches, s.eraseJobs, s.eraseFiles, s.eraseUsage,
 	} {

@@ -5,6 +5,7 @@
 local Commit = require('commit')
 local Endings = require('endings')
 local Intake = require('intake')
+local Life = require('life')
 local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
@@ -39,6 +40,7 @@ end
 
 local function act(id)
   local job, bundle = View.find(id, TENANT)
+  if job and job.carries and ACTION ~= 'retry' and not Life.FINAL[job.stage] then return 'carrying' end
   if job then return actions[ACTION](job) end
   return bundle and 'archived' or 'not_found', bundle and bundle.id
 end

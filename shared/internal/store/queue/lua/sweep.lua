@@ -19,6 +19,7 @@ local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
 local Notify = require('notify')
+local Overflow = require('overflow')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Reclaim = require('reclaim')
@@ -126,6 +127,7 @@ local names = Queues.names()
 check_in()
 sample(names)
 return_unclaimed()
+if call('EXISTS', PREFIX .. 'overflow') == 1 then Overflow.admit(LIMIT) end
 if NOW >= grace_until then
   for _, id in ipairs(due_now('workers')) do
     Workers.remove(id)

@@ -55,8 +55,11 @@ function Carried.note_attempt(job, code, message)
   Retry.note_attempt(job, code, message)
 end
 
--- may_be_answered says whether a suspended line's provider may be at work on it.
-function Carried.may_be_answered(job) return job.stage == 'suspended' and job.part and (Parts.load(job.part) or {}).sent end
+-- waits says whether a line has yet to go live.
+function Carried.waits(job) return job.hold == Pools.REASON end
+
+-- may_be_answered says whether such a line's provider may be at work on it.
+function Carried.may_be_answered(job) return Carried.waits(job) and job.part and (Parts.load(job.part) or {}).sent end
 
 -- time_out is told that a suspended line's timer has fired.
 function Carried.time_out(job)
@@ -97,7 +100,7 @@ local function settle(part, line, text, outcome, result)
     take_answer(part, job, bill, outcome, result)
     return true
   end
-  local waits = wants and job.stage == 'suspended'
+  local waits = wants and Carried.waits(job)
   if waits and not outcome.again then Carried.note_attempt(job, outcome.code, outcome.message) end
   local estimate = outcome.lost and { usage = { model = part.model, prompt = bill.prompt, completion = 0, estimated = true } }
   Usage.pay(line_id(part, line), part.id, bill, estimate or outcome)

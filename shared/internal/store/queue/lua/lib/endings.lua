@@ -68,7 +68,7 @@ function Endings.stop(job, stage, code, message)
     Usage.bill(job, LEASE)
     Retry.note_attempt(job, code, message)
     Workers.interrupt(job.owner, job.ticket)
-  elseif job.stage == 'suspended' and job.part then
+  elseif job.part and Carried.waits(job) then
     Carried.note_attempt(job, code, message)
   end
   Endings.finalize(job, stage, code, message)

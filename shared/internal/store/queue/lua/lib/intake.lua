@@ -7,11 +7,13 @@ local Dependencies = require('dependencies')
 local Index = require('index')
 local Links = require('links')
 local Plans = require('plans')
+local Pools = require('pools')
 local Queues = require('queues')
 local Quotas = require('quotas')
 local Record = require('record')
 
-local MOST_LINES = 100000
+-- For a tenant. Each pool has a carrier that polls, and the lines are a whole batch's.
+local MOST_POOLS, MOST_LINES = 200, 100000
 -- By index: how many wait, with those accepted in this call.
 local backlogs, NONE = {}, {}
 
@@ -35,8 +37,24 @@ local function check_backlog(name, tenant, job)
   if is_full(Index.of_tenant(name, tenant), Queues.limit(queue, 'tenant_backlog'), job) then return 'tenant_backlog', name end
 end
 
--- Economy lines wait for a day, and so must not fill the backlog. Where that has a cap, a tenant may have a whole batch of them.
-local function check_suspended(job)
+local function count_in(name, tenant)
+  local all, own = Index.of_queue(name), Index.of_tenant(name, tenant)
+  backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1
+end
+
+function Intake.has_cap(name) return Queues.load(name).max_backlog ~= 0 or Queues.load(name).tenant_backlog ~= 0 end
+
+-- take_room counts one more job into a backlog, unless that is full. It says whether it did.
+function Intake.take_room(name, tenant)
+  if check_backlog(name, tenant) then return false end
+  count_in(name, tenant)
+  return true
+end
+
+-- Economy lines wait for a day, outside the backlog, and so have caps of their own.
+local function check_economy(job)
+  if not Pools.any(job.batch) and Pools.count(job.tenant) >= MOST_POOLS then return 'tenant_backlog', job.queue end
+  if not Intake.has_cap(job.queue) then return end
   local limit = math.max(MOST_LINES, Queues.limit(Queues.load(job.queue), 'tenant_backlog') or 0)
   if Index.count(Index.of_tenant(job.queue, job.tenant), Index.bounds(Index.SECTIONS.suspended)) >= limit then return 'tenant_backlog', job.queue end
 end
@@ -82,11 +100,9 @@ function Intake.check(job, options, accepted)
     local status, detail = check_backlog(name, job.tenant)
     if status then return status, detail end
   end
-  local queue = Queues.load(job.queue)
-  if queue.max_backlog == 0 and queue.tenant_backlog == 0 then return end
-  if job.economy and job.batch then return check_suspended(job) end
+  if job.economy and job.batch then return check_economy(job) end
+  if not Intake.has_cap(job.queue) then return end
   local status, detail = check_backlog(job.queue, job.tenant, job)
   if status then return status, detail end
-  local all, own = Index.of_queue(job.queue), Index.of_tenant(job.queue, job.tenant)
-  backlogs[all], backlogs[own] = backlogs[all] and backlogs[all] + 1, backlogs[own] and backlogs[own] + 1
+  count_in(job.queue, job.tenant)
 end

@@ -96,6 +96,7 @@ local OPTIONAL = {
   input_version = false, -- rises when its input is replaced
   pool = false, -- the one that it waits in
   part = false, -- the one whose answer it would take
+  overflows = false, -- it is to go live, and waits for room in its queue's backlog
   via_batch = false, -- its outcome came from there
   -- Of its durable steps.
   step_count = false,

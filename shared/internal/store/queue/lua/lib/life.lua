@@ -6,6 +6,7 @@ local Dependencies = require('dependencies')
 local Fallback = require('fallback')
 local Job = require('job')
 local Order = require('order')
+local Overflow = require('overflow')
 local Plans = require('plans')
 local Pools = require('pools')
 local Record = require('record')
@@ -38,6 +39,7 @@ function Life.move(job, to)
   if from == 'held' and job.in_backoff then Backoffs.remove(job) end
   if from == 'held' and job.unfunded then Unfunded.remove(job) end
   if from == 'suspended' and job.pool then Pools.leave(job) end
+  if from == 'suspended' and job.overflows then Overflow.leave(job) end
   if from == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.leave(job) end
   job.stage, job.moved = to, true
   if to == 'in_lane' and (job.class == 'remote' or job.aside) then Sidelanes.enter(job) end

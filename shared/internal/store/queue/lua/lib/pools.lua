@@ -5,10 +5,10 @@ local Batches = require('batches')
 local Fields = require('fields')
 local Life = require('life')
 local LiveTime = require('livetime')
+local Overflow = require('overflow')
 local Parts = require('parts')
 local Prices = require('prices')
 local Record = require('record')
-local Retry = require('retry')
 
 local POOL = Fields.declare({
   id = false, -- its batch's, a colon, and the digest of the rest
@@ -36,7 +36,7 @@ local POOL = Fields.declare({
 })
 -- A batch's further sorts of line run live, so that it cannot use up the provider's batches an hour.
 local MOST = 100
-local loaded, unsaved = {}, {}
+local COUNTS, loaded, unsaved = PREFIX .. 'pool_counts', {}, {}
 Pools.REASON = 'provider_batch'
 
 local function key(batch_id) return PREFIX .. 'pools:' .. batch_id end
@@ -58,6 +58,7 @@ local function pool_for(job, batch)
   if pool.wait <= 0 then return false end
   loaded[id] = setmetatable(pool, POOL)
   call('HSET', key(batch.id), id, Fields.encode(pool))
+  call('HINCRBY', COUNTS, job.tenant, 1)
   return pool
 end
 
@@ -86,10 +87,10 @@ function Pools.leave(job)
   job.pool = nil
 end
 
--- go_live sends a suspended line to its lane. An answer that its part brings before it runs still counts.
+-- go_live takes a line that waits for a provider's batch, in a pool or in a part.
 function Pools.go_live(job)
-  job.woke = NOW
-  Retry.requeue(job, nil, nil, true)
+  if job.pool then Pools.leave(job) end
+  Overflow.go_live(job)
 end
 
 -- first gives up to `most` lines. It drops those whose records were lost, and so says too whether there were any.
@@ -115,9 +116,12 @@ end
 -- any says whether a batch has work under way at a provider.
 function Pools.any(batch_id) return call('EXISTS', key(batch_id)) == 1 end
 
+function Pools.count(tenant) return tonumber(call('HGET', COUNTS, tenant) or '') or 0 end
+
 function Pools.remove(pool)
   loaded[pool.id], unsaved[pool.id] = false, nil
   call('HDEL', key(pool.batch), pool.id)
+  if call('HINCRBY', COUNTS, pool.tenant, -1) <= 0 then call('HDEL', COUNTS, pool.tenant) end
 end
 
 function Pools.flush()

@@ -34,6 +34,7 @@ end
 -- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
 function Waiting.of_job(job)
   if job.stage == 'admitted' then return dispatch() end
+  if job.overflows then return Waiting.in_lane(Queues.load(job.queue), job.tenant) end
   if job.stage == 'suspended' then return job.pool and Pools.reason(job) or job.hold, job.hold_until end
   local reason, ends, ahead
   local need = Lanes.need_of(job)
