@@ -88,7 +88,7 @@ func (c *carrier) collect(ctx context.Context, so *journey) error {
 	case so.Batch.Status == "failed":
 		so.Ending = c.refused(job.Errorf(batchRefused, "the provider's batch failed: %s", cmp.Or(so.Batch.Message, so.Batch.Code, "it gave no cause")))
 	default:
-		so.Ending = unanswered(queue.RestLive, "the provider's batch ended as "+so.Batch.Status+" with no answer for the line")
+		so.Ending = unanswered(queue.RestLive, "the provider's batch ended as "+so.Batch.Status+", and had not answered every line")
 	}
 	return heap.settle(ctx)
 }

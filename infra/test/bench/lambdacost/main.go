@@ -1,6 +1,6 @@
 // Lambdacost measures what the built functions would cost on Lambda: the worker's
-// GB-seconds for LLM calls, and the api function's start. It runs them on
-// lambdahost, so its figures leave out Lambda's invoke latency and the network.
+// GB-seconds for LLM calls, its memory for economy batches, and the api function's start. It runs
+// them on lambdahost, so its figures leave out Lambda's invoke latency and the network.
 package main
 
 import (
@@ -21,15 +21,16 @@ func main() {
 	arrivals := flag.Duration("arrivals", 6*time.Minute, "how long jobs arrive in each run")
 	stream := flag.Bool("stream", false, "have the provider stream 20 chunks a second for each call")
 	starts := flag.Int("starts", 100, "cold starts of each function; 0 leaves them out")
+	economy := flag.Bool("economy", true, "measure a worker's memory for economy batches")
 	binaries := flag.String("binaries", "", "a folder with the four functions and testdata/empty, to run in place of a release build")
 	flag.Parse()
-	if err := measure(*binaries, *starts, *runs, workload{arrivals: *arrivals, stream: *stream}); err != nil {
+	if err := measure(*binaries, *starts, *runs, *economy, workload{arrivals: *arrivals, stream: *stream}); err != nil {
 		fmt.Fprintln(os.Stderr, "lambdacost:", err)
 		os.Exit(1)
 	}
 }
 
-func measure(binaries string, starts, runs int, w workload) error {
+func measure(binaries string, starts, runs int, economy bool, w workload) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("needs Linux, to read a process's memory and CPU time")
 	}
@@ -48,6 +49,11 @@ func measure(binaries string, starts, runs int, w workload) error {
 	}
 	if starts > 0 {
 		if err := reportStarts(binaries, starts); err != nil {
+			return err
+		}
+	}
+	if economy {
+		if err := reportEconomy(binaries); err != nil {
 			return err
 		}
 	}
@@ -70,7 +76,7 @@ func deploy(binaries, providerURL string) (s *stack.Stack, stop func(), err erro
 	}
 	cleanUp := func() { server.Stop(); _ = os.RemoveAll(dir) }
 	// The provider's limit is out of the way, so that each call starts as it arrives.
-	config := fmt.Sprintf("providers: {llm: {url: %q, concurrency: 1000}}", providerURL)
+	config := fmt.Sprintf("providers: {llm: {url: %q, concurrency: 1000, batch: {poll: 1s}}}", providerURL)
 	options := stack.Options{Binaries: binaries, Dir: dir, RedisURL: server.URL(), Config: config, Env: []string{"SLUICE_ACCEPT_LOSS=true"}}
 	if s, err = stack.Deploy(options); err != nil {
 		cleanUp()

@@ -88,6 +88,14 @@ func TestLinesThatGoLiveKeepToTheBacklogCap(t *testing.T) {
 	}, limited(Limits{MaxBacklog: 5, TenantBacklog: 3}), named(LoadersQueue, Limits{}))
 }
 
+func TestCarrierWeighsOnItsWorkerAsItsLargestLineDoes(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		batch := r.economyBatch(NewJob{})
+		r.must(r.SubmitLines(background, batch, 1, 1, []NewJob{economyLine(batch, 1, NewJob{ReplyBytes: 16 << 20})}))
+		r.equal(Credit{}.After(r.take()[0].ticket).Bytes, 40<<20)
+	}, limited(Limits{}), named(LoadersQueue, Limits{}))
+}
+
 func TestTenantsFurtherEconomyBatchesWaitToLoad(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.Options{URL: kit.StartRedis(t).URL()}, limited(Limits{}), named(LoadersQueue, Limits{}))

@@ -21,10 +21,14 @@ local pool = part and not part.is_dropped and Pools.load(part.pool)
 if not pool then return { 'not_found' } end
 local actions = {}
 
--- Each poll is a step that waits, and there can be more of them than a job may have.
+-- Each poll is a step that waits, and there can be more of them than a job may have. Heavier lines may have come too.
 function actions.look()
   local carrier = Record.load(part.id)
   if carrier and part.pauses then Steps.forget_last(carrier, 'pause ' .. int(part.pauses)) end
+  if carrier then
+    carrier.reply_bytes = Parts.weight(pool)
+    Record.save(carrier)
+  end
   part.pauses = (part.pauses or 0) + 1
   Parts.save(part)
 end

@@ -49,8 +49,7 @@ local PART = Fields.declare({
   is_dropped = false, -- its carrier has ended
 })
 local CARRIER = 'batch.carry|batch|sluice%%3Abatches|1|io|600000|10|86400000|%d'
--- WEIGHT keeps a worker to as many carriers as its memory and its disk have room for.
-local OVERTIME, WEIGHT = 7 * DAY, 8 * 1024 * 1024
+local OVERTIME, LEAST_WEIGHT = 7 * DAY, 8 * 1024 * 1024
 local loaded, unsaved = {}, {}
 
 function Parts.key(batch_id) return PREFIX .. 'parts:' .. batch_id end
@@ -67,6 +66,9 @@ end
 
 function Parts.save(part) unsaved[part.id] = part end
 
+-- weight keeps a worker to as many of a pool's carriers as its memory and its disk have room for.
+function Parts.weight(pool) return LEAST_WEIGHT + pool.heaviest end
+
 -- begin makes a pool's next gatherer.
 function Parts.begin(pool)
   local id = 'carry_' .. string.sub(pool.batch, 7) .. '_' .. int(next_seq())
@@ -76,7 +78,7 @@ function Parts.begin(pool)
   end
   loaded[id], unsaved[id], pool.gatherer, pool.parts = part, part, id, pool.parts + 1
   Pools.save(pool)
-  local carrier = Job.draft(id, string.format(CARRIER, pool.deadline + OVERTIME), { carries = true, reply_bytes = WEIGHT })
+  local carrier = Job.draft(id, string.format(CARRIER, pool.deadline + OVERTIME), { carries = true, reply_bytes = Parts.weight(pool) })
   Record.write(carrier, 'request', '\n' .. cjson.encode({ batch = pool.batch }))
   Life.begin(carrier)
 end

@@ -24,6 +24,7 @@ local POOL = Fields.declare({
   gatherer = false,
   parts = false, -- how many have yet to end
   out = false, -- how many of those the provider has accepted, and not yet finished
+  heaviest = false, -- the most bytes that a carrier holds for one of its lines
   added = false, -- when it last got a line
   short_of = false, -- the reason to show, if a limit has stopped its gatherer
   -- Since the provider last turned a part away.
@@ -67,7 +68,8 @@ function Pools.add(pool, job)
   job.pool, job.hold, job.hold_until, job.retime = pool.id, Pools.REASON, Life.due(job) + pool.wait, true
   call('ZADD', Pools.lines(pool.id), int(job.line), job.id)
   Record.save(job)
-  pool.added = NOW
+  -- It reads four inputs at a time, and has an answer both as it came and as it is stored.
+  pool.added, pool.heaviest = NOW, math.max(pool.heaviest or 0, 4 * (job.bytes or 0) + 2 * (job.reply_bytes or 0))
   Pools.save(pool)
   if not pool.gatherer then Parts.begin(pool) end
 end
