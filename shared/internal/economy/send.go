@@ -175,6 +175,7 @@ func (c *carrier) create(ctx context.Context, so *journey) error {
 	batch, err := c.provider.Create(ctx, so.File, c.spoken)
 	refusal, refused := errors.AsType[*transport.Refused](err)
 	verdict, judged := errors.AsType[*handler.Verdict](err)
+	mayHaveLeft := judged && verdict.Unknown
 	switch {
 	case err == nil:
 		so.Batch = batch
@@ -182,7 +183,7 @@ func (c *carrier) create(ctx context.Context, so *journey) error {
 		so.Ending = c.again(refusal.Cause.Message, true)
 	case isForGood(err):
 		so.Ending = c.refused(err)
-	case refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized), !refused && !(judged && verdict.Unknown):
+	case refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized), !refused && !mayHaveLeft:
 		so.Ending = c.again(troubleOf(err).Message, false)
 	default:
 		return err // The request may still be on its way, so a pause comes before the search.

@@ -68,7 +68,9 @@ func (c economyCase) run(binaries string) (b bill, _ error) {
 	defer cancel()
 	api := client.Client{URL: s.Client.URL, Key: s.Client.Key, HTTP: &http.Client{Transport: s}}
 	made := make([]client.Batch, c.batches)
-	pause := func(paused bool) error { return api.Do(ctx, http.MethodPatch, "/v1/queues/llm", map[string]bool{"paused": paused}, nil) }
+	pause := func(paused bool) error {
+		return api.Do(ctx, http.MethodPatch, "/v1/queues/llm", map[string]bool{"paused": paused}, nil)
+	}
 	// So that their carriers work at the same time.
 	if err := pause(true); err != nil {
 		return b, err
