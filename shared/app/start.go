@@ -125,7 +125,8 @@ func hasStandIn(file config.File) bool { return file.Providers["llm"].StandIn }
 
 // configDigest stands for what decides which jobs a process can run.
 func configDigest(file config.File, kinds submit.Catalog) string {
-	return queue.Digest(fmt.Sprint(names(file.Providers), hasStandIn(file), names(file.Models), names(file.Queues),
+	withBatch := slices.DeleteFunc(names(file.Providers), func(name string) bool { return file.Providers[name].Batch == nil })
+	return queue.Digest(fmt.Sprint(names(file.Providers), withBatch, hasStandIn(file), names(file.Models), names(file.Queues),
 		names(file.Endpoints), names(file.Stores), names(file.Functions), file.Email.Senders, file.Alerts == config.Alerts{}, kinds.Public()))
 }
 

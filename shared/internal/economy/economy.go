@@ -178,7 +178,7 @@ func (c *carrier) fileName() string { return "sluice-" + c.part.ID + ".jsonl" }
 // pause suspends the carrier until its next try. No failure spends an attempt: its lines' own timers bound them all.
 func (c *carrier) pause(ctx context.Context, cause error) error {
 	wait, onlyWaits := errors.AsType[later](cause)
-	if verdict, ok := errors.AsType[*handler.Verdict](cause); ok && verdict.Permanent || ctx.Err() != nil {
+	if verdict, ok := errors.AsType[*handler.Verdict](cause); ok && verdict.Permanent || errors.Is(cause, handler.ErrNotHere) || ctx.Err() != nil {
 		return cause
 	}
 	if !onlyWaits {

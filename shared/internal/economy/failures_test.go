@@ -271,12 +271,25 @@ func TestLinesOutliveTheirProvidersBatchSetting(t *testing.T) {
 	unsent := r.submit("", chats(2))
 	r.Stop()
 	r.provider.AdvanceBatches(nil)
+	r.settings.Lease = time.Second
 	r.serve(t, strings.Replace(usual, "    batch: {poll: 20ms}\n", "", 1))
 	r.Pause("openai", false)
 	r.awaitEnd(sent, queue.Counts{Done: 2})
 	r.awaitEnd(unsent, queue.Counts{Done: 2})
 	r.wantAnswers(sent, "bb")
 	r.wantAnswers(unsent, "ll")
+}
+
+func TestProcessWithAnOlderConfigurationSendsNoLineLive(t *testing.T) {
+	t.Parallel()
+	old := start(t, strings.Replace(usual, "    batch: {poll: 20ms}\n", "", 1))
+	r := &rig{provider: old.provider, settings: old.settings}
+	r.serve(t, usual)
+	for range 8 { // Either process may be given a carrier.
+		id := r.submit("", chats(1))
+		r.awaitEnd(id, queue.Counts{Done: 1})
+		r.wantAnswers(id, "b")
+	}
 }
 
 func TestProviderThatNeverEndsABatchIsGivenUp(t *testing.T) {

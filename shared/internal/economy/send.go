@@ -23,12 +23,18 @@ const (
 	batchRefused = "batch_refused"
 	// soon is the wait for what takes moments: a batch to load, or a file to be checked.
 	soon = time.Second
+	// deployLeases is two minutes by default.
+	deployLeases = 8
 )
 
 func (c *carrier) gather(ctx context.Context, so *journey) error {
 	if c.settings.Batch == nil || !c.spoken.InBatch {
 		if other, err := c.service.Queue.OtherConfigInForce(ctx); other || err != nil {
-			return cmp.Or(err, error(later(c.poll)))
+			return cmp.Or(err, handler.ErrNotHere)
+		}
+		// In a deploy, the API can have the new configuration a little before it is in force.
+		if lease := c.service.Queue.Lease(); time.Since(c.part.CreatedAt) < deployLeases*lease {
+			return later(lease / 10)
 		}
 		so.Ending = queue.Ending{Rest: queue.RestLive, Refused: true, Code: batchRefused, Message: "provider " + c.part.Queue + " has no batch in the configuration"}
 		return nil

@@ -31,7 +31,7 @@ local function trim_route(job)
     if job.tokens <= token_limit(step.queue) then append(route, step) end
   end
   if route[1] then
-    job.route = route
+    job.route, job.economy = route, route[1] == job.route[1] and job.economy
     Job.amend(job, route[1])
   end
   return route[1]
