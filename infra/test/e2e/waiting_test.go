@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -130,14 +131,22 @@ func behindReservation() obstacle {
 	}}
 }
 
+func inFrozenBatch(s *system, p *process) (string, func()) {
+	s.llm.AdvanceBatches(func(fakeprovider.Batch) fakeprovider.Stage { return fakeprovider.Stage{Status: "finalizing"} })
+	var batch economyBatch
+	p.Do(http.MethodPost, "/v1/batches?economy=true&live_after="+hold.String(), chat("waiter")).Want(http.StatusAccepted).Into(&batch)
+	return strings.TrimPrefix(batch.ID, "batch_") + "-1", nil
+}
+
 func obstacles() map[job.Reason]obstacle {
 	plain := func(string) job.Request { return job.Request{} }
 	later := fakeprovider.ServerError()
 	later.RetryAfter = hold
 	return map[job.Reason]obstacle{
-		job.ReasonSleeping: inStep("sleep", hold.String(), nil),
-		job.ReasonSignal:   inStep("signal", "go", func(p *process, id string) { p.ok("POST", "/v1/jobs/"+id+"/signals/go", nil) }),
-		job.ReasonChildren: inStep("call", object{"kind": "echo", "input": 1}, func(p *process, _ string) { p.Pause("echo", false) }),
+		job.ReasonSleeping:      inStep("sleep", hold.String(), nil),
+		job.ReasonSignal:        inStep("signal", "go", func(p *process, id string) { p.ok("POST", "/v1/jobs/"+id+"/signals/go", nil) }),
+		job.ReasonChildren:      inStep("call", object{"kind": "echo", "input": 1}, func(p *process, _ string) { p.Pause("echo", false) }),
+		job.ReasonProviderBatch: {setup{llm: "batch: {}"}, inFrozenBatch},
 		job.ReasonScheduled: {raise: func(_ *system, p *process) (string, func()) {
 			return p.submit(ask("waiter", job.Request{RunAt: time.Now().Add(hold)}, nil)), nil
 		}},

@@ -3,6 +3,7 @@ package kit
 import (
 	"net"
 	"testing"
+	"time"
 )
 
 // Port is a port that the system gives to nobody who asks for a free one.
@@ -19,7 +20,7 @@ func ReservePort() (*Port, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer listener.Close()
+	defer stopListening(listener)
 	p := &Port{Addr: listener.Addr().String()}
 	_, p.Number, _ = net.SplitHostPort(p.Addr)
 	if p.ends[0], err = net.Dial("tcp", p.Addr); err != nil {
@@ -30,6 +31,18 @@ func ReservePort() (*Port, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// stopListening waits for a program that is being started just now, which has a copy of the socket for a moment.
+func stopListening(listener net.Listener) {
+	_ = listener.Close()
+	for ; ; time.Sleep(time.Millisecond) {
+		probe, err := net.Dial("tcp", listener.Addr().String())
+		if err != nil {
+			return
+		}
+		_ = probe.Close()
+	}
 }
 
 // Release gives the port back.
