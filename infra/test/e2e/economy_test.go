@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
+	sluiceclient "github.com/sluiceq/sluice/shared/client"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -73,4 +74,21 @@ func TestKillAtEachStepOfAnEconomyBatchPaysNothingTwice(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestEconomyBatchLargerThanRedisGoesInTurns(t *testing.T) {
+	const lines = 1500
+	s := newSystem(t, setup{load: heavy, llm: "batch: {poll: 100ms}", redisArgs: []string{"--maxmemory", "20mb"}})
+	p := s.start()
+	line := fmt.Sprintf(`{"kind":"llm.chat","input":{"model":"m","messages":[{"role":"user","content":%q}]}}`+"\n", strings.Repeat("word ", 2000))
+	api := sluiceclient.Client{URL: p.URL}
+	batch, err := api.SubmitBatch(t.Context(), strings.NewReader(strings.Repeat(line, lines)), sluiceclient.BatchOptions{Economy: true})
+	kit.Check(t, err)
+	kit.Within(t, 3*time.Minute, "the batch has ended", func() bool { p.Get("/v1/batches/"+batch.ID+"?wait=1s", &batch); return !batch.FinishedAt.IsZero() })
+	ran := 0
+	for _, made := range s.llm.Batches() {
+		ran += made.Ran
+	}
+	equal(t, "the lines that are done, run in batches, and run in all", [3]int{batch.Counts.Done, ran, s.llm.Count()}, [3]int{lines, lines, lines})
+	equal(t, "they took turns", len(s.llm.Batches()) > 1, true)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
-	"github.com/sluiceq/sluice/shared/client"
 	"github.com/sluiceq/sluice/shared/internal/batches"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -96,15 +95,7 @@ func TestPartsKeepToTheProvidersLimits(t *testing.T) {
 	id := r.submit("", strings.Repeat(`{"kind":"llm.embed","input":{"model":"m","dimensions":2,"input":[`+texts+"]}}\n", 26))
 	r.awaitEnd(id, queue.Counts{Done: 26})
 	same(t, "the batches of 2,000 texts a line", r.sizes(), []int{25, 1})
-
-	r.provider.Behave(fakeprovider.Always(fakeprovider.Reply{Text: "short"}))
-	large := strings.Replace(chat("large", ""), `"content":"large"`, `"content":"`+strings.Repeat("x", 3_900_000)+`"`, 1)
-	source, err := (&client.Client{URL: r.URL}).Upload(t.Context(), client.Upload{Content: strings.NewReader(strings.Repeat(large, 18))})
-	kit.Check(t, err)
-	id = r.submit("", map[string]string{"source": source})
-	kit.Within(t, 2*time.Minute, "the batch has ended", func() bool { return r.batch(id).FinishedAt != "" })
-	same(t, "the batches of 3.9 MB a line", r.sizes()[2:], []int{17, 1})
-	same(t, "the calls", r.calls(), [2]int{44, 0})
+	same(t, "the calls", r.calls(), [2]int{26, 0})
 }
 
 func TestPartsShrinkToTheCapOnEnqueuedTokens(t *testing.T) {
@@ -222,19 +213,4 @@ func TestPausedQueueSendsNothing(t *testing.T) {
 	r.Pause("openai", false)
 	r.awaitEnd(id, queue.Counts{Done: 2})
 	r.wantAnswers(id, "bb")
-}
-
-func TestBatchLargerThanRedisGoesInTurns(t *testing.T) {
-	kit.Slow(t)
-	t.Parallel()
-	r := startOn(t, kit.StartRedis(t, "--maxmemory", "20mb", "--maxmemory-policy", "noeviction").URL(), usual)
-	const lines = 1500
-	text := strings.Repeat(chat("p", ""), lines)
-	text = strings.ReplaceAll(text, `"content":"p"`, `"content":"`+strings.Repeat("word ", 2000)+`"`)
-	source, err := (&client.Client{URL: r.URL}).Upload(t.Context(), client.Upload{Content: strings.NewReader(text)})
-	kit.Check(t, err)
-	id := r.submit("", map[string]string{"source": source})
-	kit.Within(t, 3*time.Minute, "the batch has ended", func() bool { return r.batch(id).FinishedAt != "" })
-	r.settled(id, lines/2, 0)
-	same(t, "the calls, and that they took turns", []any{r.calls(), len(r.sizes()) > 1}, []any{[2]int{lines, 0}, true})
 }

@@ -96,6 +96,19 @@ func TestCarrierWeighsOnItsWorkerAsItsLargestLineDoes(t *testing.T) {
 	}, limited(Limits{}), named(LoadersQueue, Limits{}))
 }
 
+func TestPartKeepsToTheSizeOfAFile(t *testing.T) {
+	onEachServer(t, func(r *rig) {
+		batch := r.economyBatch(NewJob{})
+		var lines []NewJob
+		for line := range 18 {
+			lines = append(lines, economyLine(batch, line+1, NewJob{BlobBytes: 3_900_000}))
+		}
+		r.must(r.SubmitLines(background, batch, 1, len(lines), lines))
+		part, gathered, err := r.Gather(background, kit.Must(r.PartsOf(background, batch))[0].ID, 0.5)
+		r.equal([]any{part.Lines, gathered, err}, []any{17, GatheredSealed, nil})
+	}, limited(Limits{}), named(LoadersQueue, Limits{}))
+}
+
 func TestTenantsFurtherEconomyBatchesWaitToLoad(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, store.Options{URL: kit.StartRedis(t).URL()}, limited(Limits{}), named(LoadersQueue, Limits{}))
