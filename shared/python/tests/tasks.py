@@ -107,7 +107,7 @@ def fail(run: Run, how: str) -> Any:
 def poison(run: Run) -> None:
     note(run)
     time.sleep(0.3)
-    os.kill(os.getpid(), signal.SIGSEGV)
+    signal.raise_signal(signal.SIGSEGV)
 
 
 @app.task("test.gated", timeout="10m")
