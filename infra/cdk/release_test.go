@@ -53,7 +53,9 @@ func released(t *testing.T, id string) *template {
 		for _, args := range [][]string{
 			{"git", "-C", kit.Path("."), "archive", "--output", filepath.Join(tree, "tree.tar"), release},
 			{kit.Needs(t, "tar", "tar"), "-xf", "tree.tar"},
-			{"go", "run", "-buildvcs=false", "./app"},
+			// go run would leave 100 MB in the build cache each time.
+			{"go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "synthesize", "./app"},
+			{"./synthesize"},
 		} {
 			command := exec.Command(args[0], args[1:]...)
 			command.Dir = tree

@@ -85,6 +85,7 @@ func (b *tab) open() {
 		}
 	}()
 	t.Cleanup(func() {
+		_ = chromedp.Cancel(b.ctx) // A browser that is killed leaves a temporary folder behind.
 		stopBrowser()
 		cancel()
 		<-read
