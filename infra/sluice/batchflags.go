@@ -6,7 +6,6 @@ import (
 	"os"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluiceq/sluice/infra/internal/fill"
 	"github.com/sluiceq/sluice/infra/internal/rowbatch"
@@ -60,13 +59,16 @@ func (f *rowsFlags) duration(field string) time.Duration {
 
 // file gives the same text however an editor has saved it.
 func (f *rowsFlags) file(field string) string {
-	content, err := os.ReadFile(f.text(field))
+	file, err := os.Open(f.text(field))
+	var content []byte
+	if err == nil {
+		defer file.Close()
+		content, err = readText(file, file.Name())
+	}
 	if err != nil {
 		f.refuse("--%s: %w", flagOf(field), err)
-	} else if !utf8.Valid(content) || strings.ContainsRune(string(content), 0) {
-		f.refuse("%s is not UTF-8: save it as that", f.text(field))
 	}
-	return strings.TrimRight(strings.ReplaceAll(strings.TrimPrefix(string(content), "\ufeff"), "\r\n", "\n"), "\n")
+	return strings.TrimRight(strings.ReplaceAll(string(content), "\r\n", "\n"), "\n")
 }
 
 func (f *rowsFlags) textOrFile(field string) string {

@@ -104,6 +104,20 @@ func (c *call) get(path string) (reply json.RawMessage, err error) {
 	return reply, err
 }
 
+// readText gives the same text with or without a byte order mark. what names the source in an error.
+func readText(source io.Reader, what string) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(source, maxInputBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(text) > maxInputBytes:
+		return nil, fmt.Errorf("%s is over the API's limit of %d MiB", what, maxInputBytes>>20)
+	case !utf8.Valid(text) || bytes.ContainsRune(text, 0):
+		return nil, fmt.Errorf("%s is not UTF-8: save it as that", what)
+	}
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+}
+
 // readJSON takes the text itself, @FILE, or - for standard input.
 func readJSON(arg string) (json.RawMessage, error) {
 	source, what := io.Reader(strings.NewReader(arg)), "the argument"
@@ -117,17 +131,11 @@ func readJSON(arg string) (json.RawMessage, error) {
 	} else if arg == "-" {
 		source, what = os.Stdin, "standard input"
 	}
-	text, err := io.ReadAll(io.LimitReader(source, maxInputBytes+1))
-	switch {
-	case err != nil:
+	text, err := readText(source, what)
+	if err != nil {
 		return nil, err
-	case len(text) > maxInputBytes:
-		return nil, fmt.Errorf("%s is over the API's limit of %d MiB", what, maxInputBytes>>20)
-	case !utf8.Valid(text) || bytes.ContainsRune(text, 0):
-		return nil, fmt.Errorf("%s is not UTF-8: save it as that", what)
 	}
 	var value json.RawMessage
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	if bad, isBad := errors.AsType[*json.SyntaxError](json.Unmarshal(text, &value)); isBad {
 		if what == "the argument" {
 			return nil, fmt.Errorf(`the argument is not JSON: %w. Give '{"name": "value"}' in single quotes, @FILE, or - for standard input`, bad)

@@ -113,6 +113,9 @@ func TestSpreadsheetThatCannotRunIsRefusedBeforeAnythingIsPaid(t *testing.T) {
 	r := newSheetRun(term, "id,text,answer\n1,a,mine\n")
 	template := kit.TempFile(t, "job.json", `{"kind": "http.request", "input": {"url": "{{text}}", "method": "{{id}}"}}`)
 	rows := kit.TempFile(t, "rows.csv", "Title\n\nid,text\nGET,https://example.com\n\nGET,\"no\nURL\"\nFETCH,https://example.com\n")
+	for prompt, why := range map[string]string{"caf\xe9 {{text}}": `is not UTF-8`, strings.Repeat("{{text}}", 1<<20): `is over the API's limit of 4 MiB`} {
+		term.try("batch --dry-run --model plain --prompt-file", kit.TempFile(t, "prompt.txt", prompt), rows).refused(`--prompt-file: .*prompt.txt ` + why)
+	}
 	for options, why := range map[string]string{
 		"IN --out OUT --model plain --prompt {{text}}":                       `has a column "answer" already.*--column answer_2`,
 		"IN --out OUT --model plain --prompt {{body}}":                       `no column "body". Its columns are "id", "text", "answer"`,
@@ -183,4 +186,15 @@ func TestEconomyRunPaysHalfAndSaysWhereItCannot(t *testing.T) {
 
 	echo := kit.TempFile(t, "job.json", `{"kind": "echo", "input": "{{text}}"}`)
 	r.try("batch --economy --dry-run", r.in, "--job", echo).want(0, "", "--economy does not apply to 4 rows")
+}
+
+func TestRowsThatTheProvidersBatchLeavesUnansweredRunLiveWhenTold(t *testing.T) {
+	s := newSystem(t, setup{load: mostlyWaiting, llm: "batch: {poll: 1s}, " + prices})
+	s.llm.AdvanceBatches(func(fakeprovider.Batch) fakeprovider.Stage { return fakeprovider.Stage{Status: "in_progress"} })
+	_, term := s.startOperated()
+	r := newSheetRun(term, numberedRows(2))
+
+	r.with("--live-after 3s").refused(`--live-after: .*economy`)
+	r.with("--economy --live-after 3s").want(0, "", `2 rows done, for \$0.20`)
+	r.wantEveryAnswer()
 }
