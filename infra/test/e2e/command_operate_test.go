@@ -72,6 +72,18 @@ func TestScheduleGoesToItsKeysSuccessorAndFiresNow(t *testing.T) {
 	equal(t, "what is left", admin.run("schedules --json"), `{"schedules":[]}`)
 }
 
+func TestFiredGraphAndBatchCanBeFollowed(t *testing.T) {
+	_, term := newSystem(t, setup{}).startOperated()
+	term.run("schedules put graph", `{"cron": "@yearly", "graph": {"jobs": [
+		{"name": "first", "kind": "echo", "input": 1}, {"name": "second", "kind": "echo", "input": 2, "after": ["first"]}]}}`)
+	term.run("schedules put batch", `{"cron": "@yearly", "batch": {"lines": [{"kind": "echo", "input": 1}, {"kind": "echo", "input": 2}]}}`)
+
+	graph := kit.Decode[struct{ Jobs map[string]string }](t, []byte(term.run("schedules fire graph --json --idempotency-key today")))
+	equal(t, "the last job's result", term.run("follow", graph.Jobs["second"]), "2")
+	equal(t, "what a repeat prints", term.run("schedules fire graph --idempotency-key today"), graph.Jobs["first"])
+	term.try("job --wait --json", term.run("schedules fire batch")).shows(`"done":2`)
+}
+
 func TestChangingOneLimitKeepsTheOthers(t *testing.T) {
 	p, term := newSystem(t, setup{}).startOperated()
 	const tenant = "a/b c?"

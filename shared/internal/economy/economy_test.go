@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,28 @@ func TestWaitingLinesHoldNoWorkerAndNoBacklog(t *testing.T) {
 		}
 		return len(last) > len("pause 9") && carrier.Waiting != nil && carrier.Waiting.Reason == job.ReasonSignal
 	})
+}
+
+func TestNothingIsSentOutsideAQueuesHours(t *testing.T) {
+	t.Parallel()
+	opens := time.Now().UTC().Add(2 * time.Hour)
+	r := start(t, fmt.Sprintf("%s    hours: {from: %q, to: %q, timezone: UTC}\n", usual, opens.Format("15:04"), opens.Add(time.Hour).Format("15:04")))
+	id := r.submit("", chats(3))
+	kit.Eventually(t, "the carrier has paused five times", func() bool {
+		var carriers struct{ Jobs []job.Job }
+		r.Get("/v1/jobs?kind="+queue.CarrierKind, &carriers)
+		return len(carriers.Jobs) > 0 && slices.ContainsFunc(r.Job(carriers.Jobs[0].ID).Steps, func(step job.StepRecord) bool {
+			pauses, _ := strconv.Atoi(strings.TrimPrefix(step.Name, "pause "))
+			return pauses >= 5
+		})
+	})
+	same(t, "why a line waits", r.Job(queue.LineID(id, 1)).Waiting.Reason, job.ReasonHours)
+	same(t, "the provider's files, batches and calls", len(r.provider.Files())+len(r.provider.Batches())+r.provider.Count(), 0)
+
+	r.Stop()
+	r.serve(t, usual)
+	r.awaitEnd(id, queue.Counts{Done: 3})
+	r.wantAnswers(id, "bbb")
 }
 
 func TestEachSortOfLineGetsItsOwnBatchOrRunsLive(t *testing.T) {

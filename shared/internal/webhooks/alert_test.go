@@ -59,3 +59,13 @@ func TestFailedAlertRaisesNoAlert(t *testing.T) {
 		}
 	}
 }
+
+func TestNoKeyCanBeMadeForTheTenantThatHasTheAlerts(t *testing.T) {
+	t.Parallel()
+	hook, settings := newReceiver(t, nil), testapp.Settings(t)
+	settings.File.Alerts = config.Alerts{URL: hook.url, Every: job.Duration(100 * time.Millisecond)}
+	server := testapp.Start(t, settings, new(worker).kind())
+	server.Submit(do("fail", ""))
+	alert := server.Job(hook.next(server.Client).id())
+	server.Do(http.MethodPost, "/v1/keys", map[string]string{"role": "tenant", "tenant": alert.Tenant}).RefusedFor(http.StatusUnprocessableEntity, "tenant")
+}
