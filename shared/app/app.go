@@ -19,6 +19,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/api"
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/dispatch"
+	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
@@ -73,10 +74,10 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	}
 	a := &App{settings: settings, secrets: &secret.Resolver{}, submit: &submit.Service{}}
 	a.sender = &webhooks.Sender{Secrets: a.secrets, Alerts: settings.File.Alerts, Namespace: settings.Namespace, PublicURL: settings.PublicURL}
-	guarded := outbound.Guarded(settings.AllowNets)
+	guarded, servers := outbound.Guarded(settings.AllowNets), transport.NewServers(settings.File.Providers, a.secrets)
 	// Sluice's own kinds use the queue, whose configuration depends on the kinds. So they get it last.
-	builtIn := a.builtInKinds(guarded)
-	catalog, err := submit.NewCatalog(slices.Concat(builtIn, kinds), a.internalKinds(guarded))
+	builtIn := a.builtInKinds(guarded, servers)
+	catalog, err := submit.NewCatalog(slices.Concat(builtIn, kinds), a.internalKinds(guarded, servers))
 	if err != nil {
 		return nil, err
 	}

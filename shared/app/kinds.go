@@ -13,13 +13,14 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/kinds/lambdainvoke"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/kinds/video"
+	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
 // builtInKinds are the kinds that every deployment offers. A new one is one more line here.
-func (a *App) builtInKinds(guarded *http.Client) []job.Definition {
+func (a *App) builtInKinds(guarded *http.Client, servers transport.Servers) []job.Definition {
 	settings := a.settings
-	return append(llm.Kinds(settings.File, a.secrets),
+	return append(llm.Kinds(settings.File, servers),
 		echo.Kind,
 		image.Thumbnail(),
 		image.Compose(settings.FontsDir),
@@ -31,8 +32,8 @@ func (a *App) builtInKinds(guarded *http.Client) []job.Definition {
 }
 
 // internalKinds are the jobs that Sluice makes for itself.
-func (a *App) internalKinds(guarded *http.Client) []job.Definition {
-	return append(a.sender.Kinds(guarded), batches.Loader(a.submit), economy.Carrier(a.submit, a.settings.File.Providers, llm.Protocols, a.secrets))
+func (a *App) internalKinds(guarded *http.Client, servers transport.Servers) []job.Definition {
+	return append(a.sender.Kinds(guarded), batches.Loader(a.submit), economy.Carrier(a.submit, a.settings.File.Providers, llm.Protocols, servers))
 }
 
 // runnableKinds names those whose jobs this process should be given.

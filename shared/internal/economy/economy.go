@@ -16,7 +16,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/batchapi"
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/transport"
-	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -42,11 +41,7 @@ type receipt struct {
 }
 
 // Carrier is the kind of the job that carries a part.
-func Carrier(service *submit.Service, providers map[string]config.Provider, protocols []protocol.Protocol, secrets *secret.Resolver) job.Definition {
-	servers := map[string]*transport.Server{}
-	for name, settings := range providers {
-		servers[name] = transport.NewServer(name, settings, secrets)
-	}
+func Carrier(service *submit.Service, providers map[string]config.Provider, protocols []protocol.Protocol, servers transport.Servers) job.Definition {
 	return job.Kind[order, receipt]{
 		Name: queue.CarrierKind, Timeout: runTime, MaxAttempts: 10,
 		Run: func(ctx context.Context, run job.Run, _ order) (receipt, error) {
@@ -178,7 +173,7 @@ func (c *carrier) fileName() string { return "sluice-" + c.part.ID + ".jsonl" }
 // pause suspends the carrier until its next try. No failure spends an attempt: its lines' own timers bound them all.
 func (c *carrier) pause(ctx context.Context, cause error) error {
 	wait, onlyWaits := errors.AsType[later](cause)
-	if verdict, ok := errors.AsType[*handler.Verdict](cause); ok && verdict.Permanent || errors.Is(cause, handler.ErrNotHere) || ctx.Err() != nil {
+	if handler.IsPermanent(cause) || errors.Is(cause, handler.ErrNotHere) || ctx.Err() != nil {
 		return cause
 	}
 	if !onlyWaits {

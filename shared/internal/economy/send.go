@@ -7,13 +7,13 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/batchapi"
 	"github.com/sluiceq/sluice/shared/internal/llm/transport"
+	"github.com/sluiceq/sluice/shared/internal/platform/scratch"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -74,13 +74,9 @@ func (c *carrier) upload(ctx context.Context, so *journey) error {
 	if c.isTooLate(so) {
 		return nil
 	}
-	spool, err := os.CreateTemp("", "sluice-part-")
+	spool, err := scratch.New()
 	if err != nil {
 		return err
-	}
-	// Where an open file can lose its name, not even a crash leaves prompts behind.
-	if os.Remove(spool.Name()) != nil {
-		defer os.Remove(spool.Name())
 	}
 	defer spool.Close()
 	size, err := c.writeLines(ctx, spool)
@@ -180,8 +176,6 @@ func (c *carrier) create(ctx context.Context, so *journey) error {
 	}
 	batch, err := c.provider.Create(ctx, so.File, c.spoken)
 	refusal, refused := errors.AsType[*transport.Refused](err)
-	verdict, judged := errors.AsType[*handler.Verdict](err)
-	mayHaveLeft := judged && verdict.Unknown
 	switch {
 	case err == nil:
 		so.Batch = batch
@@ -189,7 +183,7 @@ func (c *carrier) create(ctx context.Context, so *journey) error {
 		so.Ending = c.again(refusal.Cause.Message, true)
 	case isForGood(err):
 		so.Ending = c.refused(err)
-	case refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized), !refused && !mayHaveLeft:
+	case refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized), !refused && !handler.IsUnknown(err):
 		so.Ending = c.again(troubleOf(err).Message, false)
 	default:
 		return err // The request may still be on its way, so a pause comes before the search.

@@ -14,7 +14,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/kinds/echo"
 	"github.com/sluiceq/sluice/shared/internal/kinds/llm"
 	"github.com/sluiceq/sluice/shared/internal/platform/memredis"
-	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -45,7 +44,7 @@ func newService(t *testing.T) *Service {
 	t.Helper()
 	own := printKind
 	own.Name = "own.work"
-	catalog, err := NewCatalog(append(llm.Kinds(testFile, &secret.Resolver{}), echo.Kind, printKind), []job.Definition{own})
+	catalog, err := NewCatalog(append(llm.Kinds(testFile, nil), echo.Kind, printKind), []job.Definition{own})
 	kit.Check(t, err)
 	queues, err := catalog.Queues(testFile)
 	kit.Check(t, err)

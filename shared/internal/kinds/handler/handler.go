@@ -47,6 +47,18 @@ func (v *Verdict) Next() string {
 	return "retry"
 }
 
+// IsPermanent says whether an error's verdict fails the job now.
+func IsPermanent(err error) bool {
+	verdict, judged := errors.AsType[*Verdict](err)
+	return judged && verdict.Permanent
+}
+
+// IsUnknown says whether an error's verdict is that the work may have been done.
+func IsUnknown(err error) bool {
+	verdict, judged := errors.AsType[*Verdict](err)
+	return judged && verdict.Unknown
+}
+
 // Certain is an error after which it is known that nothing was done, even if the
 // attempt's time had run out. Without it, if_lost would decide then.
 type Certain struct{ Err error }
@@ -56,7 +68,7 @@ func (c Certain) Unwrap() error { return c.Err }
 
 // CertainUnlessUnknown is for a handler that marks each failure whose outcome is unknown.
 func CertainUnlessUnknown(err error) error {
-	if verdict, ok := errors.AsType[*Verdict](err); err == nil || ok && verdict.Unknown {
+	if err == nil || IsUnknown(err) {
 		return err
 	}
 	return Certain{err}

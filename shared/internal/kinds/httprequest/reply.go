@@ -8,12 +8,12 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/scratch"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -66,12 +66,11 @@ func readReply(ctx context.Context, run job.Run, resp *http.Response, start []by
 
 func saveReply(ctx context.Context, run job.Run, resp *http.Response, start []byte, hidden secrets) (*job.File, error) {
 	unstored := job.OutcomeUnknown(job.Errorf("storage_unavailable", "the reply from %s could not be stored", resp.Request.URL.Host))
-	spool, err := os.CreateTemp("", "sluice-reply-*")
+	spool, err := scratch.New()
 	if err != nil {
 		return nil, unstored
 	}
 	defer spool.Close()
-	_ = os.Remove(spool.Name()) // Open, it can still be used, and a crash leaves nothing.
 
 	whole := http.MaxBytesReader(nil, io.NopCloser(io.MultiReader(bytes.NewReader(start), resp.Body)), maxFileBytes)
 	err = hidden.copy(spool, whole)

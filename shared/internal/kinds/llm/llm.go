@@ -18,7 +18,6 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/rerank"
 	"github.com/sluiceq/sluice/shared/internal/llm/respond"
 	"github.com/sluiceq/sluice/shared/internal/llm/transport"
-	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -31,15 +30,12 @@ type Result = protocol.Result[json.RawMessage]
 // providers are those of one configuration.
 type providers struct {
 	file    config.File
-	servers map[string]*transport.Server
+	servers transport.Servers
 }
 
 // Kinds returns a provider.Kind for each protocol.
-func Kinds(file config.File, secrets *secret.Resolver) (kinds []job.Definition) {
-	all := providers{file, make(map[string]*transport.Server, len(file.Providers))}
-	for name, settings := range file.Providers {
-		all.servers[name] = transport.NewServer(name, settings, secrets)
-	}
+func Kinds(file config.File, servers transport.Servers) (kinds []job.Definition) {
+	all := providers{file, servers}
 	for _, spoken := range Protocols {
 		kinds = append(kinds, all.define(spoken))
 	}

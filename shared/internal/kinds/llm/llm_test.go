@@ -23,6 +23,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/llm/loose"
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
+	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/job"
 	"github.com/sluiceq/sluice/shared/job/jobtest"
@@ -44,7 +45,7 @@ func TestMain(m *testing.M) {
 }
 
 func kindOf(op protocol.Protocol, file config.File) provider.Kind {
-	kinds := Kinds(file, &secret.Resolver{})
+	kinds := Kinds(file, transport.NewServers(file.Providers, &secret.Resolver{}))
 	return kinds[slices.IndexFunc(kinds, func(kind job.Definition) bool { return kind.Untyped().Name == op.Kind })].(provider.Kind)
 }
 

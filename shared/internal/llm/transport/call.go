@@ -101,7 +101,7 @@ func (c *Call) send(ctx context.Context, jobID string) (*http.Response, error) {
 	req.Close = c.Request.Streams() && !c.Server.speaksHTTP2.Load()
 	resp, err := outbound.Do(c.Server.client, req)
 	if err != nil {
-		c.mayBeBilled = isUnknown(err)
+		c.mayBeBilled = handler.IsUnknown(err)
 		return nil, failure(provider.Down, err)
 	}
 	c.Server.speaksHTTP2.Store(resp.ProtoMajor == 2)
@@ -192,7 +192,7 @@ func (c *Call) refused(resp *http.Response, body []byte) error {
 	err := dialect.Dialect(server.settings.Wordings).Judge(said, dialect.Call{Model: c.Model, Optional: c.Protocol.Optional, PromptTokens: c.promptTokens}, cause)
 	failed, troubled := errors.AsType[*provider.Failure](err)
 	// A model that answered with something unusable has done its work.
-	c.mayBeBilled = c.mayBeBilled || !troubled && isUnknown(err)
+	c.mayBeBilled = c.mayBeBilled || !troubled && handler.IsUnknown(err)
 	if troubled && c.answer.Begun {
 		afterOutput(failed)
 	}
@@ -207,11 +207,6 @@ func afterOutput(failed *provider.Failure) {
 	case provider.Down, provider.Crowded:
 		failed.Err = job.OutcomeUnknown(failed.Err)
 	}
-}
-
-func isUnknown(err error) bool {
-	verdict, judged := errors.AsType[*handler.Verdict](err)
-	return judged && verdict.Unknown
 }
 
 func failure(trouble provider.Trouble, err error) error {

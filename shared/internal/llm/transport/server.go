@@ -37,15 +37,22 @@ type Server struct {
 	speaksHTTP2 atomic.Bool
 }
 
-// NewServer makes no connection yet.
-func NewServer(name string, settings config.Provider, secrets *secret.Resolver) *Server {
-	return &Server{
-		name:         name,
-		settings:     settings,
-		secrets:      secrets,
-		client:       outbound.Trusted(cmp.Or(time.Duration(settings.ConnectTimeout), defaultConnectTimeout)),
-		chunkTimeout: cmp.Or(time.Duration(settings.ChunkTimeout), defaultChunkTimeout),
+// Servers are a configuration's providers, by name.
+type Servers map[string]*Server
+
+// NewServers makes no connection yet.
+func NewServers(providers map[string]config.Provider, secrets *secret.Resolver) Servers {
+	servers := make(Servers, len(providers))
+	for name, settings := range providers {
+		servers[name] = &Server{
+			name:         name,
+			settings:     settings,
+			secrets:      secrets,
+			client:       outbound.Trusted(cmp.Or(time.Duration(settings.ConnectTimeout), defaultConnectTimeout)),
+			chunkTimeout: cmp.Or(time.Duration(settings.ChunkTimeout), defaultChunkTimeout),
+		}
 	}
+	return servers
 }
 
 func (s *Server) key(ctx context.Context) (string, error) {

@@ -74,7 +74,7 @@ func (o Opener) download(ctx context.Context, source string) (io.ReadCloser, int
 		return nil, 0, invalid(errors.New("is not a valid URL"))
 	}
 	resp, err := outbound.Do(o.HTTP, req)
-	if verdict, ok := errors.AsType[*handler.Verdict](err); ok && verdict.Permanent {
+	if handler.IsPermanent(err) {
 		return nil, 0, err
 	}
 	if err != nil {
