@@ -139,11 +139,11 @@ func copyList(ctx context.Context, from, to redis.UniversalClient, key string) e
 	if err != nil || len(items) == 0 {
 		return err
 	}
-	_, err = to.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
-		pipe.Del(ctx, key)
-		return pipe.RPush(ctx, key, items).Err()
-	})
-	return err
+	pipe := to.TxPipeline()
+	pipe.Del(ctx, key)
+	push := pipe.RPush(ctx, key, items)
+	_, err = pipe.Exec(ctx)
+	return cmp.Or(push.Err(), err) // EXEC's own error does not say why a command was refused.
 }
 
 // copyStream reads the raw reply, which keeps each entry's fields in order.

@@ -183,6 +183,19 @@ func TestMoveOverwritesNoRedisInUseAndSurvivesOneThatIsTooSmall(t *testing.T) {
 	}
 }
 
+func TestRefusedWriteOfAnyTypeIsReportedWithItsCause(t *testing.T) {
+	t.Parallel()
+	from, _ := newNamespace(t, withDebug...)
+	to, _ := newNamespace(t)
+	fill(t, from, 1)
+	for _, command := range []string{"set", "sadd", "zadd", "rpush", "xadd"} {
+		kit.Check(t, to.Client.Do(t.Context(), "ACL", "SETUSER", "default", "+@all", "-"+command).Err())
+		if err := move.Do(t.Context(), from, to, 0); err == nil || !strings.Contains(err.Error(), "NOPERM") {
+			t.Errorf("without %s: got %v", command, err)
+		}
+	}
+}
+
 // fuse lets so many calls through and then none, as when the process is killed.
 type fuse struct{ left atomic.Int64 }
 
