@@ -56,6 +56,7 @@ func TestBrowserOnAnotherOriginUploadsFollowsAndDownloads(t *testing.T) {
 		command := exec.Command(browser, "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--no-proxy-server",
 			"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir="+profile,
 			page+"/?api="+server.URL+"&key="+keyFor(server.Client, "tenant", "acme").Key)
+		command.Env = append(os.Environ(), "TMPDIR="+profile) // It is killed, and would leave a folder there.
 		kit.Check(t, command.Start())
 		defer func() {
 			_ = command.Process.Kill()
