@@ -4,6 +4,7 @@
 local Archive = ...
 local Fields = require('fields')
 local Index = require('index')
+local Tallies = require('tallies')
 
 Archive.DECLARED = Fields.declare({
   id = false, -- a sequence number, as text
@@ -62,7 +63,7 @@ function Archive.bundles_of(index) return PREFIX .. 'bundles:' .. string.sub(ind
 
 local function count_field(index, stage) return stage .. ' ' .. string.sub(index, #PREFIX + 1) end
 
-function Archive.count(index, stage) return tonumber(call('HGET', COUNTS, count_field(index, stage))) or 0 end
+function Archive.count(index, stage) return Tallies.get(COUNTS, count_field(index, stage)) end
 
 -- enter counts a bundle in, or with a sign of -1 out.
 local function enter(bundle, sign)
@@ -76,7 +77,7 @@ local function enter(bundle, sign)
     else
       call('ZREM', Archive.bundles_of(index), member)
     end
-    if call('HINCRBY', COUNTS, field, int(sign * bundle.count)) <= 0 then call('HDEL', COUNTS, field) end
+    Tallies.add(COUNTS, field, sign * bundle.count)
   end
   namespace.bundles = call('HINCRBY', KEYS[1], 'bundles', sign)
 end

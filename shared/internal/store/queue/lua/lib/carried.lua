@@ -11,6 +11,7 @@ local Pools = require('pools')
 local Record = require('record')
 local Reservations = require('reservations')
 local Retry = require('retry')
+local Tallies = require('tallies')
 local Usage = require('usage')
 
 local TOKENS, PER_READ = PREFIX .. 'carried_tokens', 50
@@ -20,11 +21,7 @@ function Carried.key(part) return PREFIX .. 'carried:' .. part.id end
 local function line_id(part, line) return Batches.line_id({ id = part.batch }, line) end
 
 -- tokens gives the estimate of all that a tenant has in providers' batches.
-function Carried.tokens(tenant) return tonumber(call('HGET', TOKENS, tenant) or '') or 0 end
-
-local function count_tokens(tenant, tokens)
-  if call('HINCRBY', TOKENS, tenant, int(tokens)) <= 0 then call('HDEL', TOKENS, tenant) end
-end
+function Carried.tokens(tenant) return Tallies.get(TOKENS, tenant) end
 
 function Carried.add(part, job, most)
   Pools.leave(job)
@@ -35,14 +32,14 @@ function Carried.add(part, job, most)
   end
   Record.save(job)
   if most > 0 then Reservations.hold(job.tenant, { job.id, job.batch }, most) end
-  count_tokens(job.tenant, job.tokens)
+  Tallies.add(TOKENS, job.tenant, job.tokens)
   call('HSET', Carried.key(part), int(job.line), table.concat({ int(most), int(TODAY), int(job.tokens), int(job.prompt or job.tokens) }, ' '))
 end
 
 local function take_bill(part, line, text)
   local amount, day, tokens, prompt = string.match(text, '^(%d+) (%d+) (%d+) (%d+)$')
   call('HDEL', Carried.key(part), int(line))
-  count_tokens(part.tenant, -tokens)
+  Tallies.add(TOKENS, part.tenant, -tokens)
   local reservation = { tenant = part.tenant, payers = { line_id(part, line), part.batch }, amount = amount, day = day + 0 }
   return { tenant = part.tenant, queue = part.queue, tokens = tokens + 0, prompt = prompt + 0, share = part.share, reservation = reservation }
 end

@@ -9,6 +9,7 @@ local Overflow = require('overflow')
 local Parts = require('parts')
 local Prices = require('prices')
 local Record = require('record')
+local Tallies = require('tallies')
 
 local POOL = Fields.declare({
   id = false, -- its batch's, a colon, and the digest of the rest
@@ -59,7 +60,7 @@ local function pool_for(job, batch)
   if pool.wait <= 0 then return false end
   loaded[id] = setmetatable(pool, POOL)
   call('HSET', key(batch.id), id, Fields.encode(pool))
-  call('HINCRBY', COUNTS, job.tenant, 1)
+  Tallies.add(COUNTS, job.tenant, 1)
   return pool
 end
 
@@ -118,12 +119,12 @@ end
 -- any says whether a batch has work under way at a provider.
 function Pools.any(batch_id) return call('EXISTS', key(batch_id)) == 1 end
 
-function Pools.count(tenant) return tonumber(call('HGET', COUNTS, tenant) or '') or 0 end
+function Pools.count(tenant) return Tallies.get(COUNTS, tenant) end
 
 function Pools.remove(pool)
   loaded[pool.id], unsaved[pool.id] = false, nil
   call('HDEL', key(pool.batch), pool.id)
-  if call('HINCRBY', COUNTS, pool.tenant, -1) <= 0 then call('HDEL', COUNTS, pool.tenant) end
+  Tallies.add(COUNTS, pool.tenant, -1)
 end
 
 function Pools.flush()
