@@ -52,7 +52,7 @@ func (f *rowsFlags) count(field string) int {
 func (f *rowsFlags) duration(field string) time.Duration {
 	span, err := time.ParseDuration(f.text(field))
 	if f.has(field) && (err != nil || span <= 0) {
-		f.refuse("--%s must be a duration, such as 90m or 72h", field)
+		f.refuse("--%s must be a duration, such as 90m or 72h", flagOf(field))
 	}
 	return span
 }

@@ -194,6 +194,7 @@ func TestRowsThatTheProvidersBatchLeavesUnansweredRunLiveWhenTold(t *testing.T) 
 	_, term := s.startOperated()
 	r := newSheetRun(term, numberedRows(2))
 
+	r.with("--economy --live-after soon").refused(`--live-after must be a duration`)
 	r.with("--live-after 3s").refused(`--live-after: .*economy`)
 	r.with("--economy --live-after 3s").want(0, "", `2 rows done, for \$0.20`)
 	r.wantEveryAnswer()
