@@ -63,7 +63,7 @@ With --json, each event is a line. The exit code is 2 if the job failed or was c
 	},
 	{use: "cancel ID...", short: "Cancel jobs or batches", run: forEachID(cancelWork)},
 	{
-		use: "retry ID...", short: "Run failed or cancelled jobs again, or batches' failed lines", run: forEachID(retryWork),
+		use: "retry ID...", short: "Run failed or cancelled jobs again, or batches' failed lines", run: retryAll,
 		options: []option{
 			{"input", aText, "a job's new input: JSON, @FILE or -"},
 			{"code", aText, "only a batch's lines that failed with this error code"},
@@ -132,15 +132,11 @@ func showWork(c *call) error {
 
 // forEachID goes on past an id that is refused, unless the others would be too.
 func forEachID(do func(c *call, id string) error) func(*call) error {
-	return func(c *call) (err error) {
-		if input, given := take[string](c, "input"); given {
-			if c.given["input"], err = readJSON(input); err != nil {
-				return err
-			}
-		}
+	return func(c *call) error {
 		var failures []error
 		for i, id := range c.args {
-			if err = do(c, id); err != nil {
+			err := do(c, id)
+			if err != nil {
 				failures = append(failures, fmt.Errorf("%s: %w", printable(id), c.explain(err)))
 			}
 			if left := len(c.args) - i - 1; left > 0 && (errors.Is(err, client.ErrUnavailable) || errors.Is(err, client.ErrUnauthorized)) {
@@ -154,6 +150,15 @@ func forEachID(do func(c *call, id string) error) func(*call) error {
 func cancelWork(c *call, id string) error {
 	reply, err := c.send(http.MethodPost, workPath(id)+"/cancel", nil)
 	return c.confirm(reply, err, "Cancelled %s.", id)
+}
+
+func retryAll(c *call) (err error) {
+	if input, given := take[string](c, "input"); given {
+		if c.given["input"], err = readJSON(input); err != nil {
+			return err
+		}
+	}
+	return forEachID(retryWork)(c)
 }
 
 func retryWork(c *call, id string) error {

@@ -93,9 +93,11 @@ func (r *running) write(ctx context.Context) error {
 }
 
 func (r *running) outcomeOf(row sheet.Row, results *results) (answer sheet.Cell, fault *job.Error, cost *float64, err error) {
-	if _, why := r.jobOf(row); errors.Is(why, errEmpty) {
-		return answer, &job.Error{Code: skipped, Message: why.Error()}, nil, nil
-	} else if why != nil {
+	if _, hasJob := slices.BinarySearch(r.jobs.rows, row.Number); !hasJob {
+		_, why := r.jobOf(row)
+		if errors.Is(why, errEmpty) {
+			return answer, &job.Error{Code: skipped, Message: why.Error()}, nil, nil
+		}
 		return answer, &job.Error{Code: invalidLine, Message: why.Error()}, nil, nil
 	}
 	result, err := results.next()

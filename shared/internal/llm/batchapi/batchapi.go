@@ -35,7 +35,6 @@ type Batch struct {
 	ID     string `json:"id"`
 	Status string `json:"status"`
 	// The files are empty until they exist.
-	InputFile  string `json:"input_file,omitempty"`
 	OutputFile string `json:"output_file,omitempty"`
 	ErrorFile  string `json:"error_file,omitempty"`
 	// Answered is how many requests it has completed, if it says.
@@ -105,7 +104,7 @@ func (c Client) batch(ctx context.Context, asked transport.AccountRequest) (Batc
 
 func (c Client) batchOf(ctx context.Context, item loose.Object) Batch {
 	batch := Batch{
-		ID: loose.AsString(item["id"]), Status: strings.ToLower(loose.AsString(item["status"])), InputFile: loose.AsString(item["input_file_id"]),
+		ID: loose.AsString(item["id"]), Status: strings.ToLower(loose.AsString(item["status"])),
 		OutputFile: loose.AsString(item["output_file_id"]), ErrorFile: loose.AsString(item["error_file_id"]),
 		Answered: loose.AsCount(loose.At(item, "request_counts", "completed")),
 	}
