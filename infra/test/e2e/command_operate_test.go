@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -190,7 +189,7 @@ func TestCompletionOffersLiveNamesAndIsSilentWithoutAServer(t *testing.T) {
 	bash := exec.Command("bash", "-c", `source <(sluice completion bash) && complete -p sluice
 		_get_comp_words_by_ref() { words=(sluice resume ec) cword=2 cur=ec prev=resume; }
 		__start_sluice 2>/dev/null; echo "${COMPREPLY[@]}"`)
-	bash.Env = kit.Environment(append(term.env(), "PATH="+programsDir+":"+os.Getenv("PATH"))...)
+	bash.Env = term.shellEnv()
 	equal(t, "bash", string(kit.Must(bash.CombinedOutput())), "complete -o default -F __start_sluice sluice\necho\n")
 
 	p.Kill()
@@ -227,7 +226,7 @@ func TestDocumentedCommandsRun(t *testing.T) {
 			}
 		}
 		bash := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", script)
-		bash.Env = kit.Environment(append(term.env(), "PATH="+programsDir+":"+os.Getenv("PATH"))...)
+		bash.Env = term.shellEnv()
 		if output, err := bash.CombinedOutput(); err != nil {
 			t.Errorf("%s\n%v: %s", script, err, output)
 		}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -48,6 +49,11 @@ func (term terminal) piping(stdin string) terminal {
 
 func (term terminal) env() []string {
 	return []string{"SLUICE_URL=" + term.url, "SLUICE_KEY=" + term.key}
+}
+
+// shellEnv lets a script call the built command by its name.
+func (term terminal) shellEnv() []string {
+	return kit.Environment(append(term.env(), "PATH="+programsDir+":"+os.Getenv("PATH"))...)
 }
 
 // try splits words at spaces, and takes each of more as it is.

@@ -39,7 +39,7 @@ func TestDocumentedSpreadsheetsRun(t *testing.T) {
 		kit.Write(t, filepath.Join(dir, name), content)
 	}
 	bash := exec.CommandContext(t.Context(), "bash", "-e", "-c", strings.Join(kit.Blocks(page, "sh"), ""))
-	bash.Dir, bash.Env = dir, kit.Environment(append(term.env(), "PATH="+programsDir+":"+os.Getenv("PATH"))...)
+	bash.Dir, bash.Env = dir, term.shellEnv()
 	if output, err := bash.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}

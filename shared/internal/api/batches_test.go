@@ -29,9 +29,11 @@ func init() {
 			if w.owner.Do(http.MethodGet, "/v1/batches/"+id, nil).Into(&batch); batch.State != "running" {
 				t.Errorf("the batch is %s", batch.State)
 			}
-			if status := w.owner.Do(method, path, nil).Status; status/100 != 2 {
-				t.Errorf("the owner gets %d", status)
+			want := http.StatusOK
+			if method == http.MethodDelete {
+				want = http.StatusNoContent
 			}
+			w.owner.Do(method, path, nil).Want(want)
 		})
 	}
 	isolate("GET /v1/batches", func(t *testing.T, w world) {

@@ -231,7 +231,7 @@ func TestPausedQueueSendsNothing(t *testing.T) {
 	r := start(t, usual)
 	r.Pause("openai", true)
 	id := r.submit("", chats(2))
-	kit.Eventually(t, "the line says why", func() bool { return r.Job(queue.LineID(id, 1)).Waiting.Reason == job.ReasonPaused })
+	r.awaitReason(id, 1, job.ReasonPaused)
 	same(t, "the files", len(r.provider.Files()), 0)
 	r.Pause("openai", false)
 	r.awaitEnd(id, queue.Counts{Done: 2})

@@ -159,7 +159,7 @@ func TestLateAnswerIsTakenByALineThatHasYetToRun(t *testing.T) {
 		id := r.submit("&live_after=3s", chats(3))
 		r.awaitStage(id, "finalizing")
 		r.Pause("openai", true)
-		kit.Eventually(r.T, "the lines are in their lane", func() bool { return r.Job(queue.LineID(id, 3)).Waiting.Reason == job.ReasonPaused })
+		r.awaitReason(id, 3, job.ReasonPaused)
 		r.provider.AdvanceBatches(nil)
 		r.awaitEnd(id, queue.Counts{Done: 3})
 		r.wantAnswers(id, "bbb")

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -57,8 +55,7 @@ func startOn(t *testing.T, redisURL, file string) *rig {
 }
 
 func (r *rig) serve(t *testing.T, file string) {
-	path := filepath.Join(t.TempDir(), "sluice.yaml")
-	kit.Check(t, os.WriteFile(path, []byte(strings.NewReplacer("URL", r.provider.URL(), "AZURE", r.provider.AzureURL("live")).Replace(file)), 0o600))
+	path := kit.TempFile(t, "sluice.yaml", strings.NewReplacer("URL", r.provider.URL(), "AZURE", r.provider.AzureURL("live")).Replace(file))
 	r.settings.File = kit.Must(config.ReadFile(path))
 	r.Server = testapp.Start(t, r.settings)
 }
