@@ -3,6 +3,8 @@
 // The key lasts as long as the tab, and is never in a cookie or an address.
 const keyItem = `sluice key for ${location.pathname}`;
 const patience = 30_000;
+// These act in the operator's name, so a tenant's key has them only where it names them.
+const operatorKinds = ['email.send', 'lambda.invoke'];
 
 let clockOffset = 0;
 
@@ -22,6 +24,25 @@ export const key = {
   set: (/** @type {string} */ value) => sessionStorage.setItem(keyItem, value),
   forget: () => sessionStorage.removeItem(keyItem),
 };
+
+/**
+ * What a key may do, by the API's own rules. No page offers more.
+ * @param {import('./types.js').Caller} caller
+ */
+export function rightsOf({ role, kinds }) {
+  const submit = role === 'admin' || role === 'service' || role === 'tenant';
+  return {
+    admin: role === 'admin',
+    oversee: role !== 'tenant',
+    /** To cancel, and to submit some kind or other. */
+    submit,
+    setPlans: role === 'admin' || role === 'service',
+    /** To redrive without naming a kind. */
+    redrive: submit && !kinds,
+    /** To submit, retry or signal a job of this kind. */
+    run: (/** @type {string} */ kind) => submit && (kinds ? kinds.includes(kind) : role !== 'tenant' || !operatorKinds.includes(kind)),
+  };
+}
 
 /** The server's time in ms, so that ages are right where the browser's clock is not. */
 export function now() {

@@ -1,5 +1,5 @@
 // Signs in, shows the page that the address names, and keeps it fresh.
-import { get, key, Problem, sentenceOf } from './api.js';
+import { get, key, Problem, rightsOf, sentenceOf } from './api.js';
 import { byId, h, show, withFields } from './dom.js';
 import { banner, button, empty, field, href } from './parts.js';
 
@@ -112,8 +112,7 @@ async function visit() {
   async function read() {
     me ??= /** @type {Caller} */ (await get('v1/me'));
     if (!page) throw new Problem(404, 'the dashboard has no such page');
-    const may = { admin: me.role === 'admin', submit: me.role !== 'viewer' && me.role !== 'monitor', oversee: me.role !== 'tenant' };
-    state ??= { me, may, id, query, signal, redraw, refreshMs: 4000 };
+    state ??= { me, may: rightsOf(me), id, query, signal, redraw, refreshMs: 4000 };
     return (await page.load(id)).default(state);
   }
 

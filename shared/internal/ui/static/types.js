@@ -8,7 +8,7 @@
  * One stay at one address.
  * @typedef {object} Visit
  * @property {Caller} me
- * @property {{admin: boolean, submit: boolean, oversee: boolean}} may
+ * @property {ReturnType<typeof import('./api.js').rightsOf>} may
  * @property {string} id What follows the page's name in the address.
  * @property {Query} query
  * @property {AbortSignal} signal Ends with the stay.
