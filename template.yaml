@@ -1,6 +1,6 @@
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
-Description: Sluice's functions for sam build and sam local (docs/sam.md). Deploy with the CDK stack (docs/deploy.md).
+Description: Sluice's functions for sam build and sam local (docs/guides/sam.md). Deploy with the CDK stack (docs/guides/deploy.md).
 
 Parameters:
   Architecture:

@@ -1,4 +1,4 @@
-# Deploying to AWS. See docs/deploy.md.
+# Deploying to AWS. See docs/guides/deploy.md.
 
 CDK_CLI = aws-cdk@2.1149.0
 CDK = cd infra/cdk && npx --yes $(CDK_CLI)

@@ -1,4 +1,4 @@
-# Building the Lambda functions, by hand or for sam build. See docs/sam.md.
+# Building the Lambda functions, by hand or for sam build. See docs/guides/sam.md.
 
 LAMBDA_ARCH ?= arm64
 

@@ -20,7 +20,7 @@ import (
 var inTheDocs = []Profile{Durable, MemoryDB, Replicated, Cheapest}
 
 func TestDeployPageGivesTheStacksOwnValues(t *testing.T) {
-	page := regexp.MustCompile(`(\d),(\d)`).ReplaceAllString(kit.Read("docs/deploy.md"), "$1$2")
+	page := regexp.MustCompile(`(\d),(\d)`).ReplaceAllString(kit.Read("docs/guides/deploy.md"), "$1$2")
 	var patterns []string
 	for name, f := range functions {
 		patterns = append(patterns, fmt.Sprintf("\\| `%s` \\| %v MB[^|]* \\| %v min \\|", name, f.memoryMB, f.secs/60))
@@ -35,7 +35,7 @@ func TestDeployPageGivesTheStacksOwnValues(t *testing.T) {
 	patterns = append(patterns, nodes)
 	for _, pattern := range patterns {
 		if !regexp.MustCompile(pattern).MatchString(page) {
-			t.Errorf("docs/deploy.md has nothing like %s", pattern)
+			t.Errorf("docs/guides/deploy.md has nothing like %s", pattern)
 		}
 	}
 
@@ -44,7 +44,7 @@ func TestDeployPageGivesTheStacksOwnValues(t *testing.T) {
 		listed = append(listed, streamed.Route{Method: row[1], Path: row[2]})
 	}
 	if !slices.Equal(listed, streamed.Routes) {
-		t.Errorf("docs/deploy.md says that %v stream, want %v", listed, streamed.Routes)
+		t.Errorf("docs/guides/deploy.md says that %v stream, want %v", listed, streamed.Routes)
 	}
 }
 
@@ -59,10 +59,10 @@ func TestCostTableIsWhatMakeDeployPrints(t *testing.T) {
 		totals += fmt.Sprintf(" **$%d** |", total)
 	}
 	rows["**A month, before use**"] = totals
-	page := kit.Read("docs/deploy.md")
+	page := kit.Read("docs/guides/deploy.md")
 	for what, cells := range rows {
 		if row := "| " + what + " |" + cells; !strings.Contains(page, "\n"+row+"\n") {
-			t.Errorf("docs/deploy.md lacks the row %s", row)
+			t.Errorf("docs/guides/deploy.md lacks the row %s", row)
 		}
 	}
 	if got := len(regexp.MustCompile(`(?m)^\|[^|]+(\| \**\$\d+\** ){4}\|$`).FindAllString(page, -1)); got != len(rows) {
@@ -83,7 +83,7 @@ func TestCostCountsWhatTheStackHolds(t *testing.T) {
 func TestDeployPageAsksForANodeThatTheCDKSupports(t *testing.T) {
 	folder := kit.Must(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/aws/jsii-runtime-go").Output())
 	runtime := kit.Must(os.ReadFile(filepath.Join(strings.TrimSpace(string(folder)), "internal/embedded/resources/bin/jsii-runtime.js")))
-	version := regexp.MustCompile(`Node\.js (\d+) or later`).FindStringSubmatch(kit.Read("docs/deploy.md"))[1]
+	version := regexp.MustCompile(`Node\.js (\d+) or later`).FindStringSubmatch(kit.Read("docs/guides/deploy.md"))[1]
 	// By the day of the pinned CDK's release, so that the test does not fail with time alone.
 	var cdk struct{ Time time.Time }
 	kit.Check(t, json.Unmarshal(kit.Must(exec.Command("go", "list", "-m", "-json", "github.com/aws/aws-cdk-go/awscdk/v2").Output()), &cdk))

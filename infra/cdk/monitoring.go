@@ -104,7 +104,7 @@ func (d *deployment) addAlarms() (alarms []interfacesawscloudwatch.IAlarmRef) {
 		{"Worker throttles", "Lambda is refusing to start workers", d.ofBothWorkers("Throttles"), 1, 2, false, ""},
 	} {
 		props := &cloudwatch.AlarmProps{
-			AlarmDescription:   new(fmt.Sprintf("%s. See %q in Sluice's docs/runbook.md.", a.meaning, a.section)),
+			AlarmDescription:   new(fmt.Sprintf("%s. See %q in Sluice's docs/guides/runbook.md.", a.meaning, a.section)),
 			Metric:             a.metric,
 			Threshold:          &a.threshold,
 			DatapointsToAlarm:  &a.minutes,

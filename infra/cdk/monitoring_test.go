@@ -20,12 +20,12 @@ func TestAlarmsNotifyAndNameTheirRunbookSections(t *testing.T) {
 		"Circuit open": "CircuitOpen", "Redis memory": "RedisMemoryPercent", "Worker errors": "Errors", "Worker throttles": "Throttles",
 		"Redis unreachable": "RedisFailures", "Server errors": "5XXError",
 	}
-	runbook := kit.Read("docs/runbook.md")
+	runbook := kit.Read("docs/guides/runbook.md")
 	for _, alarm := range tp.all("CloudWatch::Alarm") {
 		alarm.expect(t, map[string]string{"AlarmActions": topic, "OKActions": topic})
 		section := strings.Split(alarm.text("AlarmDescription"), `"`)[1]
 		if !strings.Contains(runbook, "# "+section+"\n") {
-			t.Errorf("docs/runbook.md has no section %q", section)
+			t.Errorf("docs/guides/runbook.md has no section %q", section)
 		}
 		switch section {
 		case "Server errors":

@@ -31,10 +31,10 @@ func addStandingWorker(stack awscdk.Stack, sluice *cdk.Sluice, image awsecs.Cont
 
 func TestDocumentedContainerGetsWhatTheWorkerFunctionHas(t *testing.T) {
 	kit.Needs(t, "node", "nodejs")
-	if recipe := kit.Blocks(kit.Read("docs/workers.md"), "go")[0]; !strings.Contains(kit.Read("infra/cdk/standing_test.go"), recipe) {
-		t.Error("docs/workers.md has another recipe")
+	if recipe := kit.Blocks(kit.Read("docs/guides/workers.md"), "go")[0]; !strings.Contains(kit.Read("infra/cdk/standing_test.go"), recipe) {
+		t.Error("docs/guides/workers.md has another recipe")
 	}
-	if !strings.Contains(kit.Blocks(kit.Read("docs/workers.md"), "dockerfile")[0], "COPY sluice.yaml "+cdk.StandingConfigPath) {
+	if !strings.Contains(kit.Blocks(kit.Read("docs/guides/workers.md"), "dockerfile")[0], "COPY sluice.yaml "+cdk.StandingConfigPath) {
 		t.Error("its image has the file elsewhere")
 	}
 	app := awscdk.NewApp(&awscdk.AppProps{Outdir: new(t.TempDir()), Context: &map[string]any{"aws:cdk:bundling-stacks": []string{}}})

@@ -25,7 +25,7 @@ func serveCommand() *cobra.Command {
 SIGTERM first gives running jobs SLUICE_DRAIN (25s) to end.
 Jobs, keys and schedules are kept in a folder, and are there at the next start.
 
-It needs no settings. These are the usual ones, and docs/configuration.md has all:
+It needs no settings. These are the usual ones, and docs/reference/configuration.md has all:
   SLUICE_ADDR       where to listen (127.0.0.1:8000)
   SLUICE_CONFIG     the configuration file
   SLUICE_ADMIN_KEY  turns authentication on

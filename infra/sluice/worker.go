@@ -18,7 +18,7 @@ func workerCommand() *cobra.Command {
 		Long: `Run jobs of up to 24 hours, beside a deployment or sluice serve, until Ctrl-C.
 SIGTERM first gives running jobs SLUICE_DRAIN (25s) to end.
 
-Give it the deployment's settings. docs/workers.md has the recipe for a container.
+Give it the deployment's settings. docs/guides/workers.md has the recipe for a container.
   REDIS_URL         the deployment's Redis
   SLUICE_BUCKET     its blob store, or else SLUICE_DATA
   SLUICE_CONFIG     its configuration file

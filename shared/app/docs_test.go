@@ -13,8 +13,8 @@ import (
 
 func TestDocumentedKindIsTheOneThatIsTested(t *testing.T) {
 	source := kit.Read("shared/app/tally_test.go")
-	if code := source[strings.Index(source, "// Input is"):]; !strings.Contains(kit.Read("docs/writing-a-kind.md"), code) {
-		t.Error("docs/writing-a-kind.md and tally_test.go differ")
+	if code := source[strings.Index(source, "// Input is"):]; !strings.Contains(kit.Read("docs/guides/writing-a-kind.md"), code) {
+		t.Error("docs/guides/writing-a-kind.md and tally_test.go differ")
 	}
 }
 
@@ -26,7 +26,7 @@ func TestDocumentedKindTurnsAnUploadIntoAFile(t *testing.T) {
 		"by Excel": "\ufeffcity,item\r\nSeoul,tea\r\nBusan,rice\r\nSeoul,rice\r\n",
 	} {
 		source := server.Upload(content)
-		input := strings.Replace(string(kit.ExampleInput(t, "writing-a-kind.md", "data.tally")), "sluice://files/ID", source, 1)
+		input := strings.Replace(string(kit.ExampleInput(t, "guides/writing-a-kind.md", "data.tally")), "sluice://files/ID", source, 1)
 
 		var result Output
 		done := server.Await(server.Submit(job.Request{Kind: "data.tally", Input: json.RawMessage(input)}).ID, job.Done)

@@ -112,7 +112,7 @@ func TestRedisUserWithoutChannelsIsRefusedAndTheDocumentedOneWorks(t *testing.T)
 	kit.Check(t, admin.ACLSetUser(t.Context(), "sluice", "on", ">PASSWORD", "~*", "+@all").Err())
 	wantRefusedStart(t, settings, "PUBLISH", "&{sluice}:*")
 
-	rules := strings.Fields(kit.Blocks(kit.Read("docs/configuration.md"), "redis")[0])[3:]
+	rules := strings.Fields(kit.Blocks(kit.Read("docs/reference/configuration.md"), "redis")[0])[3:]
 	kit.Check(t, admin.ACLSetUser(t.Context(), "sluice", append([]string{"reset"}, rules...)...).Err(), admin.ACLLogReset(t.Context()).Err())
 	server := wantWorking(t, settings, largeEcho)
 	server.Do(http.MethodGet, "/v1/jobs/"+server.Submit(`{"kind": "echo", "input": 1, "delay": "200ms"}`).ID+"?wait=20s", nil).Want(http.StatusOK)

@@ -23,10 +23,10 @@ func mustRead(t *testing.T, text string) File {
 
 func TestDocumentedFilesAreRead(t *testing.T) {
 	t.Parallel()
-	for _, block := range kit.Blocks(kit.Read("docs/kinds-messaging.md"), "yaml") {
+	for _, block := range kit.Blocks(kit.Read("docs/reference/kinds-messaging.md"), "yaml") {
 		mustRead(t, block)
 	}
-	file := mustRead(t, kit.Blocks(kit.Read("docs/configuration.md"), "yaml")[0])
+	file := mustRead(t, kit.Blocks(kit.Read("docs/reference/configuration.md"), "yaml")[0])
 	want := Provider{
 		URL: "https://api.openai.com/v1", APIKeyEnv: "OPENAI_API_KEY", APIKeySecret: "prod/openai", Timeout: job.Duration(5 * time.Minute),
 		Limits: Limits{RequestsPerMinute: 500, TokensPerMinute: 200000, TenantConcurrency: 8},
@@ -40,7 +40,7 @@ func TestDocumentedFilesAreRead(t *testing.T) {
 
 func TestEverySettingAndKeyIsDocumented(t *testing.T) {
 	t.Parallel()
-	text := kit.Read("docs/configuration.md") + kit.Read("docs/endpoints.md") + kit.Read("docs/stores.md")
+	text := kit.Read("docs/reference/configuration.md") + kit.Read("docs/reference/endpoints.md") + kit.Read("docs/guides/stores.md")
 	var visit func(reflect.Type)
 	visit = func(typ reflect.Type) {
 		switch typ.Kind() {
@@ -225,7 +225,7 @@ func TestEveryDocumentedKeyLoadsFromAFile(t *testing.T) {
 	file.Endpoints, file.Alerts.URL = map[string]Endpoint{"all": endpoint}, mustRead(t, "alerts: {url: 'http://a'}").Alerts.URL
 	visit("File", reflect.ValueOf(file))
 
-	_, tables, _ := strings.Cut(kit.Read("docs/configuration.md"), "## The configuration file")
+	_, tables, _ := strings.Cut(kit.Read("docs/reference/configuration.md"), "## The configuration file")
 	rows := regexp.MustCompile(`(?m)^\| `+"(`[^|]+)").FindAllStringSubmatch(tables, -1)
 	for _, row := range rows {
 		for _, key := range regexp.MustCompile("(\\w+)`").FindAllStringSubmatch(row[1], -1) {

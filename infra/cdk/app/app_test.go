@@ -159,7 +159,7 @@ func TestFFmpegMustBeAnArm64Program(t *testing.T) {
 }
 
 func TestDocumentedOptionsAreAccepted(t *testing.T) {
-	blocks := kit.Blocks(kit.Read("docs/deploy.md")+kit.Read("docs/data.md"), "json")
+	blocks := kit.Blocks(kit.Read("docs/guides/deploy.md")+kit.Read("docs/guides/running.md"), "json")
 	for _, block := range blocks {
 		o, err := readOptions(strings.TrimPrefix(strings.TrimSpace(block), `"sluice":`))
 		if err == nil {

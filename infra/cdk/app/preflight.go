@@ -46,7 +46,7 @@ func preflight(w io.Writer, command string, o options, props cdk.Props) error {
 	quota, unreserved, err := concurrency(command)
 	if err != nil {
 		// The CDK deploys with roles of its own, so the user may rightly lack this permission.
-		fmt.Fprintf(w, "Lambda's concurrency quota was not checked (see docs/deploy.md): %v\n", err)
+		fmt.Fprintf(w, "Lambda's concurrency quota was not checked (see docs/guides/deploy.md): %v\n", err)
 		return nil
 	}
 	return props.CheckConcurrency(quota, unreserved)

@@ -76,7 +76,7 @@ func (g Guard) checkFirst() error {
 		return errors.New("move_from is set, but this stack has no Redis yet to move from")
 	case g.To.Snapshot != "" && g.Unnamed != "":
 		return fmt.Errorf("a new stack that starts from a snapshot must be given the %s of the stack that it was taken from. "+
-			"This stack's namespace would be %s. See docs/data.md", g.Unnamed, g.To.Namespace)
+			"This stack's namespace would be %s. See docs/guides/running.md", g.Unnamed, g.To.Namespace)
 	}
 	return nil
 }
@@ -88,7 +88,7 @@ func (g Guard) checkChange(now Place) error {
 		kept = *g.From
 	}
 	if now.Vpc != kept.Vpc && now.Redis == kept.Redis && !now.isOwn() {
-		return fmt.Errorf("a Redis cannot move from the VPC %s to %s. Start a new stack there from a snapshot: see docs/data.md", now.Vpc, kept.Vpc)
+		return fmt.Errorf("a Redis cannot move from the VPC %s to %s. Start a new stack there from a snapshot: see docs/guides/running.md", now.Vpc, kept.Vpc)
 	}
 	var changes []string
 	note := func(what, before, after string) {
@@ -113,7 +113,7 @@ func (g Guard) checkChange(now Place) error {
 		return nil
 	}
 	return fmt.Errorf("this deploy would leave Sluice's jobs, API keys and schedules behind, since it changes %s. "+
-		"Undo that, or take the data along with move_from: see docs/data.md. To give the data up, set abandon_data to %q",
+		"Undo that, or take the data along with move_from: see docs/guides/running.md. To give the data up, set abandon_data to %q",
 		strings.Join(changes, ", and "), code)
 }
 

@@ -1,4 +1,4 @@
-# Fault runs. See docs/chaos.md.
+# Fault runs. See docs/reference/chaos.md.
 
 JOBS ?= 100000
 SEED ?= 1

@@ -1,5 +1,5 @@
 // Chaos runs the built functions on a real Redis under a seeded mix of faults,
-// and then accounts for every job. See docs/chaos.md.
+// and then accounts for every job. See docs/reference/chaos.md.
 package main
 
 import (

@@ -201,9 +201,9 @@ func TestDocumentedCommandsRun(t *testing.T) {
 	kit.Needs(t, "jq", "jq")
 	provider := fakeprovider.ForTest(t, fakeprovider.Always(fakeprovider.NoCredit()))
 	p, term := newSystem(t, setup{providers: fmt.Sprintf("openai: {url: %q}", provider.URL())}).startOperated()
-	runbook := kit.Read("docs/runbook.md")
+	runbook := kit.Read("docs/guides/runbook.md")
 	equal(t, "the runbook calls a route by hand", regexp.MustCompile(`curl|/v1/`).MatchString(runbook), false)
-	scripts := []string{strings.Replace(kit.Blocks(kit.Read("docs/command.md"), "sh")[0], "http://127.0.0.1:8000", p.URL, 1)}
+	scripts := []string{strings.Replace(kit.Blocks(kit.Read("docs/reference/command.md"), "sh")[0], "http://127.0.0.1:8000", p.URL, 1)}
 	for _, block := range kit.Blocks(runbook, "sh") {
 		if !strings.HasPrefix(block, "aws ") {
 			scripts = append(scripts, block)

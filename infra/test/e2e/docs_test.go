@@ -13,7 +13,7 @@ import (
 
 func TestDocumentedGoProgramServesWorksAndCalls(t *testing.T) {
 	s, module := newSystem(t, setup{load: heavy}), t.TempDir()
-	for _, block := range kit.Blocks(kit.Read("docs/go.md")+kit.Read("docs/steps.md"), "go") {
+	for _, block := range kit.Blocks(kit.Read("docs/guides/go.md")+kit.Read("docs/guides/steps.md"), "go") {
 		kit.Write(t, filepath.Join(module, strings.Fields(block)[1]), block)
 	}
 	version := regexp.MustCompile(`(?m)^go .*\n`).FindString(kit.Read("go.mod"))
@@ -41,7 +41,7 @@ func TestDocumentedShellIsARemoteWorker(t *testing.T) {
 	kit.Needs(t, "curl", "curl")
 	kit.Needs(t, "jq", "jq")
 	p := newSystem(t, setup{}).start()
-	script := strings.Replace(kit.Blocks(kit.Read("docs/workers.md"), "sh")[1], "http://127.0.0.1:8000", p.URL, 1)
+	script := strings.Replace(kit.Blocks(kit.Read("docs/guides/workers.md"), "sh")[1], "http://127.0.0.1:8000", p.URL, 1)
 	kit.Spawn(t, exec.Command("bash", "-e", "-c", script)).AwaitEnd()
 	equal(t, "the result", string(p.done(p.allJobs()[0].ID).Result), `{"loss":0.1}`)
 }

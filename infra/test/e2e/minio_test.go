@@ -129,11 +129,11 @@ func TestStoreThatFailsOrAWorkerThatDiesLeavesOneWholeObject(t *testing.T) {
 }
 
 func TestDocumentedSaveToRunsOnMinIO(t *testing.T) {
-	s := newSystem(t, setup{load: heavy, config: kit.Blocks(kit.Read("docs/stores.md"), "yaml")[0]})
+	s := newSystem(t, setup{load: heavy, config: kit.Blocks(kit.Read("docs/guides/stores.md"), "yaml")[0]})
 	minio := kit.StartMinIO(t, "shop-images")
 	kit.Must(minio.Client().PutObject(t.Context(), &s3.PutObjectInput{Bucket: new("shop-images"), Key: new("products/1042/original.jpg"), Body: bytes.NewReader(phonePhoto(t))}))
 	p := s.start(minio.Env()...)
-	url := kit.Decode[job.File](t, p.done(p.Submit(kit.ExampleRequest(t, "stores.md", "image.thumbnail")).ID).Result).URL
-	equal(t, "the page has "+url, strings.Contains(kit.Read("docs/stores.md"), "`"+url+"`"), true)
+	url := kit.Decode[job.File](t, p.done(p.Submit(kit.ExampleRequest(t, "guides/stores.md", "image.thumbnail")).ID).Result).URL
+	equal(t, "the page has "+url, strings.Contains(kit.Read("docs/guides/stores.md"), "`"+url+"`"), true)
 	equal(t, "the new object", strings.HasPrefix(objectsIn(t, minio, "shop-images")[0], "products/1042/800.webp=RIFF"), true)
 }

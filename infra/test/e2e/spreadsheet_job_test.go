@@ -34,7 +34,7 @@ func wantMail(t *testing.T, inbox <-chan string, to mail.Address, html string) {
 func TestDocumentedSpreadsheetsRun(t *testing.T) {
 	s, inbox := mailingSystem(t)
 	_, term := s.startOperated()
-	page, dir := kit.Read("docs/spreadsheets.md"), t.TempDir()
+	page, dir := kit.Read("docs/guides/spreadsheets.md"), t.TempDir()
 	for name, content := range map[string]string{"reviews.csv": kit.Blocks(page, "csv")[0], "customers.csv": kit.Blocks(page, "csv")[1], "mail.json": kit.Blocks(page, "json")[0]} {
 		kit.Write(t, filepath.Join(dir, name), content)
 	}
@@ -58,7 +58,7 @@ func TestMailMergeSendsEachValidRowOnceAndAsText(t *testing.T) {
 		"Two,\"a@example.org, b@example.org\",1\n"+
 		"\"Header\nBcc: c@example.org\",d@example.org,2\n"+
 		`"`+strings.ReplaceAll(name, `"`, `""`)+`",bo@example.org,"""><script>&admin=1"`+"\n")
-	args := []string{r.in, "--out", r.out, "--job", kit.TempFile(t, "mail.json", kit.Blocks(kit.Read("docs/spreadsheets.md"), "json")[0])}
+	args := []string{r.in, "--out", r.out, "--job", kit.TempFile(t, "mail.json", kit.Blocks(kit.Read("docs/guides/spreadsheets.md"), "json")[0])}
 	r.try("batch", args...).refused(`row 2: input.to: must be one mail address`)
 	for range 2 {
 		r.try("batch --skip-invalid --retry-failed", args...).want(2, "", `(?s)1 row done.*2 rows with invalid_line`)

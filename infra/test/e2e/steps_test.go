@@ -61,7 +61,7 @@ func TestDocumentedAgentIsKilledThreeTimesAndPaysForTenCalls(t *testing.T) {
 		}
 		fmt.Fprint(w, "found ", what)
 	})
-	file := kit.Write(t, filepath.Join(t.TempDir(), "agent.py"), kit.Blocks(kit.Read("docs/steps.md"), "python")[0])
+	file := kit.Write(t, filepath.Join(t.TempDir(), "agent.py"), kit.Blocks(kit.Read("docs/guides/steps.md"), "python")[0])
 	key := kit.Decode[struct{ Key string }](t, p.ok("POST", "/v1/keys", object{"role": "worker", "kinds": []string{"agent.research", "llm.chat"}})).Key
 	startAgent := func() *kit.Process {
 		command := kit.PythonWorker(file, p.URL, key)

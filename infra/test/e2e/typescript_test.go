@@ -21,7 +21,7 @@ func TestProgramCompilesAndRunsOnTypesGeneratedFromTheDocument(t *testing.T) {
 	node, p, dir := kit.Needs(t, "node", "nodejs"), newSystem(t, setup{load: heavy}).start("SLUICE_ALLOW_NETS=127.0.0.1"), t.TempDir()
 	kit.Write(t, filepath.Join(dir, "openapi.json"), p.ok("GET", "/openapi.json", nil))
 	kit.Write(t, filepath.Join(dir, "program.mts"), kit.Read("infra/test/e2e/testdata/typed.mts"))
-	kit.Write(t, filepath.Join(dir, "documented.ts"), kit.Blocks(kit.Read("docs/api.md"), "ts")[0])
+	kit.Write(t, filepath.Join(dir, "documented.ts"), kit.Blocks(kit.Read("docs/reference/api.md"), "ts")[0])
 	kit.Check(t, kit.Run(dir, filepath.Join(tools, "openapi-typescript"), "openapi.json", "--output", "sluice.d.ts"))
 	kit.Check(t, kit.Run(dir, filepath.Join(tools, "tsc"), "--strict", "--module", "nodenext", "--target", "es2022",
 		"--typeRoots", filepath.Join(tools, "../@types"), "--types", "node", "--skipLibCheck", "program.mts", "documented.ts"))

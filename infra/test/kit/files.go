@@ -13,7 +13,7 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// Path is where a file of the repository lies, such as "docs/api.md".
+// Path is where a file of the repository lies, such as "docs/reference/api.md".
 func Path(name string) string {
 	_, here, _, _ := runtime.Caller(0)
 	return filepath.Join(here, "../../../..", name)

@@ -89,7 +89,7 @@ func deployed(t *testing.T, more map[string]string) *cloud {
 	return newCloud(t, settings)
 }
 
-// samLocal has the settings that docs/sam.md exports, and then those in more.
+// samLocal has the settings that docs/guides/sam.md exports, and then those in more.
 func samLocal(t *testing.T, more map[string]string) *cloud {
 	needsSAM(t)
 	_, err := samBuild()
@@ -102,7 +102,7 @@ func samLocal(t *testing.T, more map[string]string) *cloud {
 	}
 	settings["REDIS_URL"] = strings.Replace(settings["REDIS_URL"], "sluice-redis:6379", redis.Addr(), 1)
 	if !strings.HasPrefix(settings["REDIS_URL"], "redis://127.0.0.1:") {
-		t.Fatalf("docs/sam.md exports the REDIS_URL %q, which is not its container's", settings["REDIS_URL"])
+		t.Fatalf("docs/guides/sam.md exports the REDIS_URL %q, which is not its container's", settings["REDIS_URL"])
 	}
 	maps.Copy(settings, more)
 	c := newCloud(t, settings)

@@ -58,7 +58,7 @@ func sam(env []string, args ...string) (output string, err error) {
 // samBuilt is the folder in which sam build leaves a function.
 func samBuilt(function string) string { return filepath.Join(binaries, "sam", "build", function) }
 
-// samBuild builds for this machine, as docs/sam.md says to.
+// samBuild builds for this machine, as docs/guides/sam.md says to.
 var samBuild = sync.OnceValues(func() (string, error) {
 	env, args := []string{"SLUICE_CONFIG=" + samConfigFile}, []string{"build", "--build-in-source", "--build-dir", samBuilt("")}
 	if runtime.GOARCH == "amd64" {

@@ -15,13 +15,13 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// samPage gives the groups of each line of docs/sam.md that starts with pattern.
+// samPage gives the groups of each line of docs/guides/sam.md that starts with pattern.
 func samPage(t *testing.T, pattern string) [][]string {
 	t.Helper()
-	page := kit.Read("docs/sam.md")
+	page := kit.Read("docs/guides/sam.md")
 	lines := regexp.MustCompile("(?m)^"+pattern).FindAllStringSubmatch(page, -1)
 	if len(lines) == 0 {
-		t.Fatalf("docs/sam.md has no line like %s", pattern)
+		t.Fatalf("docs/guides/sam.md has no line like %s", pattern)
 	}
 	return lines
 }
@@ -43,7 +43,7 @@ func TestDocumentedInvokesFinishAJob(t *testing.T) {
 			answers := []string{`^202 .*"state":"queued"`, `"dispatched":1\b`, `"jobs":1\b`, `^200 .*"state":"done".*"result":{"hello":"world"}`}
 			commands := samPage(t, samInvoke)
 			if len(commands) != len(answers) {
-				t.Fatalf("docs/sam.md has %d invokes, want %d", len(commands), len(answers))
+				t.Fatalf("docs/guides/sam.md has %d invokes, want %d", len(commands), len(answers))
 			}
 			for i, command := range commands {
 				if command[1] == "Worker" {

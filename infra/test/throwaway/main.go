@@ -1,6 +1,6 @@
 //go:build unix
 
-// Throwaway deploys a stack of its own to AWS, tries it, and removes it. See docs/test-aws.md.
+// Throwaway deploys a stack of its own to AWS, tries it, and removes it. See docs/guides/test-aws.md.
 package main
 
 import (

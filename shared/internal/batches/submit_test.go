@@ -113,7 +113,7 @@ func TestFilesWorkAsPeopleSaveThem(t *testing.T) {
 
 func TestTheDocumentedLinesRunAndOpenAIsBecomeLLMJobs(t *testing.T) {
 	t.Parallel()
-	page := kit.Read("docs/batches.md")
+	page := kit.Read("docs/guides/batches.md")
 	lines := regexp.MustCompile("(?s)```jsonl\n(.*?)```").FindStringSubmatch(page)[1]
 	s := start(t, withProvider(t, testapp.Settings(t), config.Limits{}))
 	id := s.submit("", lines+`{"custom_id":"d","method":"POST","url":"/v1/embeddings","body":{"model":"e","input":"text"}}`).ID

@@ -29,17 +29,17 @@ var examples = map[string]struct {
 	page string
 	test func(t *testing.T, request string)
 }{
-	"echo":            {"callbacks.md", echoGivesItsInput},
-	"llm.chat":        {"llm.md", chatIsAnswered},
-	"llm.embed":       {"llm.md", textsAreEmbedded},
-	"llm.respond":     {"llm.md", responseIsGiven},
-	"llm.rerank":      {"llm.md", textsAreRanked},
-	"image.thumbnail": {"kinds-media.md", photoIsScaled},
-	"image.compose":   {"kinds-media.md", posterIsDrawn},
-	"video.transcode": {"kinds-media.md", clipIsTranscoded},
-	"http.request":    {"kinds-messaging.md", endpointIsCalled},
-	"email.send":      {"kinds-messaging.md", mailArrivesWithItsAttachment},
-	"lambda.invoke":   {"kinds-messaging.md", uploadBecomesAReport},
+	"echo":            {"guides/callbacks.md", echoGivesItsInput},
+	"llm.chat":        {"guides/llm.md", chatIsAnswered},
+	"llm.embed":       {"guides/llm.md", textsAreEmbedded},
+	"llm.respond":     {"guides/llm.md", responseIsGiven},
+	"llm.rerank":      {"guides/llm.md", textsAreRanked},
+	"image.thumbnail": {"reference/kinds-media.md", photoIsScaled},
+	"image.compose":   {"reference/kinds-media.md", posterIsDrawn},
+	"video.transcode": {"reference/kinds-media.md", clipIsTranscoded},
+	"http.request":    {"reference/kinds-messaging.md", endpointIsCalled},
+	"email.send":      {"reference/kinds-messaging.md", mailArrivesWithItsAttachment},
+	"lambda.invoke":   {"reference/kinds-messaging.md", uploadBecomesAReport},
 }
 
 func TestDocumentedExampleGoesFromSubmitToResult(t *testing.T) {
@@ -67,7 +67,7 @@ func TestBadSourceFailsItsJobOnceWithTheCause(t *testing.T) {
 		serveFile(t, whole[:len(whole)/2]):                            "invalid_image",
 		server.Upload("<html>Hi</html>", "Content-Type", "image/png"): "unsupported_image",
 	} {
-		request := replace(t, kit.ExampleRequest(t, "kinds-media.md", "image.thumbnail"), "https://example.com/photo.jpg", source)
+		request := replace(t, kit.ExampleRequest(t, "reference/kinds-media.md", "image.thumbnail"), "https://example.com/photo.jpg", source)
 		if failed := server.Await(server.Submit(request).ID, job.Failed); failed.Error.Code != code || len(failed.Attempts) != 1 {
 			t.Errorf("got %+v after %d attempts, want %s after one", failed.Error, len(failed.Attempts), code)
 		}
@@ -134,10 +134,10 @@ func clipIsTranscoded(t *testing.T, request string) {
 	}
 }
 
-// askProvider runs a request at the provider of docs/limits.md, which answers with reply.
+// askProvider runs a request at the provider of docs/guides/limits.md, which answers with reply.
 func askProvider(t *testing.T, request, path, reply string) {
 	provider, calls := record(t, reply)
-	server := start(t, readConfig(t, replace(t, kit.Blocks(kit.Read("docs/limits.md"), "yaml")[0], "https://api.openai.com", provider)))
+	server := start(t, readConfig(t, replace(t, kit.Blocks(kit.Read("docs/guides/limits.md"), "yaml")[0], "https://api.openai.com", provider)))
 	var result struct {
 		Provider string
 		Output   json.RawMessage
@@ -171,22 +171,22 @@ func TestDocumentedRouteFallsBackToItsSecondProvider(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "provider-key")
 	local := kit.Serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusPaymentRequired) })
 	paid, calls := record(t, `{"choices":[{"message":{"content":"Hills."},"finish_reason":"stop"}]}`)
-	text := replace(t, replace(t, kit.Blocks(kit.Read("docs/llm.md"), "yaml")[0], "http://vllm.internal:8000", local), "https://api.openai.com", paid)
+	text := replace(t, replace(t, kit.Blocks(kit.Read("docs/guides/llm.md"), "yaml")[0], "http://vllm.internal:8000", local), "https://api.openai.com", paid)
 	var result struct{ Provider, Model string }
-	finish(start(t, readConfig(t, text)), replace(t, kit.ExampleRequest(t, "llm.md", "llm.chat"), "gpt-4.1-mini", "smart"), &result)
+	finish(start(t, readConfig(t, text)), replace(t, kit.ExampleRequest(t, "guides/llm.md", "llm.chat"), "gpt-4.1-mini", "smart"), &result)
 	if got := <-calls; result.Provider != "openai" || result.Model != "gpt-4.1-mini" || got.header.Get("Authorization") != "Bearer provider-key" {
 		t.Errorf("the result is %+v, of the call %+v", result, got)
 	}
 }
 
-// messagingConfig is a YAML block of docs/kinds-messaging.md, by its first key.
+// messagingConfig is a YAML block of docs/reference/kinds-messaging.md, by its first key.
 func messagingConfig(t *testing.T, key string) string {
-	for _, block := range kit.Blocks(kit.Read("docs/kinds-messaging.md"), "yaml") {
+	for _, block := range kit.Blocks(kit.Read("docs/reference/kinds-messaging.md"), "yaml") {
 		if strings.HasPrefix(block, key+":") {
 			return block
 		}
 	}
-	t.Fatalf("docs/kinds-messaging.md does not configure %s", key)
+	t.Fatalf("docs/reference/kinds-messaging.md does not configure %s", key)
 	return ""
 }
 
@@ -221,7 +221,7 @@ func mailArrivesWithItsAttachment(t *testing.T, request string) {
 
 func uploadBecomesAReport(t *testing.T, request string) {
 	python := kit.Needs(t, "python3", "python3")
-	program := kit.Blocks(kit.Read("docs/kinds-messaging.md"), "python")[0] + `
+	program := kit.Blocks(kit.Read("docs/reference/kinds-messaging.md"), "python")[0] + `
 import json, sys
 try:
     json.dump(handler(json.load(sys.stdin), None), sys.stdout)
@@ -239,7 +239,7 @@ except Exception as error:
 		_, _ = w.Write(reply)
 	})
 	server := start(t, readConfig(t, messagingConfig(t, "functions")))
-	request = replace(t, request, documentedUpload, server.Upload(kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[0], "Content-Type", "text/csv"))
+	request = replace(t, request, documentedUpload, server.Upload(kit.Blocks(kit.Read("docs/reference/kinds-messaging.md"), "csv")[0], "Content-Type", "text/csv"))
 
 	var result struct {
 		job.File
@@ -247,7 +247,7 @@ except Exception as error:
 	}
 	finish(server, request, &result)
 	report := strings.ReplaceAll(string(download(t, result.File, "text/csv")), "\r\n", "\n")
-	if report != kit.Blocks(kit.Read("docs/kinds-messaging.md"), "csv")[1] || result.Output.Groups != 2 || result.Bytes != 19 {
+	if report != kit.Blocks(kit.Read("docs/reference/kinds-messaging.md"), "csv")[1] || result.Output.Groups != 2 || result.Bytes != 19 {
 		t.Errorf("the result is %+v, and its file %q", result, report)
 	}
 	failed := server.Await(server.Submit(replace(t, request, `"city"`, `"town"`)).ID, job.Failed)

@@ -167,8 +167,8 @@ func TestIdleDeploymentWritesOnlyTheMetricsThatTheCostTableCounts(t *testing.T) 
 		t.Errorf("after a job in one queue, got %v", series)
 	}
 	idle := r.report()
-	if want := fmt.Sprintf("| %d metrics", len(idle[deployment])); len(idle) != 1 || !strings.Contains(kit.Read("docs/deploy.md"), want) {
-		t.Errorf("got %v, want the deployment's alone, and %q in docs/deploy.md", idle, want)
+	if want := fmt.Sprintf("| %d metrics", len(idle[deployment])); len(idle) != 1 || !strings.Contains(kit.Read("docs/guides/deploy.md"), want) {
+		t.Errorf("got %v, want the deployment's alone, and %q in docs/guides/deploy.md", idle, want)
 	}
 }
 

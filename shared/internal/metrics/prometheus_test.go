@@ -92,14 +92,14 @@ func TestEveryMetricIsInTheManual(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, kit.StartRedis(t, "--maxmemory", "100mb").URL())
 	r.work()
-	manual := kit.Read("docs/monitoring.md")
+	manual := kit.Read("docs/guides/monitoring.md")
 	_, names := r.scrape()
 	for name := range r.report()[deployment] {
 		names = append(names, name)
 	}
 	for _, name := range names {
 		if !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("docs/monitoring.md does not describe %s", name)
+			t.Errorf("docs/guides/monitoring.md does not describe %s", name)
 		}
 	}
 }

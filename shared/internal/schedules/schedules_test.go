@@ -271,7 +271,7 @@ func TestATenantsSchedulesAreLimitedAndListedInPages(t *testing.T) {
 
 func TestTheDocumentedScheduleIsDueAtItsLocalTime(t *testing.T) {
 	t.Parallel()
-	page := kit.Read("docs/schedules.md")
+	page := kit.Read("docs/guides/schedules.md")
 	c := testapp.Start(t, testapp.Settings(t)).Client
 	// Should the test run at that very time, the job must not call out.
 	c.Pause("http", true)

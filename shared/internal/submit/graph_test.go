@@ -41,7 +41,7 @@ func graphOf(nodes ...string) string {
 }
 
 func documentedGraph(t *testing.T, heading string) string {
-	page := kit.Read("docs/dependencies.md")
+	page := kit.Read("docs/guides/dependencies.md")
 	return regexp.MustCompile("(?s)### " + heading + ".*?```json\n(.*?)```").FindStringSubmatch(page)[1]
 }
 

@@ -69,7 +69,7 @@ func TestDocumentedJobSendsTheDocumentedMessage(t *testing.T) {
 	hook := newReceiver(t, nil)
 	server, _ := start(t)
 	var accepted job.Job
-	documented := kit.Blocks(kit.Read("docs/callbacks.md"), "json")
+	documented := kit.Blocks(kit.Read("docs/guides/callbacks.md"), "json")
 	request := strings.Replace(documented[0], "https://example.com/hooks/sluice", hook.url, 1)
 	server.Do(http.MethodPost, "/v1/jobs", request, "traceparent", trace).Want(http.StatusAccepted).Into(&accepted)
 	m := hook.next(server.Client)

@@ -31,8 +31,8 @@ func TestAlertIsAsDocumented(t *testing.T) {
 		{Queue: "image", Code: "invalid_image", Count: 3}, {Queue: "openai", Code: "no_credit", Count: 1000},
 	}}))
 	squeeze := func(text []byte) string { return strings.Join(strings.Fields(string(text)), "") }
-	if err != nil || !strings.Contains(squeeze([]byte(kit.Read("docs/callbacks.md"))), squeeze(body)) {
-		t.Errorf("docs/callbacks.md lacks %s: %v", body, err)
+	if err != nil || !strings.Contains(squeeze([]byte(kit.Read("docs/guides/callbacks.md"))), squeeze(body)) {
+		t.Errorf("docs/guides/callbacks.md lacks %s: %v", body, err)
 	}
 }
 

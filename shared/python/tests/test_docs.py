@@ -17,22 +17,22 @@ def start_documented_worker(system, page):
 
 
 def test_moving_from_celery(system):
-    write_programs("celery.md", system.folder)
-    start_documented_worker(system, "celery.md")
+    write_programs("guides/celery.md", system.folder)
+    start_documented_worker(system, "guides/celery.md")
     calls = system.python("calls.py")
     assert calls.wait() == 0, calls.log
 
 
 def test_python_page(system):
-    write_programs("python.md", system.folder)
-    start_documented_worker(system, "python.md")
+    write_programs("guides/python.md", system.folder)
+    start_documented_worker(system, "guides/python.md")
     use, tests = system.python("use_shop.py"), system.python("-m", "pytest", "test_shop.py", url="http://127.0.0.1:1")
     assert use.wait() == 0 and use.log.startswith(f"Shouting…{system.url}/blobs/"), use.log
     assert tests.wait() == 0 and "2 passed" in tests.log, tests.log
 
 
 def test_steps_page(system):
-    write_programs("steps.md", system.folder)
+    write_programs("guides/steps.md", system.folder)
     tests = system.python("-m", "pytest", "test_agent.py", url="http://127.0.0.1:1")
     assert tests.wait() == 0 and "1 passed" in tests.log, tests.log
     with Gateway(system.url) as wiki:

@@ -78,7 +78,7 @@ func partsOf(header textproto.MIMEHeader, body io.Reader) (parts []string) {
 func TestDocumentedExampleArrivesIntact(t *testing.T) {
 	t.Parallel()
 	server := &mailServer{}
-	cfg, example := server.start(t), kit.ExampleInput(t, "kinds-messaging.md", "email.send")
+	cfg, example := server.start(t), kit.ExampleInput(t, "reference/kinds-messaging.md", "email.send")
 	if got := New(cfg, nil).Untyped().Sources(example); len(got) != 1 || got[0].Field != "attachments[0].source" {
 		t.Errorf("the sources are %v", got)
 	}

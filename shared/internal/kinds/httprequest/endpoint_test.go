@@ -31,7 +31,7 @@ func TestDocumentedExampleCallsTheEndpoint(t *testing.T) {
 			mirror(w, r)
 		}
 	})
-	out, err := run(t.Context(), withShop(shopAt(t, url+"/api")), string(kit.ExampleInput(t, "kinds-messaging.md", "http.request")))
+	out, err := run(t.Context(), withShop(shopAt(t, url+"/api")), string(kit.ExampleInput(t, "reference/kinds-messaging.md", "http.request")))
 	if want := "POST /api/orders/1042/ship?notify=true|" + jobtest.JobID + `|application/json|{"carrier": "CJ대한통운"}`; out.Body != want {
 		t.Errorf("got %q, %v", out.Body, err)
 	}

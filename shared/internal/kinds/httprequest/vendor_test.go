@@ -91,10 +91,10 @@ func TestSaveFileMakesAnyBodyTheFile(t *testing.T) {
 	}
 }
 
-// documented gives the kind with the endpoints of docs/endpoints.md, all at one test server.
+// documented gives the kind with the endpoints of docs/reference/endpoints.md, all at one test server.
 func documented(t *testing.T, url string) job.Definition {
 	endpoints := map[string]config.Endpoint{}
-	for _, block := range kit.Blocks(kit.Read("docs/endpoints.md"), "yaml") {
+	for _, block := range kit.Blocks(kit.Read("docs/reference/endpoints.md"), "yaml") {
 		text := regexp.MustCompile(`https://[a-z.]+`).ReplaceAllString(block, url)
 		for name, endpoint := range kit.Must(config.ReadFile(kit.TempFile(t, "sluice.yaml", text))).Endpoints {
 			endpoints[name] = endpoint

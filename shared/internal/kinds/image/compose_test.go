@@ -93,7 +93,7 @@ func TestDocumentedPosterRuns(t *testing.T) {
 	t.Parallel()
 	nanum(t, "NanumGothic.ttf")
 	kind := Compose("").Untyped()
-	example := kit.ExampleInput(t, "kinds-media.md", "image.compose")
+	example := kit.ExampleInput(t, "reference/kinds-media.md", "image.compose")
 	run := &jobtest.Run{Files: files{kind.Sources(example)[0].URL: asJPEG(t, sunset(1600, 1200))}}
 	if _, err := kind.Run(t.Context(), run, example); err != nil {
 		t.Fatal(err)

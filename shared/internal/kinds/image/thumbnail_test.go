@@ -37,7 +37,7 @@ func thumbnailOf(t *testing.T, file []byte, fields string) *image.NRGBA {
 
 func TestDocumentedThumbnailRuns(t *testing.T) {
 	t.Parallel()
-	example := kit.ExampleInput(t, "kinds-media.md", "image.thumbnail")
+	example := kit.ExampleInput(t, "reference/kinds-media.md", "image.thumbnail")
 	photo := asJPEG(t, quarters(1200, 900, red, green, blue, black))
 	made, out, err := attempt(t, Thumbnail(), string(example), files{Thumbnail().Untyped().Sources(example)[0].URL: photo})
 	if err != nil || out.ContentType != "image/jpeg" {

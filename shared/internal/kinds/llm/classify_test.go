@@ -123,7 +123,7 @@ var refusals = []struct {
 
 func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 	t.Parallel()
-	page := kit.Read("docs/llm.md")
+	page := kit.Read("docs/guides/llm.md")
 	for _, test := range refusals {
 		t.Run(fmt.Sprint(test.status, " ", test.want), func(t *testing.T) {
 			settings := serve(t, answering(test.status, test.body))
@@ -137,7 +137,7 @@ func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 				}
 			}
 			if code, _, _ := strings.Cut(test.want, " "); !strings.Contains(page, "| `"+code+"`") {
-				t.Errorf("docs/llm.md does not list %s", code)
+				t.Errorf("docs/guides/llm.md does not list %s", code)
 			}
 		})
 	}

@@ -147,7 +147,7 @@ func TestDocumentedExamplesRun(t *testing.T) {
 		{embed.Protocol, "llm.embed", "text-embedding-3-small", `{"data":[{"index":0,"embedding":[0.10,1e-9]},{"embedding":[1],"index":1},{"index":2,"embedding":[2]}],"usage":{"total_tokens":4}}`, 4, 0},
 	} {
 		settings, requests := recording(t, example.reply)
-		input := string(kit.ExampleInput(t, "llm.md", example.name))
+		input := string(kit.ExampleInput(t, "guides/llm.md", example.name))
 		result, run, err := attempt(t, example.op, settings, input)
 		kit.Check(t, err)
 		if got := <-requests; got.body != input || got.URL.Path != "/v1/"+example.op.Path ||

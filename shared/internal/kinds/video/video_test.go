@@ -117,7 +117,7 @@ func TestEveryPresetMakesAFileThatPlays(t *testing.T) {
 
 func TestDocumentedExampleRuns(t *testing.T) {
 	t.Parallel()
-	example := kit.ExampleInput(t, "kinds-media.md", "video.transcode")
+	example := kit.ExampleInput(t, "reference/kinds-media.md", "video.transcode")
 	clip := generate(t, "clip.mp4", "-f lavfi -i testsrc=s=1920x1080:r=2:d=1 -preset ultrafast")
 	run := &jobtest.Run{Files: map[string][]byte{Transcode().Untyped().Sources(example)[0].URL: clip}}
 	out, err := attempt(t.Context(), t, standard, run, example)

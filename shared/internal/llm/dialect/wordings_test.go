@@ -59,10 +59,10 @@ func TestRequestThatIsQuotedBackHoldsUpNoOtherJob(t *testing.T) {
 
 func TestEachMeaningIsDocumented(t *testing.T) {
 	t.Parallel()
-	page := kit.Read("docs/llm.md")
+	page := kit.Read("docs/guides/llm.md")
 	for _, known := range wordings {
 		if !strings.Contains(page, "`"+known.means+"`") {
-			t.Errorf("docs/llm.md does not have %s", known.means)
+			t.Errorf("docs/guides/llm.md does not have %s", known.means)
 		}
 	}
 }
