@@ -138,6 +138,8 @@ type Waiting struct {
 	Reason Reason    `json:"reason" enum:"sleeping,signal,children,provider_batch,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
 	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
+	Behind string    `json:"behind,omitempty" doc:"For order: the first unfinished job with the same order key"`
+	Limit  string    `json:"limit,omitempty" enum:"tenant_concurrency,requests_per_minute,daily_tokens" doc:"For tenant_limit: the queue's tenant_concurrency, or the tenant's own rate or quota"`
 }
 
 // Reason is the first thing that holds a queued job back.

@@ -279,7 +279,7 @@ func parseView(view reply) Record { return parseViewWith(view, view.text(5)) }
 func parseViewWith(view reply, request string) Record {
 	r := stored{id: view.text(0), state: view.text(1), request: request, result: view.text(6), progress: view.text(7)}.show()
 	if reason := view.text(2); reason != "" {
-		r.Waiting = &job.Waiting{Reason: job.Reason(reason), Until: view.time(3)}
+		r.Waiting = &job.Waiting{Reason: job.Reason(reason), Until: view.time(3), Behind: view.text(8), Limit: view.text(9)}
 		if ahead := view.number(4); ahead >= 0 {
 			r.Waiting.Ahead = &ahead
 		}
