@@ -100,6 +100,7 @@ type optional struct {
 	Callback    string            `json:"callback,omitempty"`
 	OwnScope    bool              `json:"own_scope,omitempty"`
 	Trace       string            `json:"trace,omitempty"`
+	Traced      bool              `json:"traced,omitempty"`
 	Route       []storedRouteStep `json:"route,omitempty"`
 	Tokens      int               `json:"tokens,omitempty"`
 	Prompt      int               `json:"prompt,omitempty"`
@@ -134,6 +135,7 @@ type optional struct {
 	ToWeigh     bool             `json:"to_weigh,omitempty"`
 	Part        string           `json:"part,omitempty"`
 	ViaBatch    bool             `json:"via_batch,omitempty"`
+	WaitSince   int64            `json:"wait_since,omitempty"`
 
 	Parent    string    `json:"parent,omitempty"`
 	StepCount int       `json:"step_count,omitempty"`
@@ -167,8 +169,11 @@ type Record struct {
 	ToWeigh *Weight
 	// Files are the ids of the uploads that it reads.
 	Files []string
-	// Trace is the submitter's traceparent.
-	Trace string
+	// Trace is the traceparent of its submit, and Traced says that spans of it are recorded.
+	Trace  string
+	Traced bool
+	// WaitSince is when a traced job's last wait began: for one with a ticket, its admission. Zero means at its creation.
+	WaitSince time.Time
 	// SavedFile is the key that some remote attempt was last given for its file.
 	SavedFile string
 	// StepCount is how many durable steps it has, and KeptFile the key of the file that it had saved by the last.
@@ -251,6 +256,7 @@ func (s stored) parse() Record {
 	r.line, r.ownKeep, r.dedupe = int64(extra.Line), extra.OwnKeep, extra.Dedupe
 	r.FreeRetries, r.blocked, r.Part, r.ViaBatch = extra.FreeRetries, extra.Blocked, extra.Part, extra.ViaBatch
 	r.Spent, r.Files, r.Trace, r.SavedFile = extra.Spent, extra.Files, extra.Trace, extra.Saved
+	r.Traced, r.WaitSince = extra.Traced, timeAt(extra.WaitSince)
 	r.Parent, r.StepCount, r.KeptFile, r.round, r.archivedSteps = extra.Parent, extra.StepCount, extra.File, extra.Round, s.steps
 	r.hasStepsKey = extra.StepCount > 0 || extra.Signals != nil
 	r.Spec.OwnScope = r.Spec.OwnScope || extra.OwnScope // A callback, which a script makes, has no Spec.
