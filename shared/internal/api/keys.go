@@ -22,13 +22,13 @@ import (
 const maxKeysInPage, maxKeyNameBytes = 1000, 256
 
 type keyRequest struct {
-	Name      string    `json:"name,omitempty" doc:"What it is for, in your own words"`
-	ExpiresAt time.Time `json:"expires_at,omitzero" doc:"From then on it counts as revoked"`
+	Name      string    `json:"name,omitempty" doc:"What it is for, in up to 256 bytes"`
+	ExpiresAt time.Time `json:"expires_at,omitzero" doc:"From then on it counts as revoked, and its schedules stop with key_expired. It stays listed until it is deleted"`
 	Role      string    `json:"role,omitempty" enum:"tenant,service,viewer,admin,monitor,worker" doc:"tenant by default"`
 	Tenant    string    `json:"tenant,omitempty" doc:"Required for the role tenant, and only for it"`
-	Kinds     []string  `json:"kinds,omitempty" doc:"The only kinds that it may run. By default all, less email.send and lambda.invoke for a tenant. Required for a worker"`
-	Endpoints []string  `json:"endpoints,omitzero" doc:"The named endpoints that it may call. By default none for a tenant, and all for the others"`
-	Stores    []string  `json:"stores,omitzero" doc:"The stores that its jobs may use, a tenant's only under TENANT/. By default none for a tenant, and all for the others"`
+	Kinds     []string  `json:"kinds,omitempty" doc:"The only kinds that it may submit, retry, signal or redrive. By default all, less email.send and lambda.invoke for a tenant. Required for a worker, whose kinds need not be declared yet"`
+	Endpoints []string  `json:"endpoints,omitzero" doc:"The named endpoints that it may call, a worker's by its steps, and never by a name from a parent's result. By default none for a tenant, and all for the others"`
+	Stores    []string  `json:"stores,omitzero" doc:"The stores that its jobs may use, a tenant's only under TENANT/, so that name has no slash. By default none for a tenant, and all for the others"`
 }
 
 type identity struct {

@@ -25,11 +25,11 @@ const (
 // plan leaves unlimited whatever it does not have.
 type plan struct {
 	DailyTokens       *int         `json:"daily_tokens,omitempty" doc:"In place of the configured quota. 0 means none"`
-	DailyBudgetUSD    *float64     `json:"daily_budget_usd,omitempty" doc:"For a UTC day. 0 allows only what is priced at zero"`
-	MonthlyBudgetUSD  *float64     `json:"monthly_budget_usd,omitempty" doc:"For a UTC month"`
-	RequestsPerMinute int          `json:"requests_per_minute,omitempty" doc:"How many of its jobs' attempts start, over all queues. The others wait"`
-	Models            []string     `json:"models,omitzero" doc:"The only names that its LLM jobs may ask for"`
-	MaxPriority       job.Priority `json:"max_priority,omitempty" enum:"high,normal,low"`
+	DailyBudgetUSD    *float64     `json:"daily_budget_usd,omitempty" doc:"For a UTC day, up to 1,000,000. 0 allows only what is priced at zero"`
+	MonthlyBudgetUSD  *float64     `json:"monthly_budget_usd,omitempty" doc:"For a UTC month, up to 1,000,000"`
+	RequestsPerMinute int          `json:"requests_per_minute,omitempty" doc:"How many of its jobs' attempts start, over all queues, callbacks and batch loaders aside. The others wait with tenant_limit"`
+	Models            []string     `json:"models,omitzero" doc:"The only names that its LLM jobs may ask for, before any route: up to 200, with no patterns. Others get model_not_allowed"`
+	MaxPriority       job.Priority `json:"max_priority,omitempty" enum:"high,normal,low" doc:"A submit above it gets priority_not_allowed. A child or a queued job runs at this one"`
 }
 
 type accountView struct {

@@ -41,8 +41,8 @@ type jobEnding struct {
 	Batch          string            `json:"batch,omitempty"`
 	CustomID       string            `json:"custom_id,omitempty"`
 	Metadata       map[string]string `json:"metadata,omitempty"`
-	Result         json.RawMessage   `json:"result,omitempty"`
-	ResultOmitted  bool              `json:"result_omitted,omitempty" doc:"The result is too large for this message: read the job"`
+	Result         json.RawMessage   `json:"result,omitempty" doc:"A done job's, of up to 16 KiB, which a graph's jobs share. Its url is signed afresh for each delivery"`
+	ResultOmitted  bool              `json:"result_omitted,omitempty" doc:"The result is too large for this message, or was stored while Redis was full: read the job"`
 }
 
 type batchEnding struct {

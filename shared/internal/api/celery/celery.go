@@ -36,7 +36,7 @@ type Request struct {
 
 // Status is the reply of both routes.
 type Status struct {
-	Status string     `json:"status" enum:"queued,pending,done,failed"`
+	Status string     `json:"status" enum:"queued,pending,done,failed" doc:"A submit gives queued, or done if the result is ready. A read gives pending, done or failed, as which a cancelled job counts"`
 	JobKey string     `json:"job_key"`
 	TaskID string     `json:"task_id,omitempty" doc:"The job's id"`
 	Result *answer    `json:"result,omitempty"`

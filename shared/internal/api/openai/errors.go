@@ -18,8 +18,8 @@ type ErrorReply struct {
 	Error struct {
 		Message string  `json:"message"`
 		Type    string  `json:"type"`
-		Param   *string `json:"param"`
-		Code    *string `json:"code"`
+		Param   *string `json:"param" doc:"The field at fault, or the provider's own param"`
+		Code    *string `json:"code" doc:"A refusal's or a failed job's, or the provider's own in place of bad_request and not_supported. OpenAI's context_length_exceeded and content_filter stand for context_too_long and content_filtered, and insufficient_quota for quota, budget and no_credit"`
 	} `json:"error"`
 }
 

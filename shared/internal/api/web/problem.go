@@ -23,7 +23,7 @@ type Problem struct {
 	Status int               `json:"status"`
 	Detail string            `json:"detail"`
 	Field  string            `json:"field,omitempty" doc:"The path of the field or parameter at fault"`
-	Code   string            `json:"code,omitempty" doc:"Tells apart causes that share a status"`
+	Code   string            `json:"code,omitempty" doc:"Tells apart causes that share a status. 403: model_not_allowed, priority_not_allowed. 409: key_conflict, wrong_state, not_retryable, stale_lease. 422: no_parent, no_file, never_fits, no_price, no_output_limit, over_budget. 429: backlog, tenant_backlog, quota, budget, max_streams. 503: redis_unavailable, redis_full, blob_store_unavailable, admin_key_unavailable, unfit_store, no_dispatcher, migrating, newer_format, out_of_time, unfinished"`
 	Line   int               `json:"line,omitempty" doc:"The line of a batch that is at fault, from 1"`
 	Errors []queue.LineFault `json:"errors,omitempty" doc:"A batch's bad lines, up to 100"`
 

@@ -14,7 +14,7 @@ import (
 )
 
 type output struct {
-	MessageID string `json:"message_id" doc:"SES's id for the message, or over SMTP its Message-ID header"`
+	MessageID string `json:"message_id" doc:"SES's id for the message, or over SMTP its Message-ID header, which is the same in every attempt"`
 }
 
 // sender hands a message over at most once, and returns its id.

@@ -33,17 +33,17 @@ const (
 )
 
 type input struct {
-	From    string    `json:"from,omitempty" doc:"The first of the configured senders by default"`
-	To      addresses `json:"to,omitzero" doc:"With cc and bcc, from 1 to 50 addresses"`
+	From    string    `json:"from,omitempty" doc:"An address that email.senders allows; the first of those by default"`
+	To      addresses `json:"to,omitzero" doc:"With cc and bcc, from 1 to 50 addresses. Names may be in any script, and addresses are ASCII"`
 	Cc      addresses `json:"cc,omitzero"`
 	Bcc     addresses `json:"bcc,omitzero"`
 	ReplyTo addresses `json:"reply_to,omitzero"`
 
-	Subject     string            `json:"subject"`
+	Subject     string            `json:"subject" doc:"One line, of up to 900 bytes"`
 	Text        string            `json:"text,omitempty" doc:"Required, unless html is given"`
 	HTML        string            `json:"html,omitempty"`
-	Headers     map[string]string `json:"headers,omitempty"`
-	Attachments []attachment      `json:"attachments,omitempty"`
+	Headers     map[string]string `json:"headers,omitempty" doc:"Up to 20, as plain text: List-Unsubscribe, List-Unsubscribe-Post, List-Id, List-Subscribe, List-Help, List-Owner, List-Archive, Precedence, Feedback-ID, CFBL-Address, CFBL-Feedback-ID, Importance, In-Reply-To, References, Auto-Submitted, or any X- but X-SES-. Each has up to 900 bytes, or 16 KiB if it lists message ids"`
+	Attachments []attachment      `json:"attachments,omitempty" doc:"Up to 20, of 10 MiB in all"`
 }
 
 // addresses is one address or an array of them.
@@ -54,7 +54,7 @@ func (addresses) Forms() []any { return []any{"", []string{}} }
 type attachment struct {
 	Source      string `json:"source"`
 	Filename    string `json:"filename"`
-	ContentType string `json:"content_type,omitempty"`
+	ContentType string `json:"content_type,omitempty" doc:"A message/rfc822 goes as application/octet-stream if it has a line of over 998 bytes, or is not ASCII and meets SES or a server without 8BITMIME"`
 	Inline      bool   `json:"inline,omitempty" doc:"Lets the HTML show it as cid:FILENAME"`
 }
 

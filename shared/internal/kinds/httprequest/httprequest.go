@@ -44,13 +44,13 @@ type method string
 func (method) Choices() []string { return methods }
 
 type input struct {
-	URL      string            `json:"url,omitempty" doc:"Required, unless endpoint is given"`
-	Endpoint string            `json:"endpoint,omitempty" doc:"One that the configuration names"`
-	Path     string            `json:"path,omitempty" doc:"Under the endpoint's URL, with an optional query"`
+	URL      string            `json:"url,omitempty" doc:"A public address. Required, unless endpoint is given. Its redirects are followed, except a 301 or 302 that would drop the body"`
+	Endpoint string            `json:"endpoint,omitempty" doc:"One that the configuration names. Its redirects are not followed"`
+	Path     string            `json:"path,omitempty" doc:"Under the endpoint's URL, with an optional query. It cannot leave that path, or repeat that URL's parameters"`
 	Method   method            `json:"method,omitempty" doc:"POST with a body, else GET"`
-	Headers  map[string]string `json:"headers,omitempty"`
-	Body     json.RawMessage   `json:"body,omitempty" doc:"Sent as it stands if it is a string, and as JSON otherwise"`
-	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the reply's body the job's file"`
+	Headers  map[string]string `json:"headers,omitempty" doc:"32 KiB in all, and not the endpoint's own, Host or Content-Length. Those that name a credential follow no redirect to another host or port"`
+	Body     json.RawMessage   `json:"body,omitempty" doc:"A string is sent as text/plain, or in the Content-Type and charset of headers. Any other value is sent as JSON"`
+	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the reply's body the job's file, whatever its size. A 304 makes none"`
 }
 
 func (in input) hasBody() bool { return len(in.Body) > 0 && string(in.Body) != "null" }

@@ -29,8 +29,8 @@ const (
 // output has File or Body, so that a dependant cannot take a part of a reply for the whole.
 type output struct {
 	Status  int               `json:"status"`
-	Headers map[string]string `json:"headers" doc:"By their names in lower case"`
-	Body    *string           `json:"body,omitempty" doc:"Absent if it is the job's file"`
+	Headers map[string]string `json:"headers" doc:"By their names in lower case, with each cookie on a line. An endpoint's Set-Cookie is dropped"`
+	Body    *string           `json:"body,omitempty" doc:"Read in the reply's charset, or as UTF-8. Absent if it is the job's file, as one over 1 MiB is. An endpoint's secrets, and the job's own credentials of 12 bytes or more, read [secret]"`
 	Binary  []byte            `json:"body_base64,omitempty" doc:"A body that is not text. body is then empty"`
 	*job.File
 }

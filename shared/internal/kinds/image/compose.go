@@ -19,10 +19,10 @@ const (
 )
 
 type composeInput struct {
-	Width      int      `json:"width"`
+	Width      int      `json:"width" doc:"Of the canvas, in pixels"`
 	Height     int      `json:"height"`
-	Background cssColor `json:"background,omitempty"`
-	Layers     []layer  `json:"layers" doc:"Drawn in order, the last on top"`
+	Background cssColor `json:"background,omitempty" doc:"A colour: #rgb, #rrggbb, #rrggbbaa, a CSS name or transparent. white by default"`
+	Layers     []layer  `json:"layers" doc:"Up to 64, drawn in order, the last on top. What overhangs the canvas is cut off"`
 	encoding
 }
 

@@ -41,8 +41,8 @@ func (f format) normal() format {
 
 // encoding is how a picture becomes a file.
 type encoding struct {
-	Format  format `json:"format,omitempty"`
-	Quality *int   `json:"quality,omitempty" doc:"From 1 to 100, for jpeg and webp"`
+	Format  format `json:"format,omitempty" doc:"By default png, or jpeg for a thumbnail of a JPEG or HEIC. In a jpeg, transparency becomes white. webp is lossy"`
+	Quality *int   `json:"quality,omitempty" doc:"From 1 to 100. By default 88 for jpeg, and 80 for webp"`
 }
 
 // validate takes the format that there is by default, if that is known.

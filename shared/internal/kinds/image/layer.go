@@ -14,30 +14,30 @@ import (
 
 // layer is a picture, a rectangle or a text.
 type layer struct {
-	X       int      `json:"x,omitempty"`
+	X       int      `json:"x,omitempty" doc:"With y, the top left corner. For a text without width, where align puts each line"`
 	Y       int      `json:"y,omitempty"`
-	Width   int      `json:"width,omitempty"`
-	Height  int      `json:"height,omitempty"`
-	Opacity *float64 `json:"opacity,omitempty" doc:"From 0 to 1"`
+	Width   int      `json:"width,omitempty" doc:"Required for a rectangle. An image's follows from height, or is its own. A text wraps at it: at spaces, if it has Korean"`
+	Height  int      `json:"height,omitempty" doc:"Required for a rectangle. An image's follows from width, or is its own. A text past it ends in an ellipsis"`
+	Opacity *float64 `json:"opacity,omitempty" doc:"From 0 to 1, which is the default"`
 
 	Image   string `json:"image,omitempty" doc:"A source. A layer has one of image, rectangle and text"`
-	Fit     fit    `json:"fit,omitempty"`
+	Fit     fit    `json:"fit,omitempty" doc:"As for a thumbnail, and contain by default. A picture that does not fill its box is centred"`
 	Enlarge *bool  `json:"enlarge,omitempty" doc:"false leaves a smaller picture at its own size"`
 
 	Rectangle cssColor `json:"rectangle,omitempty" doc:"Its colour"`
 	Radius    int      `json:"radius,omitempty" doc:"Of a rectangle's corners"`
 
 	// Text may be empty, as a template's optional line is.
-	Text       *string           `json:"text,omitempty"`
-	Size       int               `json:"size,omitempty" doc:"In pixels, and required for a text"`
-	MinSize    int               `json:"min_size,omitempty" doc:"The text shrinks as far as this to fit its box"`
+	Text       *string           `json:"text,omitempty" doc:"Up to 2,000 characters, which may include line breaks"`
+	Size       int               `json:"size,omitempty" doc:"In pixels, up to 1,000. Required for a text"`
+	MinSize    int               `json:"min_size,omitempty" doc:"The text shrinks as far as this, until it fits with no word split. It needs width, and height or max_lines"`
 	MaxLines   int               `json:"max_lines,omitempty" doc:"A longer text ends in an ellipsis"`
-	Color      cssColor          `json:"color,omitempty"`
-	Font       string            `json:"font,omitempty" doc:"An installed family, or a source"`
-	Bold       bool              `json:"bold,omitempty"`
-	Align      alignment         `json:"align,omitempty"`
-	VAlign     verticalAlignment `json:"valign,omitempty"`
-	LineHeight float32           `json:"line_height,omitempty" doc:"A multiple of size"`
+	Color      cssColor          `json:"color,omitempty" doc:"Of a text; black by default"`
+	Font       string            `json:"font,omitempty" doc:"An installed family's English name, or the source of a .ttf or .otf file. A job may have 4 such files, of 32 MiB each"`
+	Bold       bool              `json:"bold,omitempty" doc:"Uses the family's bold face, if it has one"`
+	Align      alignment         `json:"align,omitempty" doc:"Within width; left by default"`
+	VAlign     verticalAlignment `json:"valign,omitempty" doc:"Within height; top by default"`
+	LineHeight float32           `json:"line_height,omitempty" doc:"A multiple of size, from 0.5 to 5. 1.25 by default"`
 }
 
 func (l layer) frame() frame { return frame{l.Width, l.Height, l.Fit, l.Enlarge} }

@@ -10,10 +10,10 @@ import (
 
 type thumbnailInput struct {
 	Image   string `json:"image" doc:"A source"`
-	Width   int    `json:"width"`
-	Height  int    `json:"height,omitempty"`
-	Fit     fit    `json:"fit,omitempty"`
-	Enlarge *bool  `json:"enlarge,omitempty" doc:"false leaves a smaller picture at its own size"`
+	Width   int    `json:"width" doc:"In pixels"`
+	Height  int    `json:"height,omitempty" doc:"By default from the picture's proportions"`
+	Fit     fit    `json:"fit,omitempty" doc:"contain, the default, shows the whole picture, so one side may be shorter. cover fills the size and crops around the centre. stretch distorts"`
+	Enlarge *bool  `json:"enlarge,omitempty" doc:"false never scales a picture up. The size then shrinks, in its own proportions for cover and stretch"`
 	encoding
 }
 

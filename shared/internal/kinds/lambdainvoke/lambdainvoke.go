@@ -25,13 +25,13 @@ import (
 
 type input struct {
 	Function string            `json:"function" doc:"A name under functions in the configuration, never an ARN"`
-	Payload  json.RawMessage   `json:"payload,omitempty" doc:"The function's event"`
-	Files    map[string]string `json:"files,omitempty" doc:"Sources by name, whose content is added to the event"`
-	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the file in the function's reply the job's file"`
+	Payload  json.RawMessage   `json:"payload,omitempty" doc:"The function's event; {} by default. The client context's custom has job_id, tenant and attempt"`
+	Files    map[string]string `json:"files,omitempty" doc:"Up to 16 sources by name, of 4 MiB in all. Each is added to the event as files.NAME.base64"`
+	SaveFile bool              `json:"save_file,omitempty" doc:"Makes the reply's file, which is {content_type, base64}, the job's file"`
 }
 
 type output struct {
-	Output json.RawMessage `json:"output"`
+	Output json.RawMessage `json:"output" doc:"The function's reply"`
 	*job.File
 }
 

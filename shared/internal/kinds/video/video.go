@@ -28,10 +28,10 @@ const (
 )
 
 type input struct {
-	Video    string       `json:"video" doc:"A source"`
-	Preset   presetName   `json:"preset"`
-	Start    job.Duration `json:"start,omitempty"`
-	Duration job.Duration `json:"duration,omitempty"`
+	Video    string       `json:"video" doc:"A source: MP4, MOV, Matroska, WebM, AVI, MPEG-TS, MPEG-PS, FLV, Ogg, WMV, GIF, MP3, WAV, FLAC or AAC"`
+	Preset   presetName   `json:"preset" doc:"mp4 is H.264 and AAC, ready to stream, and webm is VP9 and Opus, both at up to 60 frames a second. m4a and mp3 are the sound alone. gif is up to 30s at 10 frames a second, within 480×480. poster is the frame at start, as a JPEG within 1920×1080"`
+	Start    job.Duration `json:"start,omitempty" doc:"Where to begin; the beginning by default"`
+	Duration job.Duration `json:"duration,omitempty" doc:"How much to convert; the rest by default"`
 }
 
 type output struct {

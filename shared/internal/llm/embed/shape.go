@@ -7,7 +7,7 @@ type inputShape struct {
 	protocol.Passed
 	Model          string `json:"model"`
 	Input          texts  `json:"input"`
-	Dimensions     int    `json:"dimensions,omitempty"`
+	Dimensions     int    `json:"dimensions,omitempty" doc:"A worker sets aside 13 bytes for each, and takes it for 1,536 if it is not given"`
 	EncodingFormat string `json:"encoding_format,omitempty" doc:"With base64, each embedding is a string"`
 }
 

@@ -31,9 +31,9 @@ type Protocol struct {
 // Result is a job's.
 type Result[Output any] struct {
 	Model      string  `json:"model" doc:"The name that was sent. output may give a more exact one"`
-	Provider   string  `json:"provider"`
+	Provider   string  `json:"provider" doc:"The one that answered"`
 	Output     Output  `json:"output" doc:"The provider's reply"`
-	LatencySec float64 `json:"latency_sec"`
+	LatencySec float64 `json:"latency_sec" doc:"Of the successful call, without the time in the queue. With via batch, the whole wait for the provider"`
 	Via        string  `json:"via,omitempty" enum:"batch,live" doc:"How a line of an economy batch was answered"`
 }
 

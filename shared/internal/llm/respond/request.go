@@ -126,7 +126,7 @@ type inputShape struct {
 	Instructions       string `json:"instructions,omitempty"`
 	Stream             bool   `json:"stream,omitempty" doc:"Sends the answer's text to the job's events as it comes"`
 	MaxOutputTokens    int    `json:"max_output_tokens,omitempty"`
-	PreviousResponseID string `json:"previous_response_id,omitempty" doc:"A request that has it does not fall back"`
+	PreviousResponseID string `json:"previous_response_id,omitempty" doc:"A request that has it does not fall back. Nor does one with a conversation, a prompt, an item by its id alone, encrypted content, a file_id, a vector store or a container"`
 }
 
 type items struct{}
