@@ -46,23 +46,23 @@ const (
 type Request struct {
 	Kind           string            `json:"kind" doc:"What to run, such as llm.chat"`
 	Input          json.RawMessage   `json:"input" doc:"The kind's input, validated at submit"`
-	Queue          string            `json:"queue,omitempty" doc:"Defaults to the kind's first word; an LLM job's queue is its provider"`
-	Tenant         string            `json:"tenant,omitempty" doc:"Unit of fairness, quota and access"`
-	Priority       Priority          `json:"priority,omitempty" enum:"high,normal,low"`
-	IdempotencyKey string            `json:"idempotency_key,omitempty" doc:"A repeated key returns the tenant's earlier job"`
-	OrderKey       string            `json:"order_key,omitempty" doc:"A tenant's jobs that share it run one at a time, in submit order"`
-	RunAt          time.Time         `json:"run_at,omitzero" doc:"Not before this time"`
-	Delay          Duration          `json:"delay,omitempty" doc:"Not before this long from now"`
-	Deadline       Duration          `json:"deadline,omitempty" doc:"The job fails this long after it is due; by default 24h, 48h in a queue with hours, or three timeouts if that is more"`
-	Timeout        Duration          `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. Past 14m, a compiled-in kind needs a standing worker"`
-	MaxAttempts    int               `json:"max_attempts,omitempty" doc:"The first try included"`
+	Queue          string            `json:"queue,omitempty" doc:"A configured queue; by default the kind, up to its dot. An LLM job's is its provider, and an endpoint may have its own. webhook and batch are kept for Sluice"`
+	Tenant         string            `json:"tenant,omitempty" doc:"Whose turns, quota and access it comes under, in up to 256 bytes. By default the key's, else default. sluice:alerts and sluice:batches are kept for Sluice"`
+	Priority       Priority          `json:"priority,omitempty" enum:"high,normal,low" doc:"normal by default"`
+	IdempotencyKey string            `json:"idempotency_key,omitempty" doc:"Up to 512 bytes. A repeated key returns the tenant's earlier job, while that is kept"`
+	OrderKey       string            `json:"order_key,omitempty" doc:"Up to 512 bytes. A tenant's jobs that share it run one at a time, in submit order"`
+	RunAt          time.Time         `json:"run_at,omitzero" doc:"Not before this time, at most 366 days ahead. A past one means now"`
+	Delay          Duration          `json:"delay,omitempty" doc:"Not before this long from now, at most 366 days"`
+	Deadline       Duration          `json:"deadline,omitempty" doc:"The job fails this long after it is due, at most 366 days. By default 24h, 48h in a queue with hours, or three timeouts if that is more"`
+	Timeout        Duration          `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h; the kind's by default. Past 14m, a compiled-in kind needs a standing worker"`
+	MaxAttempts    int               `json:"max_attempts,omitempty" doc:"From 1 to 100, the first try included. The kind's by default"`
 	IfLost         IfLost            `json:"if_lost,omitempty" enum:"retry,fail" doc:"What follows an attempt whose outcome is unknown; by default fail for mail, POST and PATCH"`
-	Keep           Duration          `json:"keep,omitempty" doc:"How long the finished job and its file are kept"`
-	After          []string          `json:"after,omitempty" doc:"Jobs or batches that must be done first"`
+	Keep           Duration          `json:"keep,omitempty" doc:"How long the final job and its file are kept, at most 366 days. By default RESULT_TTL_SEC, or 14 days if it failed"`
+	After          []string          `json:"after,omitempty" doc:"Up to 200 jobs or batches that must be done first"`
 	CallbackURL    string            `json:"callback_url,omitempty" doc:"Gets a signed webhook at the final state"`
 	SaveTo         SaveTo            `json:"save_to,omitzero" doc:"Where the job's file is put for good"`
-	MaxCostUSD     *float64          `json:"max_cost_usd,omitempty" doc:"The most that its LLM calls, and its children's, may cost. One that could pass it fails with over_budget"`
-	Metadata       map[string]string `json:"metadata,omitempty" doc:"Up to 16 texts of your own, given back with the job and its callback"`
+	MaxCostUSD     *float64          `json:"max_cost_usd,omitempty" doc:"The most that its LLM calls, and its children's, may cost. One that could pass it fails with over_budget. 0 allows only free ones"`
+	Metadata       map[string]string `json:"metadata,omitempty" doc:"Up to 16 texts of your own, given back with the job and its callback. A name has up to 64 bytes, and a text 512"`
 }
 
 // Cost is what LLM calls have cost, by the configured prices. It is empty where no price is known.
@@ -75,7 +75,7 @@ type Cost struct {
 // SaveTo is a place in one of the configured stores.
 type SaveTo struct {
 	Store        string `json:"store"`
-	Key          string `json:"key" doc:"A path under the store's prefix. What is there is replaced"`
+	Key          string `json:"key" doc:"A path under the store's prefix, of up to 800 bytes, in which no name starts with a dot. What is there is replaced"`
 	CacheControl string `json:"cache_control,omitempty" doc:"The object's Cache-Control, in a bucket"`
 }
 
@@ -87,11 +87,11 @@ type Job struct {
 	CreatedAt   time.Time       `json:"created_at"`
 	StartedAt   time.Time       `json:"started_at,omitzero" doc:"When the latest attempt began"`
 	FinishedAt  time.Time       `json:"finished_at,omitzero"`
-	Waiting     *Waiting        `json:"waiting,omitempty"`
-	Attempts    []Attempt       `json:"attempts"`
-	FreeRetries *FreeRetries    `json:"free_retries,omitempty"`
+	Waiting     *Waiting        `json:"waiting,omitempty" doc:"Why it is not running, while it is queued"`
+	Attempts    []Attempt       `json:"attempts" doc:"The last 25, those before a retry included"`
+	FreeRetries *FreeRetries    `json:"free_retries,omitempty" doc:"The runs that spent no attempt"`
 	Progress    float64         `json:"progress,omitempty" doc:"From 0 to 1"`
-	Result      json.RawMessage `json:"result,omitempty"`
+	Result      json.RawMessage `json:"result,omitempty" doc:"What its kind gave. A url in it is signed afresh at each read, or is a store's public one"`
 	Error       *Error          `json:"error,omitempty"`
 	Batch       string          `json:"batch,omitempty" doc:"The batch that this job is a line of"`
 	CustomID    string          `json:"custom_id,omitempty" doc:"The line's own name in its batch"`
@@ -135,9 +135,9 @@ type FreeRetries struct {
 
 // Waiting says why a queued job is not running.
 type Waiting struct {
-	Reason Reason    `json:"reason" enum:"sleeping,signal,children,provider_batch,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch"`
+	Reason Reason    `json:"reason" enum:"sleeping,signal,children,provider_batch,scheduled,backoff,dependencies,order,budget,paused,hours,concurrency,rate_limit,token_limit,tenant_limit,cool_down,circuit_open,no_worker,no_dispatcher,dispatch" doc:"The first of these that applies"`
 	Until  time.Time `json:"until,omitzero" doc:"When this reason ends, if that is known"`
-	Ahead  *int      `json:"ahead,omitempty" doc:"Jobs before it in its lane"`
+	Ahead  *int      `json:"ahead,omitempty" doc:"The tenant's jobs of the same queue and priority that are before it"`
 	Behind string    `json:"behind,omitempty" doc:"For order: the first unfinished job with the same order key"`
 	Limit  string    `json:"limit,omitempty" enum:"tenant_concurrency,requests_per_minute,daily_tokens" doc:"For tenant_limit: the queue's tenant_concurrency, or the tenant's own rate or quota"`
 }
