@@ -18,8 +18,8 @@ import (
 )
 
 type jobPage struct {
-	Jobs       []jobView `json:"jobs"`
-	NextCursor string    `json:"next_cursor,omitempty" doc:"Absent on the last page. A page before that may be short"`
+	Jobs       []jobView `json:"jobs" doc:"Without their steps, and any input or result over 16 KiB"`
+	NextCursor string    `json:"next_cursor,omitempty" doc:"Absent on the last page. A page before that is short if its jobs are large, or its search has taken 5s"`
 }
 
 func (s *server) listJobs(c *web.Call) error {

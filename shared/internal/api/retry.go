@@ -15,7 +15,7 @@ import (
 )
 
 type jobRetry struct {
-	Input      json.RawMessage `json:"input,omitempty" doc:"Replaces the job's input, and is validated as at a submit"`
+	Input      json.RawMessage `json:"input,omitempty" doc:"Replaces the job's input, and is validated and routed as at a submit. A tenant's key may replace only what a tenant's key gave"`
 	MaxCostUSD *float64        `json:"max_cost_usd,omitempty" doc:"Replaces the job's. What it has cost so far still counts"`
 }
 
