@@ -78,6 +78,9 @@ func (s openAPISchemas) operation(r web.Route) (openAPIObject, error) {
 		"operationId": operationID(r.Pattern), "summary": r.Summary, "parameters": openAPIParameters(r),
 		"responses": responses,
 	}
+	if r.Doc != "" {
+		operation["description"] = r.Doc
+	}
 	if len(body) > 0 {
 		operation["requestBody"] = openAPIObject{"content": body}
 	}

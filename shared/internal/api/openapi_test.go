@@ -24,6 +24,7 @@ func TestOpenAPIDocumentDescribesWhatIsReallySent(t *testing.T) {
 	var document struct {
 		Paths map[string]map[string]struct {
 			OperationID string
+			Description string
 			RequestBody openAPIContent
 			Responses   map[string]openAPIContent
 		}
@@ -83,6 +84,9 @@ func TestOpenAPIDocumentDescribesWhatIsReallySent(t *testing.T) {
 	}
 	if _, streams := document.Paths[openAIPath]["post"].Responses["200"].Content["text/event-stream"]; !streams {
 		t.Error("a chat completion's stream is not described")
+	}
+	if described := document.Paths["/v1/jobs/{id}/cancel"]["post"].Description; !strings.Contains(described, "409") {
+		t.Errorf("a cancel is described as %q", described)
 	}
 	for _, bad := range []string{`{"kind":"echo"}`, `{"kind":"echo","input":1,"priority":"urgent"}`, `{"kind":"echo","input":1,"delay":5}`} {
 		if validate(document.Paths["/v1/jobs"]["post"].RequestBody, "application/json", []byte(bad)) == nil {

@@ -36,21 +36,31 @@ func (s *server) routes() []web.Route {
 	return []web.Route{
 		{
 			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
-			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context, passed on to the job's calls"}},
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context, passed on to the job's calls. An invalid one is ignored"}},
 			Body:    job.Request{}, Reply: jobView{}, Status: http.StatusAccepted, Also: repeated,
+			Doc: "null means a field's default, as does zero for a duration and for max_attempts. A reply that would have over 4 MiB of input and result leaves the result out, as a cancel's and a retry's do.",
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}", Summary: "Read a whole job", Allow: web.Readers, Handle: s.getJob, Reply: jobView{},
-			Query: []web.Parameter{{Name: "wait", Doc: "Answer as soon as the job is final, or after this long: 25s at most"}},
+			Query: []web.Parameter{{Name: "wait", Doc: "Answer as soon as the job is final, or after this long: 25s at most. Past max_waits or tenant_waits, it answers at once with Retry-After"}},
 		},
-		{Pattern: "POST /v1/jobs/{id}/cancel", Summary: "Cancel a job", Allow: web.Submitters, Handle: s.cancelJob, Reply: jobView{}},
-		{Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Body: jobRetry{}, Reply: jobView{}},
+		{
+			Pattern: "POST /v1/jobs/{id}/cancel", Summary: "Cancel a job", Allow: web.Submitters, Handle: s.cancelJob, Reply: jobView{},
+			Doc: "A running job's handler is stopped. A job that is done or failed gets 409.",
+		},
+		{
+			Pattern: "POST /v1/jobs/{id}/retry", Summary: "Retry a failed or cancelled job", Allow: web.Submitters, Handle: s.retryJob, Body: jobRetry{}, Reply: jobView{},
+			Doc: "It gets new attempts and a new deadline. Any other job, and a child, gets 409. The key must have the right to run the job, and each dependant that comes back with it.",
+		},
 		{
 			Pattern: "POST /v1/jobs/{id}/signals/{name}", Summary: "Give a job the JSON in the body, for its next wait of that name", Allow: web.Submitters,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A signal that repeats its name and key counts once"}},
 			Handle:  s.signalJob, Body: json.RawMessage{}, Reply: jobView{},
 		},
-		{Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent},
+		{
+			Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent,
+			Doc: "Its events, steps, children, files, unsent callbacks and line in an inline batch go with it.",
+		},
 		{
 			Pattern: "GET /v1/jobs", Summary: "List jobs, newest first", Allow: web.Readers, Handle: s.listJobs, Reply: jobPage{},
 			Query: []web.Parameter{
@@ -75,6 +85,7 @@ func (s *server) routes() []web.Route {
 				{Name: "last_event_id", Doc: "For a client that cannot set Last-Event-ID"},
 			},
 			Headers: []web.Parameter{{Name: "Last-Event-ID", Doc: "Resume after this event"}},
+			Doc:     "A brief state may be skipped. A comment comes after 10s of silence. Deployed, the stream ends after 5 minutes, and its reader resumes. Redis keeps 8 MiB of an attempt's deltas, and none while it is full.",
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}/file", Summary: "Be sent on to a job's file", Allow: web.Readers | web.SignedLink, Handle: s.redirectToFile,
@@ -128,8 +139,9 @@ func (s *server) routes() []web.Route {
 
 		{
 			Pattern: "POST /v1/files", Summary: "Store the body as a file", Allow: web.Submitters, Handle: s.createFile,
-			Query:     []web.Parameter{{Name: "tenant", Doc: "Whose jobs may read it"}, {Name: "keep", Doc: "How long it is kept: 24h by default"}},
+			Query:     []web.Parameter{{Name: "tenant", Doc: "Whose jobs may read it"}, {Name: "keep", Doc: "How long it is kept: 24h by default, and at most 366 days"}},
 			BodyMedia: "application/octet-stream", Reply: fileView{}, Status: http.StatusCreated,
+			Doc: "The body is the file itself, from 1 byte to 4 MiB, and not a form. Its Content-Type is kept, or guessed if it is absent or curl's default.",
 		},
 		{
 			Pattern: "POST /v1/uploads", Summary: "Make a link to PUT a large file to", Allow: web.Submitters, Handle: s.createUpload,
@@ -199,10 +211,12 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "PATCH /v1/queues/{name}", Summary: "Pause a queue or override its limits", Allow: web.RoleAdmin, Handle: s.patchQueue,
 			Body: queuePatch{}, Reply: queueView{},
+			Doc: "It holds at once for every process, and outlasts a deploy.",
 		},
 		{
 			Pattern: "POST /v1/queues/{name}/redrive", Summary: "Retry failed jobs, oldest first", Allow: web.Submitters, Handle: s.redrive,
 			Body: redriveFilter{}, Reply: redriven{},
+			Doc: "A key that has kinds must name one.",
 		},
 
 		{
@@ -215,7 +229,8 @@ func (s *server) routes() []web.Route {
 		},
 		{
 			Pattern: "DELETE /v1/keys/{id}", Summary: "Revoke a key, and stop its schedules and streams", Allow: web.RoleAdmin, Handle: s.revokeKey,
-			Query: []web.Parameter{{Name: "successor", Doc: "The id of a key of the same scope, which takes its schedules over"}}, Status: http.StatusNoContent,
+			Query: []web.Parameter{{Name: "successor", Doc: "The id of a key of the same scope, which takes its schedules over. If it may not run them all, nothing changes"}}, Status: http.StatusNoContent,
+			Doc: "Its events_url links stop too, and its schedules show key_revoked until they are put again. Its jobs and batches go on, and links to files last out their hour.",
 		},
 		{Pattern: "GET /v1/me", Summary: "Describe the caller's key", Allow: web.Readers | web.RoleMonitor, Handle: s.describeCaller, Reply: identity{}},
 		// Not for viewers: whoever has the secret can forge callbacks.
@@ -231,6 +246,7 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "DELETE /v1/tenants/{tenant}", Summary: "Cancel and erase everything of a tenant", Allow: web.Submitters,
 			Handle: s.eraseTenant, Status: http.StatusNoContent,
+			Doc: "No callback is sent, and an unknown tenant is no error. After a 503, send it again. A tenant's own key is revoked last, and leaves the plan and this day's and month's totals. What reaches an upload_url later is deleted after its hour.",
 		},
 
 		{
@@ -242,6 +258,7 @@ func (s *server) routes() []web.Route {
 				{Name: "limit", Doc: "How many tenants' days a page holds: 100 by default, at most 500"},
 				{Name: "cursor", Doc: "The next_cursor of the page before"},
 			},
+			Doc: "A day is kept for 90 more. Each call that may have been billed counts once. One with no count from its provider is estimated from its prompt and the text that arrived, or a token for each stored delta if its worker was lost.",
 		},
 		{
 			Pattern: "GET /v1/status", Summary: "Read the state of the dispatcher, the reaper and Redis", Allow: web.Overseers | web.RoleMonitor,
@@ -311,6 +328,7 @@ func (s *server) routes() []web.Route {
 			Pattern: "POST /llm/submit", Summary: "Submit a prompt, as the FastAPI and Celery recipe does", Allow: web.Submitters, Handle: recipe.Submit,
 			Query: []web.Parameter{{Name: "model", Doc: "Required, here or in the body"}, {Name: "prompt", Doc: "Required, here or in the body"}, {Name: "user_id", Doc: "Required, here or in the body"}},
 			Body:  celery.Request{}, Reply: celery.Status{},
+			Doc: "It is an llm.chat job with temperature 0.2. Equal values within a scope share one job, until that fails, is cancelled or expires.",
 		},
 		{Pattern: "GET /llm/result/{job_key}", Summary: "Read a prompt's result", Allow: web.Readers, Handle: recipe.Read, Reply: celery.Status{}},
 	}
@@ -321,9 +339,12 @@ func openAICall(route web.Route) web.Route {
 	route.Allow, route.AnyQuery = web.Submitters, true
 	route.Body, route.Reply = map[string]any{}, map[string]any{}
 	route.WriteProblem, route.Failure = openai.WriteError, openai.ErrorReply{}
+	route.Doc = "A failed job gives 400, 404 or 413 for a fault of the request, 409 if cancelled, 429 for a rate limit or spent credit, 504 for a timeout, and else 502. " +
+		"X-Should-Retry: false marks what a retry cannot mend. A stream sends a comment after 15s of silence, and from then on a failure is an error event."
 	route.Headers = []web.Parameter{
-		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed"},
-		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request"},
+		{Name: "Idempotency-Key", Doc: "A repeated key joins the earlier job, unless that failed or was cancelled. Another body gets 409"},
+		{Name: "X-Stainless-Retry-Count", Doc: "Above 0, joins the job of the same key's last identical request, if it is unfinished or ended in the last 10 minutes"},
+		{Name: "X-Stainless-Timeout", Doc: "Seconds after which a request that does not stream ends on Lambda. X-Stainless-Read-Timeout does the same"},
 		{Name: "Sluice-Tenant", Doc: "The job's tenant; else the key's, the body's user, or default"},
 		{Name: "Sluice-Priority", Doc: "high, normal or low"},
 		{Name: "Sluice-Queue", Doc: "The provider, for a model that has no route"},

@@ -5,7 +5,9 @@ type Route struct {
 	// Pattern is an http.ServeMux pattern with a method.
 	Pattern string
 	Summary string
-	Allow   Roles
+	// Doc adds what a caller cannot tell from the summary and the types.
+	Doc   string
+	Allow Roles
 	// Query holds every parameter that it takes. Any other is refused, unless AnyQuery is set.
 	Query    []Parameter
 	AnyQuery bool
