@@ -15,7 +15,6 @@ local Endings = require('endings')
 local Fallback = require('fallback')
 local Faults = require('faults')
 local Files = require('files')
-local Index = require('index')
 local Lanes = require('lanes')
 local Life = require('life')
 local Notify = require('notify')
@@ -27,14 +26,15 @@ local Record = require('record')
 local Repair = require('repair')
 local Retention = require('retention')
 local Roll = require('roll')
+local Samples = require('samples')
 local Slots = require('slots')
 local Suspension = require('suspension')
 local Unfunded = require('unfunded')
 local Usage = require('usage')
 local Workers = require('workers')
 
-local DISPATCHER, LIMIT, MINUTES_KEPT, TIMERS = ARGV[2], 100, 1441, PREFIX .. 'timers'
-local state = call('HMGET', KEYS[1], 'swept_at', 'grace_until', 'newest', 'newest_until', 'sampled_minute')
+local DISPATCHER, LIMIT, TIMERS = ARGV[2], 100, PREFIX .. 'timers'
+local state = call('HMGET', KEYS[1], 'swept_at', 'grace_until', 'newest', 'newest_until')
 local grace_until, reclaimed, superseded, behind = tonumber(state[2]) or 0, {}, false, false
 
 local function due_now(name)
@@ -110,22 +110,9 @@ local function fire_timer(id)
   end
 end
 
--- sample keeps each queue's totals once a minute, for charts.
-local function sample(names)
-  local minute = math.floor(NOW / 60000)
-  if tonumber(state[5]) == minute then return end
-  call('HSET', KEYS[1], 'sampled_minute', minute)
-  for _, name in ipairs(names) do
-    local totals, key = call('HMGET', PREFIX .. 'stats:' .. name, 'done', 'failed'), PREFIX .. 'samples:' .. name
-    local queued = Index.count(Index.of_queue(name), Index.QUEUED)
-    call('RPUSH', key, table.concat({ int(minute), totals[1] or '0', totals[2] or '0', int(queued) }, ' '))
-    call('LTRIM', key, -MINUTES_KEPT, -1)
-  end
-end
-
 local names = Queues.names()
 check_in()
-sample(names)
+Samples.take(names, tonumber(state[1]) or 0)
 return_unclaimed()
 if call('EXISTS', PREFIX .. 'overflow') == 1 then Overflow.admit(LIMIT) end
 if NOW >= grace_until then
