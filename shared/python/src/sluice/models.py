@@ -38,7 +38,7 @@ class SaveTo(TypedDict):
 
 
 class Options(TypedDict, total=False):
-    """The fields of a job's request beside its kind and input."""
+    """The fields of a job's request beside its kind and input. A duration is text, seconds or a timedelta."""
 
     queue: str
     tenant: str

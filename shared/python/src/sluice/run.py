@@ -32,7 +32,10 @@ class Run(Steps):
             self._delta(text.encode(errors="replace").decode())
 
     def open(self, source: str, max_bytes: float = math.inf) -> IO[bytes]:
-        """Gives a copy of an upload that the input names, or of the file of this job, a parent or a child. Close it, and it is gone."""
+        """Gives a copy of an upload or a store's object that the input names, or of the file of this job, a parent or a child.
+
+        Its name is a path. Close it, and it is gone. Fetch any other URL yourself, and mind that a caller chose it.
+        """
         return self._open(source, max_bytes)
 
     def save(self, content: Content, content_type: str = "application/octet-stream") -> File:

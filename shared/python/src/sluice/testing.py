@@ -24,6 +24,7 @@ class LocalRun(Run):
 
     files has the sources that it can open. signals has the payloads that its waits get, by name and in turn. children has
     for each kind that it calls a task, or a function from the input to the result, whose exception is the child's failure.
+    Sleeps take no time, and a wait with no signal runs out at once.
     """
 
     def __init__(
