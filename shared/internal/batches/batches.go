@@ -30,7 +30,7 @@ const economyDeadline = job.Duration(48 * time.Hour)
 type Options struct {
 	Tenant      string       `json:"tenant,omitempty" doc:"The tenant of the batch and of every line"`
 	CallbackURL string       `json:"callback_url,omitempty" doc:"Gets one signed webhook when the batch ends"`
-	Keep        job.Duration `json:"keep,omitempty" doc:"How long the results are kept, from the batch's end"`
+	Keep        job.Duration `json:"keep,omitempty" doc:"How long the results are kept, from the batch's end: 7 days by default, or 14 if a line failed, or RESULT_TTL_SEC if that is longer"`
 	Priority    job.Priority `json:"priority,omitempty" enum:"high,normal,low" doc:"For the lines that give none"`
 	Deadline    job.Duration `json:"deadline,omitempty" doc:"For the lines that give none"`
 	OnInvalid   string       `json:"on_invalid,omitempty" enum:"reject,fail_line" doc:"With fail_line, each bad line is a failed job and the others run"`

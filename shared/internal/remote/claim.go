@@ -35,7 +35,7 @@ const (
 type Claim struct {
 	Kinds  []string     `json:"kinds" doc:"The remote kinds that the worker runs"`
 	Max    int          `json:"max,omitempty" doc:"The most jobs: 1 by default, and cut to 100"`
-	Wait   job.Duration `json:"wait,omitempty" doc:"How long to wait for a first job: not at all by default, and cut to 25s"`
+	Wait   job.Duration `json:"wait,omitempty" doc:"How long to wait for a first job: not at all by default, and cut to 25s. Past max_waits, of which claims have a tenant's share, it answers at once with Retry-After"`
 	Worker string       `json:"worker,omitempty" doc:"A name for its process, which each job's attempts show"`
 }
 
@@ -50,7 +50,7 @@ type Job struct {
 	Steps          map[string]json.RawMessage `json:"steps,omitzero" doc:"The values of its finished steps, by name"`
 	StepsURL       string                     `json:"steps_url,omitempty" doc:"A signed link in place of steps that are too large for the reply"`
 	Timeout        job.Duration               `json:"timeout"`
-	HeartbeatEvery job.Duration               `json:"heartbeat_every"`
+	HeartbeatEvery job.Duration               `json:"heartbeat_every" doc:"The lease outlasts a missed one by four times SLUICE_LEASE"`
 	Lease          string                     `json:"lease" doc:"Stands for this attempt in the other calls"`
 	Traceparent    string                     `json:"traceparent,omitempty" doc:"The submitter's W3C trace context"`
 }

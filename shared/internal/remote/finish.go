@@ -34,7 +34,7 @@ type Outcome struct {
 
 // Failure is a failed attempt.
 type Failure struct {
-	Code       string       `json:"code,omitempty" doc:"Lower-case letters, digits and underscores. snoozed, not_started, interrupted, timeout, outcome_unknown and worker_lost steer the job"`
+	Code       string       `json:"code,omitempty" doc:"Lower-case letters, digits and underscores. These spend no attempt: snoozed, to run again after retry_after; not_started, for a job given back unrun; interrupted, for a shutdown in its middle. After that one, timeout and outcome_unknown, if_lost decides. worker_lost counts as an expired lease"`
 	Message    string       `json:"message,omitempty" doc:"Callers see its first 1,000 bytes"`
 	Permanent  bool         `json:"permanent,omitempty" doc:"Fails the job now"`
 	RetryAfter job.Duration `json:"retry_after,omitempty" doc:"The wait, in place of the backoff"`

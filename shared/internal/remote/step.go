@@ -21,12 +21,12 @@ const maxValueBytes = 4<<20 - 100
 // Step takes a durable step. It has one of value, sleep, signal and call.
 type Step struct {
 	Lease   string          `json:"lease"`
-	Name    string          `json:"name" doc:"Unique within the job, and at most 256 bytes"`
+	Name    string          `json:"name" doc:"Unique within the job, and at most 256 bytes. The packages write a name's second use as name#2, and double its own #. #result is reserved"`
 	Value   json.RawMessage `json:"value,omitempty" doc:"What the worker has worked out"`
 	Sleep   *job.Duration   `json:"sleep,omitempty" doc:"Its value is null, after this long"`
 	Signal  *string         `json:"signal,omitempty" doc:"The name to wait for. Its value is {payload}, or {timed_out: true}"`
 	Timeout *job.Duration   `json:"timeout,omitempty" doc:"Of the wait for a signal. Without it, only the job's deadline holds"`
-	Call    json.RawMessage `json:"call,omitempty" doc:"A job's request, or a list of up to 1,000. Its value is {id, state, result, error} of each, once all are final"`
+	Call    json.RawMessage `json:"call,omitempty" doc:"A job's request, or a list of up to 1,000. Its value is {id, state, result, error} of each, once all are final. A request has no tenant or idempotency_key, and by default its parent's priority"`
 }
 
 // Stepped is what came of a step.

@@ -25,11 +25,11 @@ var validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // Definition is a schedule as its owner gives it.
 type Definition struct {
-	Cron     string         `json:"cron" doc:"Five fields, or six with the seconds first, or a name such as @daily"`
+	Cron     string         `json:"cron" doc:"Five fields, or six with the seconds first, or a name such as @daily. A step longer than its field, a space beside a comma and EventBridge's form are refused"`
 	Timezone string         `json:"timezone,omitempty" doc:"An IANA name; UTC by default"`
-	Job      *job.Request   `json:"job,omitempty" doc:"The job that each tick submits"`
+	Job      *job.Request   `json:"job,omitempty" doc:"The job that each tick submits, without idempotency_key, run_at or after"`
 	Batch    *BatchTemplate `json:"batch,omitempty" doc:"The batch that each tick submits, in place of a job"`
-	Graph    *submit.Graph  `json:"graph,omitempty" doc:"The graph that each tick submits, in place of a job"`
+	Graph    *submit.Graph  `json:"graph,omitempty" doc:"The graph that each tick submits, in place of a job. It has no idempotency_key or run_at, and comes after none but its own jobs"`
 }
 
 // BatchTemplate is the batch of a schedule.
