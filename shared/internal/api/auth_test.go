@@ -75,7 +75,7 @@ func wantedRoles(pattern string) []string {
 		return []string{"service", "viewer", "admin", "monitor"}
 	case "GET /v1/queues", "GET /v1/queues/{name}", "GET /v1/me":
 		return []string{"tenant", "service", "viewer", "admin", "monitor"}
-	case "GET /v1/failures":
+	case "GET /v1/failures", "GET /v1/workers":
 		return []string{"service", "viewer", "admin"}
 	}
 	if strings.HasPrefix(pattern, "GET ") && pattern != "GET /v1/webhook-secret" {

@@ -65,6 +65,9 @@ func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
 		}
 		filter.Tenant = batch.Tenant
 	}
+	if filter.Among, err = s.relatives(c, filter.Tenant); err != nil {
+		return filter, err
+	}
 	if c.Query.Has("idempotency_key") {
 		tenant, key, err := keyQuery(c, filter.Tenant)
 		if err != nil {
@@ -79,6 +82,30 @@ func (s *server) jobFilter(c *web.Call) (filter queue.Filter, err error) {
 		}
 	}
 	return filter, err
+}
+
+// relatives gives the ids that a graph or a parent narrows a list to, or nil if the query names neither.
+func (s *server) relatives(c *web.Call, tenant string) ([]string, error) {
+	named := slices.DeleteFunc([]string{"graph", "parent", "batch", "idempotency_key"}, func(name string) bool { return !c.Query.Has(name) })
+	switch {
+	case !c.Query.Has("graph") && !c.Query.Has("parent"):
+		return nil, nil
+	case len(named) > 1:
+		return nil, job.Invalid(named[0], "cannot be given with %s", named[1])
+	case c.Query.Has("graph"):
+		stem := c.Query.Get("graph")
+		return submit.PossibleIDs(stem), submit.CheckText("graph", stem, submit.MaxKeyBytes)
+	}
+	parent, err := s.Queue.Get(c.Ctx, tenant, c.Query.Get("parent"))
+	if err != nil {
+		return nil, web.Missing("job", err)
+	}
+	steps, err := s.Queue.Steps(c.Ctx, parent, false)
+	children := []string{}
+	for _, step := range steps {
+		children = append(children, step.Children...)
+	}
+	return children, err
 }
 
 func stateQuery(c *web.Call) (job.State, error) {

@@ -25,6 +25,8 @@ const (
 
 type jobView struct {
 	job.Job
+	Graph   string   `json:"graph,omitempty" doc:"The graph that it is in. GET /v1/jobs?graph= lists its jobs"`
+	Name    string   `json:"name,omitempty" doc:"Its name in that graph"`
 	Omitted []string `json:"omitted,omitempty" doc:"input or result, where too large for this reply, and steps. GET /v1/jobs/{id} gives them all"`
 }
 
@@ -118,7 +120,7 @@ func (s *server) viewJob(c *web.Call, record queue.Record) (jobView, error) {
 	if key, err := s.signingKey(c); err == nil {
 		whole.EventsURL = eventsURL(c, key, record.ID)
 	}
-	view := jobView{Job: whole}
+	view := jobView{Job: whole, Graph: submit.GraphOf(record), Name: record.Spec.Name}
 	if record.StepCount > 0 {
 		view.Omitted = []string{"steps"}
 	}

@@ -70,6 +70,8 @@ func (s *server) routes() []web.Route {
 				{Name: "kind", Doc: "Only this kind's"},
 				{Name: "code", Doc: "Only failed jobs with this error code"},
 				{Name: "batch", Doc: "Only this batch's lines, the last first"},
+				{Name: "graph", Doc: "Only this graph's jobs, the last first"},
+				{Name: "parent", Doc: "Only the jobs that this one's steps have called, the last first"},
 				key,
 				{Name: "limit", Doc: "The most jobs in a page: 1 to 100, and 50 by default"},
 				{Name: "cursor", Doc: "The next_cursor of the page before"},
@@ -180,6 +182,10 @@ func (s *server) routes() []web.Route {
 			Body: submit.Declaration{}, Reply: kindView{},
 		},
 		{Pattern: "DELETE /v1/kinds/{name}", Summary: "Refuse new jobs of a remote kind", Allow: web.RoleAdmin, Handle: s.withdrawKind, Status: http.StatusNoContent},
+		{
+			Pattern: "GET /v1/workers", Summary: "List the live workers, and the jobs that wait for one by kind", Allow: web.Overseers,
+			Handle: s.listWorkers, Reply: workerList{},
+		},
 		{
 			Pattern: "POST /v1/worker/claim", Summary: "Lease jobs of remote kinds", Allow: web.Workers, Handle: forWorker(s, claimJobs),
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key gives the jobs of the earlier claim that have not started"}},

@@ -21,7 +21,10 @@ const maxGraphLinks = 1000
 // graphDeadline outlasts any delay and deadline of its jobs.
 const graphDeadline = 3 * MaxSpan
 
-var nodeName = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+var (
+	nodeName  = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	idInGraph = regexp.MustCompile(`^([0-9A-Z]+)_[0-9]+$`)
+)
 
 // Graph is jobs that are created together or not at all.
 type Graph struct {
@@ -80,7 +83,29 @@ func nodeField(index int) string { return fmt.Sprintf("jobs[%d]", index) }
 func (g Graph) ids(stem string) map[string]string {
 	ids := make(map[string]string, len(g.Jobs))
 	for i, node := range g.Jobs {
-		ids[node.Name] = stem + "_" + strconv.Itoa(i+1)
+		ids[node.Name] = nodeID(stem, i)
+	}
+	return ids
+}
+
+func nodeID(stem string, index int) string { return stem + "_" + strconv.Itoa(index+1) }
+
+// GraphOf gives the stem of the ids of a job's graph, or nothing if it is in none.
+func GraphOf(record queue.Record) string {
+	if record.Kind == queue.GraphKind {
+		return record.ID
+	}
+	if found := idInGraph.FindStringSubmatch(record.ID); found != nil {
+		return found[1]
+	}
+	return ""
+}
+
+// PossibleIDs gives every id that a job of the graph with this stem can have.
+func PossibleIDs(stem string) []string {
+	ids := make([]string, queue.MaxTogether)
+	for i := range ids {
+		ids[i] = nodeID(stem, i)
 	}
 	return ids
 }
@@ -109,7 +134,7 @@ func (s *Service) PrepareGraph(ctx context.Context, caller Caller, graph Graph) 
 		if links += len(j.After) + len(j.Files); links > maxGraphLinks {
 			return nil, job.Invalid("jobs", "name more than %d parents and files in all", maxGraphLinks)
 		}
-		j.ID = ids[node.Name]
+		j.ID, j.Spec.Name = ids[node.Name], node.Name
 		prepared = append(prepared, j)
 	}
 	if first := &prepared[0]; graph.IdempotencyKey != "" {

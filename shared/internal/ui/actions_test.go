@@ -114,11 +114,11 @@ func TestJobAndBatchAreFoundByIDAndCancelled(t *testing.T) {
 	server.Await(held.ID, job.Cancelled)
 
 	b.find(batch.ID)
-	b.see(row(batch.ID), "3 of 4 finished")
-	b.see(row(batch.ID) + `:has([aria-valuenow="75"])`)
+	b.see("main", batch.ID, "3 of 4 finished")
+	b.see(`main:has([aria-valuenow="75"])`)
 	b.press("main", "Cancel batch")
 	b.press("dialog", "Cancel batch")
-	b.see(row(batch.ID), "4 of 4 finished", "1 cancelled")
+	b.see("main", "4 of 4 finished", "1 cancelled")
 }
 
 func TestLocalServerWithoutAKeyNeedsNoSignIn(t *testing.T) {

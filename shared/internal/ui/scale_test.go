@@ -21,6 +21,8 @@ var dashboardCalls = []string{
 	"/v1/jobs?limit=25", "/v1/jobs?limit=25&cursor={middle}", "/v1/jobs?limit=25&state=queued", "/v1/jobs?limit=25&state=running",
 	"/v1/jobs?limit=25&queue=echo&state=done", "/v1/jobs?limit=25&tenant=large", "/v1/jobs?limit=25&queue=echo&state=failed&code=cause_1",
 	"/v1/jobs?limit=25&tenant=large&state=failed&code=cause_1",
+	"/v1/jobs?limit=25&batch={batch}", "/v1/jobs?limit=100&graph={done}", "/v1/jobs?limit=25&parent={done}",
+	"/v1/batches/{batch}/results?offset=0&limit=1000", "/v1/workers",
 	"/v1/jobs/{done}", "/v1/jobs/{queued}", "/v1/jobs/{done}/events",
 	"/v1/tenants?sort=backlog", "/v1/tenants?sort=tokens", "/v1/tenants?tenant=large",
 	"/v1/batches?limit=25", "/v1/batches/{batch}", "/v1/schedules?limit=25",

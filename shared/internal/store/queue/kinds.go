@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
 )
@@ -49,8 +48,8 @@ func (s *Store) Kinds(ctx context.Context) (Kinds, error) {
 	for pair := range slices.Chunk(answer.list(0).texts(), 2) {
 		kinds.Declarations[pair[0]] = pair[1]
 	}
-	for _, list := range answer.list(1).texts() {
-		for kind := range strings.FieldsSeq(list) {
+	for _, process := range parseRoll(answer.list(1)) {
+		for _, kind := range process.Kinds {
 			kinds.Workers[kind]++
 		}
 	}

@@ -25,6 +25,8 @@ type Filter struct {
 	Batch string
 	// Key selects the job that has this Dedupe.Key. Only List takes it.
 	Key string
+	// Among, unless nil, selects these ids, whose age then goes by this order. Only List takes it.
+	Among []string
 }
 
 func (f Filter) selects(record *Record) bool {
@@ -49,6 +51,9 @@ func (s *Store) List(ctx context.Context, filter Filter, cursor Cursor, size int
 		}
 		return []Record{record}, 0, nil
 	}
+	if filter.Among != nil {
+		return s.listByID(ctx, filter, cursor, size)
+	}
 	indexes, err := s.indexesOf(ctx, filter)
 	if err != nil {
 		return nil, 0, err
@@ -62,6 +67,31 @@ func (s *Store) List(ctx context.Context, filter Filter, cursor Cursor, size int
 		}
 	}
 	return listed, next, err
+}
+
+// listByID is List for Filter.Among. Its cursor is how many of those ids are left.
+func (s *Store) listByID(ctx context.Context, filter Filter, cursor Cursor, size int) (listed []Record, next Cursor, err error) {
+	left := len(filter.Among)
+	if cursor > 0 {
+		left = min(left, int(cursor))
+	}
+	for ; left > 0; left -= MaxPerCall {
+		first := max(0, left-MaxPerCall)
+		records, err := s.GetMany(ctx, filter.Tenant, filter.Among[first:left])
+		if err != nil {
+			return nil, 0, err
+		}
+		for i, record := range slices.Backward(records) {
+			if !filter.selects(record) {
+				continue
+			}
+			if len(listed) == size {
+				return listed, Cursor(first + i + 1), nil
+			}
+			listed = append(listed, *record)
+		}
+	}
+	return listed, 0, nil
 }
 
 func (r Record) position(byLine bool) int64 {

@@ -58,6 +58,8 @@ type Spec struct {
 	Economy bool `json:"economy,omitempty"`
 	// InputBlob is the key of an input that is not in the record.
 	InputBlob string `json:"input_blob,omitempty"`
+	// Name is the job's own in its graph.
+	Name string `json:"name,omitempty"`
 	// Names gives the ids of the parents that the input calls by their names in a graph.
 	Names  map[string]string `json:"names,omitempty"`
 	SaveTo job.SaveTo        `json:"save_to,omitzero"`

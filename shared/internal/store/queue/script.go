@@ -46,6 +46,7 @@ var (
 	heartbeatScript    = load("heartbeat")
 	joinScript         = load("join")
 	kindScript         = load("kind")
+	rollScript         = load("roll_call")
 	kindsScript        = load("kinds")
 	leaveScript        = load("leave")
 	lookupScript       = load("lookup")

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- In: nothing.
--- Out: pairs of a remote kind's name and its declaration; then the kinds of each live process that runs jobs.
+-- Out: pairs of a remote kind's name and its declaration; then of a live process's name and its kinds.
 local Roll = require('roll')
 
-return { call('HGETALL', PREFIX .. 'kinds'), Roll.kinds() }
+return { call('HGETALL', PREFIX .. 'kinds'), Roll.live() }

@@ -18,11 +18,11 @@ function Roll.drop_silent(limit)
   end
 end
 
--- kinds gives each live process's.
-function Roll.kinds()
+-- live gives each live process's name, and then its kinds.
+function Roll.live()
   local all = {}
   for _, process in ipairs(call('ZRANGEBYSCORE', DUE, '(' .. NOW_TEXT, '+inf')) do
-    append(all, call('HGET', KINDS, process) or '')
+    append(all, process, call('HGET', KINDS, process) or '')
   end
   return all
 end
