@@ -9,38 +9,6 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
-// breach is one way to break the guarantees.
-type breach string
-
-const (
-	lost          breach = "Lost"
-	stuck         breach = "Stuck"
-	twoOutcomes   breach = "With two outcomes"
-	duplicated    breach = "Stored twice under one idempotency key"
-	wrongResult   breach = "Done with a result that is not a whole answer to it"
-	unexplained   breach = "Run again with no fault to explain it"
-	repeatedOnce  breach = "Run again despite `if_lost: fail`"
-	overpaid      breach = "Worked on more often than `max_attempts`"
-	miscounted    breach = "Tenants whose usage is not what the provider saw"
-	mischarged    breach = "Jobs or tenants whose cost is not what the counts come to"
-	overspent     breach = "Readings at which spent plus reserved was over the budget"
-	heldOut       breach = "Rounds in which bad jobs held good ones out"
-	dearer        breach = "Sent to the fallback by another's failures"
-	needless      breach = "With a failed attempt or an ending that has no cause"
-	early         breach = "Run before its delay, its parent or its turn"
-	badCallback   breach = "With no callback, or two different ones"
-	unread        breach = "Expired before its outcome was read"
-	limitExceeded breach = "Limits exceeded"
-	keyLeft       breach = "Keys left after expiry"
-	blobLeft      breach = "Blobs left after expiry"
-	mishap        breach = "Crashes and wrong answers of the API"
-)
-
-var breaches = []breach{
-	lost, stuck, twoOutcomes, duplicated, wrongResult, unexplained, repeatedOnce, overpaid, miscounted, mischarged, overspent, heldOut, dearer,
-	needless, early, badCallback, unread, limitExceeded, keyLeft, blobLeft, mishap,
-}
-
 // verdict is the account of a history.
 type verdict struct {
 	// billed leaves out the calls of the remote jobs, which Sluice does not see.

@@ -17,7 +17,7 @@ const (
 	reservations = 10 * time.Minute
 )
 
-// lastingKey matches the keys that belong to no job, and that docs/reference/chaos.md lists.
+// lastingKey matches the keys that belong to no job.
 var lastingKey = regexp.MustCompile(`^\{sluice\}:(meta|blob_store|keys|kinds|prices|queues|reported|roll|roll_due|secrets|(queue|stats|samples|usage|plan):.+)$`)
 
 // awaitExpiry notes what is left once every job's keep has passed.

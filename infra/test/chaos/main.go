@@ -1,5 +1,13 @@
 // Chaos runs the built functions on a real Redis under a seeded mix of faults,
 // and then accounts for every job. See docs/reference/chaos.md.
+//
+// Each invocation is a process on lambdahost, with the timeouts of template.yaml. Redis syncs
+// every write, and stands behind a proxy that can lose commands and replies. The client submits
+// with an idempotency key, repeats after a 503, and reads each job until it is final and once more.
+// Leases, the schedule and keep are shortened, so that more happens.
+//
+// The jobs are in workload.go, groups.go and agents.go. faults.go lists the decks of
+// faults, breaches.go the checks, and safeguards.go what -without leaves out.
 package main
 
 import (
@@ -26,7 +34,7 @@ var evenWithLostWrites = []breach{stuck, wrongResult, unread, keyLeft, mishap}
 func main() {
 	jobs := flag.Int("jobs", 100_000, "the least number of jobs to submit")
 	seed := flag.Uint64("seed", 1, "decides the jobs and the order of the faults")
-	without := flag.String("without", "", "build without token-check, processing-sweep or circuit-rules, and succeed only if the checker notices")
+	without := flag.String("without", "", "build without token-check, processing-sweep, circuit-rules or budget-rules, and succeed only if the checker notices")
 	stopAfter := flag.Duration("stop-after", 0, "stop submitting after this long, even if -jobs is not reached")
 	remote := flag.Bool("remote", false, "add Python workers, which need make python-env")
 	binaries := flag.String("binaries", "", "a folder with the four functions, to run in place of a new build")
@@ -44,7 +52,7 @@ func main() {
 func inFolder(ctx context.Context, s settings, without string) (err error) {
 	guard, known := safeguards[without]
 	if without != "" && !known {
-		return errors.New("-without must be token-check, processing-sweep or circuit-rules")
+		return errors.New("-without must be token-check, processing-sweep, circuit-rules or budget-rules")
 	}
 	if known && s.binaries != "" {
 		return errors.New("-without makes its own build, so it cannot go with -binaries")
