@@ -8,6 +8,7 @@ package queue
 //	meta                        the format, the sequence counter, whose configuration is in force, and the last sweeps
 //	blob_store                  which one goes with this Redis
 //	keys, secrets               API keys and signing secrets, which package access keeps with the slots of streams and waits
+//	readers, reader:ID          the WebSockets' readers, with sockets…: see access/lua/readers.lua
 //
 // A job:
 //
