@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -136,7 +137,7 @@ func TestEachRefusalHasItsDocumentedOutcome(t *testing.T) {
 					t.Errorf("a refusal reported %+v and %q", run.Usage, run.Texts)
 				}
 			}
-			if code, _, _ := strings.Cut(test.want, " "); !strings.Contains(page, "| `"+code+"`") {
+			if code, _, _ := strings.Cut(test.want, " "); !regexp.MustCompile("(?m)^\\|[^|]*`" + code + "`").MatchString(page) {
 				t.Errorf("docs/guides/llm.md does not list %s", code)
 			}
 		})
