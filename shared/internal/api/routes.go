@@ -172,8 +172,11 @@ func (s *server) routes() []web.Route {
 			Query: scope, Status: http.StatusNoContent,
 		},
 		{
-			Pattern: "GET /v1/schedules", Summary: "List schedules", Allow: web.Readers, Handle: s.listSchedules, Reply: schedulePage{},
-			Query: []web.Parameter{{Name: "tenant", Doc: "Only those that make this tenant's jobs"}, {Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 50"}},
+			Pattern: "GET /v1/schedules", Summary: "List schedules by name", Allow: web.Readers, Handle: s.listSchedules, Reply: schedulePage{},
+			Query: []web.Parameter{
+				{Name: "tenant", Doc: "Only those that make this tenant's jobs"}, {Name: "name", Doc: "Only those whose name has this in it, in any case"},
+				{Name: "cursor", Doc: "The last page's next_cursor"}, {Name: "limit", Doc: "At most 50"},
+			},
 		},
 
 		{Pattern: "GET /v1/kinds", Summary: "List the kinds that the caller may submit", Allow: web.Readers, Handle: s.listKinds, Reply: kindList{}},
@@ -275,10 +278,10 @@ func (s *server) routes() []web.Route {
 			Handle: s.listFailures, Reply: failureList{},
 		},
 		{
-			Pattern: "GET /v1/tenants", Summary: "Rank the tenants by backlog or by today's tokens", Allow: web.Readers,
+			Pattern: "GET /v1/tenants", Summary: "Rank the tenants by backlog, tokens, quota or spending", Allow: web.Readers,
 			Handle: s.listTenantLoads, Reply: tenantLoadList{},
 			Query: []web.Parameter{
-				{Name: "sort", Doc: "backlog (the default) lists those with unfinished jobs; tokens lists those that used any today"},
+				{Name: "sort", Doc: "backlog (the default) lists those with unfinished jobs; tokens, those that used any today; quota, those of them with a quota, by its share; spending, those that spent anything this month"},
 				{Name: "tenant", Doc: "Only this one"},
 				{Name: "limit", Doc: "The page's size: 25 by default, at most 100"},
 				{Name: "cursor", Doc: "The next_cursor of the page before"},
