@@ -8,6 +8,7 @@ import (
 )
 
 // compareBacklogs passes the workload through two servers in turn, one with ten times the other's backlog.
+// A job's cost is that of its enqueue and its drain.
 func compareBacklogs(sluice system, runs int) error {
 	var drivers [2]*driver
 	for i := range drivers {

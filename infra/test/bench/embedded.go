@@ -21,6 +21,8 @@ const (
 )
 
 // measureEmbedded gives what the journal costs, and how long a start takes with it.
+// The journalled Redis takes turns with app.MemoryRedis, which is the same less the journal.
+// A start is timed on the built command, from its launch until it answers from its data.
 func measureEmbedded(runs int) error {
 	dir, err := os.MkdirTemp("", "sluice-bench-")
 	if err != nil {

@@ -29,6 +29,7 @@ var loneMeasures = []struct {
 
 // compareLone measures what Redis spends on calls that carry one job, as every
 // submit on Lambda does, for this tree and for the last release.
+// Each is a built server with a Redis of its own.
 func compareLone(runs int) error {
 	dir, err := os.MkdirTemp("", "sluice-bench-")
 	if err != nil {

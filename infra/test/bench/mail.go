@@ -16,6 +16,7 @@ import (
 const mailsInBulk = 2000
 
 // compareMail sends a batch over STARTTLS with this build and with an earlier one.
+// Each mail has 1 KB, the server wants a login, and the queue has its default concurrency.
 func compareMail(dir string, before, now []string, runs int) error {
 	fmt.Println("| Round trip | Mails a second, earlier | This build | Connections, earlier | This build | Ratio | Target |\n|---|---|---|---|---|---|---|")
 	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {

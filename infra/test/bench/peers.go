@@ -34,6 +34,9 @@ type system struct {
 }
 
 // comparePeers runs the systems in turn, runs times over, so that a change in the machine's speed hits all alike.
+// They share one Redis without persistence. A job carries random text and does nothing, and its result is kept.
+// Sluice runs its whole path, with leases, indexes and a log line for each attempt. Celery acknowledges late.
+// CPU and memory are the growth of Redis's own used_cpu_sys, used_cpu_user and used_memory.
 func comparePeers(systems []system, runs int) error {
 	server, err := kit.LaunchRedis()
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 var pythonSlots = []int{slots, 4}
 
 // comparePython has the Python worker and Celery take turns.
+// The API and Redis share the cores with the worker. It claims no more jobs than it has
+// free slots, and each round takes three requests, so with four slots those set the pace.
 func comparePython(sluice system, celery *system, runs int) error {
 	if celery == nil || kit.Python() == "" {
 		fmt.Println("The Python worker is left out: it needs -python, and make python-env.")

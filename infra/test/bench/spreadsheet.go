@@ -28,6 +28,7 @@ type sheetCase struct {
 type sheetFigures struct{ microsPerRow, commandMB, serverMB float64 }
 
 // measureSpreadsheet takes rows from CSV to CSV through an instant provider.
+// Each row has about 200 bytes.
 func measureSpreadsheet(runs int) error {
 	dir, err := os.MkdirTemp("", "sluice-bench-")
 	if err != nil {

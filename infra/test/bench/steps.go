@@ -192,6 +192,8 @@ func compareIdle(empty, sleeping *stepSide, runs int) error {
 }
 
 // measureSteps works the built command over HTTP, as a remote worker does.
+// It makes one call at a time. Storing is timed over the last steps up to the count.
+// Resuming is a signal, and the claim that then brings all the steps.
 func measureSteps(runs int) error {
 	dir, err := os.MkdirTemp("", "sluice-bench-")
 	if err != nil {

@@ -50,6 +50,8 @@ type bill struct {
 	meanCPU, peakCPU float64
 }
 
+// reportWaiting sets the workers' GB-seconds, which are each invocation's real lifetime times its configured
+// size, against one smallest invocation for each job, billed for its call's time alone.
 func reportWaiting(binaries string, runs int, w workload) error {
 	bills, failures := make([]bill, runs), make([]error, runs)
 	var running sync.WaitGroup
