@@ -168,7 +168,7 @@ func Submit(ctx context.Context, service *submit.Service, caller submit.Caller, 
 	}
 	batch = queue.Batch{ID: queue.BatchID(submitted.ID), Tenant: prepared.Loader.Tenant}
 	if o := prepared.order; !submitted.Repeated && o.Checked > 0 && o.Checked <= loadedAtOnce {
-		batch.Total = o.Checked
+		batch.Total, o.Caller.Trace = o.Checked, submitted.Trace
 		if err := o.submit(ctx, service, batch, strings.NewReader(o.Text), 0); err != nil {
 			slog.InfoContext(ctx, "the rest of a batch is left to its loader", "batch", batch.ID)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -16,7 +17,7 @@ import (
 )
 
 const (
-	loaderKind = "batch.load"
+	loaderKind = queue.LoaderKind
 	// loaderDeadline is long because a loader waits for room: for its earlier lines to run, whenever they are due.
 	loaderDeadline = submit.MaxSpan + 7*24*time.Hour
 	// outagePause is how long a loader waits for Redis or the blob store.
@@ -33,6 +34,7 @@ func Loader(service *submit.Service) job.Definition {
 	return job.Kind[order, loaded]{
 		Name: loaderKind, Timeout: 10 * time.Minute, MaxAttempts: 10,
 		Run: func(ctx context.Context, run job.Run, o order) (loaded, error) {
+			o.Caller.Trace = outbound.TraceOf(ctx)
 			return loaded{Batch: queue.BatchID(run.ID())}, verdictOn(o.load(ctx, service, run))
 		},
 	}

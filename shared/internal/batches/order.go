@@ -45,7 +45,7 @@ func (o order) jobOf(ctx context.Context, service *submit.Service, l line) (queu
 	if submit.IsRequestsFault(err) {
 		err = &LineError{l.number, e.inOwnTerms(err)}
 	}
-	j.Spec.CustomID, j.Spec.Economy = e.CustomID, o.Economy && j.Tokens > 0
+	j.Spec.CustomID, j.Spec.Economy, j.Traced = e.CustomID, o.Economy && j.Tokens > 0, service.Traces.Records(j.Trace)
 	return j, err
 }
 

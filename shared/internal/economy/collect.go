@@ -177,7 +177,7 @@ func (c *carrier) outcomeOf(ctx context.Context, l line, reply batchapi.Reply) q
 		return outcome
 	}
 	call := transport.Call{Server: c.provider.Server, Protocol: c.spoken, Request: l.request, Model: l.model, Run: &h}
-	output, err := call.FromBatch(ctx, reply.Status, reply.RequestID, reply.Body)
+	output, err := call.FromBatch(c.service.Traces.Within(ctx, l.record, ""), c.part.CreatedAt, reply.Status, reply.RequestID, reply.Body)
 	if err == nil {
 		h.Result, err = strictjson.Encode(protocol.Result[json.RawMessage]{
 			Model: c.nameInBatch(l.model), Provider: c.part.Queue, Output: output, Via: protocol.ViaBatch, LatencySec: math.Round(time.Since(c.part.CreatedAt).Seconds()),

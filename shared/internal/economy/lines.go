@@ -26,6 +26,7 @@ type line struct {
 	// request is nil if its job or its input is gone. model is the provider's name for that of a live call.
 	request protocol.Request
 	model   string
+	record  *queue.Record
 }
 
 // readLines yields up to queue.MaxPerCall lines in turn.
@@ -59,7 +60,7 @@ func (c *carrier) readLines(ctx context.Context, positions []int) iter.Seq2[line
 }
 
 func (c *carrier) lineOf(ctx context.Context, position int, record *queue.Record) (line, error) {
-	l := line{position: position, model: c.part.Model}
+	l := line{position: position, model: c.part.Model, record: record}
 	if record == nil {
 		return l, nil
 	}

@@ -26,6 +26,8 @@ type Reaper struct {
 	FireSchedules func(context.Context) error
 	// Migrate is for an earlier release's data that appears under a running process, as from a snapshot.
 	Migrate func(context.Context) error
+	// CollectSpans is nil unless traces are recorded.
+	CollectSpans func(context.Context) error
 	// BlobsLast says that what is moved to the blob store will still be there for other processes.
 	BlobsLast bool
 }
@@ -42,6 +44,7 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 	emptyTrash, fireSchedules := start("delete expired blobs", r.Queue.EmptyTrash), start("fire schedules", r.FireSchedules)
 	packStreams, migrate := start("pack finished streams", r.Queue.PackStreams), start("migrate the data", r.Migrate)
 	archive, restore := start("archive finished jobs", r.Queue.Archive), start("restore archived jobs", r.Queue.RestoreDue)
+	collectSpans := start("collect spans", r.CollectSpans)
 
 	interval := min(longestPause, r.Queue.Lease()/10)
 	var lastFault queue.Fault
@@ -71,6 +74,7 @@ func (r Reaper) Until(ctx context.Context, dispatcher string, enough func(queue.
 		packStreams(swept.StreamDue)
 		restore(swept.BundleDue)
 		archive(err == nil && r.BlobsLast && r.Queue.ArchiveDue(ctx))
+		collectSpans(err == nil && r.CollectSpans != nil)
 		migrate(errors.Is(err, store.ErrMigrating))
 		if err == nil && enough(swept) {
 			return reclaimed, nil

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/strictjson"
 	"github.com/sluiceq/sluice/shared/internal/steps"
 	"github.com/sluiceq/sluice/shared/internal/store"
@@ -52,7 +53,7 @@ type Job struct {
 	Timeout        job.Duration               `json:"timeout"`
 	HeartbeatEvery job.Duration               `json:"heartbeat_every" doc:"The lease outlasts a missed one by four times SLUICE_LEASE"`
 	Lease          string                     `json:"lease" doc:"Stands for this attempt in the other calls"`
-	Traceparent    string                     `json:"traceparent,omitempty" doc:"The submitter's W3C trace context"`
+	Traceparent    string                     `json:"traceparent,omitempty" doc:"The W3C trace context for the job's own spans and calls: this attempt's span, or with tracing off the submitter's"`
 }
 
 // Check refuses a claim that is malformed, or is for kinds that are not the caller's to run.
@@ -113,8 +114,9 @@ func (c Call) prepare(ctx context.Context, claim queue.Claim, tickets []queue.Ti
 		hurried := limited && time.Until(ends) < fairReadingTime
 		given := Job{
 			ID: record.ID, Kind: record.Kind, Tenant: record.Tenant, Attempt: record.Spent + 1,
-			Timeout: record.Timeout, HeartbeatEvery: job.Duration((c.Queue.Lease() / 3).Round(time.Millisecond)), Traceparent: record.Trace,
-			Lease: c.seal(lease{ticket: tickets[i], claim: claim.ID, worker: claim.Worker}),
+			Timeout: record.Timeout, HeartbeatEvery: job.Duration((c.Queue.Lease() / 3).Round(time.Millisecond)),
+			Traceparent: outbound.TraceOf(c.Submit.Traces.Within(ctx, record, tickets[i])),
+			Lease:       c.seal(lease{ticket: tickets[i], claim: claim.ID, worker: claim.Worker}),
 		}
 		size, err := c.fill(ctx, &given, record)
 		if result, kept := given.Steps[steps.ResultStep]; kept {
@@ -189,5 +191,8 @@ func (c Call) failUnstarted(ctx context.Context, worker string, ticket queue.Tic
 	}
 	work.LogEnd(ctx, record, failure, 0)
 	// Failing that, its lease lapses.
-	_, _, _ = c.Queue.Remote(worker).Finish(context.WithoutCancel(ctx), queue.Closed, []queue.Outcome{{Ticket: ticket, Failure: failure}})
+	counted, _, err := c.Queue.Remote(worker).Finish(context.WithoutCancel(ctx), queue.Closed, []queue.Outcome{{Ticket: ticket, Failure: failure}})
+	if err == nil && counted[0] {
+		c.Submit.Traces.Ended(record, ticket, failure, time.Now())
+	}
 }

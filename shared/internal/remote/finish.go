@@ -115,6 +115,7 @@ func (c Call) finishAll(ctx context.Context, sent []Outcome) (stale []string, er
 				over = append(over, group[i])
 			} else if records[i] != nil {
 				work.LogEnd(ctx, records[i], outcomes[i].Failure, time.Since(cmp.Or(records[i].StartedAt, time.Now())))
+				c.Submit.Traces.Ended(records[i], tickets[i], outcomes[i].Failure, time.Now())
 			}
 		}
 		return over, err

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/steps"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/traces"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
 )
@@ -23,6 +25,7 @@ type Step struct {
 	Lease   string          `json:"lease"`
 	Name    string          `json:"name" doc:"Unique within the job, and at most 256 bytes. The packages write a name's second use as name#2, and double its own #. #result is reserved"`
 	Value   json.RawMessage `json:"value,omitempty" doc:"What the worker has worked out"`
+	Took    job.Duration    `json:"took,omitempty" doc:"How long the value took to work out, for the step's span"`
 	Sleep   *job.Duration   `json:"sleep,omitempty" doc:"Its value is null, after this long"`
 	Signal  *string         `json:"signal,omitempty" doc:"The name to wait for. Its value is {payload}, or {timed_out: true}"`
 	Timeout *job.Duration   `json:"timeout,omitempty" doc:"Of the wait for a signal. Without it, only the job's deadline holds"`
@@ -50,6 +53,8 @@ func (s Step) asked() (handler.Step, error) {
 		return step, job.Invalid("value", "or else one of sleep, signal and call must be given, and only one")
 	case s.Name == steps.ResultStep:
 		return step, job.Invalid("name", "is kept for Sluice's own use")
+	case s.Took < 0 || s.Took > 0 && s.Value == nil:
+		return step, job.Invalid("took", "is only for a value, and must not be negative")
 	case s.Timeout != nil && s.Signal == nil:
 		return step, job.Invalid("timeout", "is only for a signal")
 	case s.Sleep != nil:
@@ -66,6 +71,18 @@ func (c Call) runOf(l lease, record queue.Record) steps.Run {
 	return steps.Run{Submit: c.Submit, Links: c.Links, Record: record, Caller: c.Caller, Worker: c.Queue.Remote(l.worker), Ticket: l.ticket}
 }
 
+func (c Call) take(ctx context.Context, l lease, record *queue.Record, step handler.Step, took time.Duration) (json.RawMessage, error) {
+	under, end := traces.Step(c.Submit.Traces.Within(ctx, record, l.ticket), step.Name, step.Type, took)
+	run := c.runOf(l, *record)
+	run.Record.Trace = outbound.TraceOf(under) // For its children.
+	value, err := run.Take(ctx, step, c.unkeptFile(ctx, record, l.ticket))
+	if end(err); errors.Is(err, handler.ErrSuspended) {
+		work.LogEnd(ctx, record, work.Suspended, time.Since(record.StartedAt))
+		c.Submit.Traces.Ended(record, l.ticket, work.Suspended, time.Now())
+	}
+	return value, err
+}
+
 // Step's errors include a *handler.StepRefusal.
 func (c Call) Step(ctx context.Context, sent Step) (Stepped, error) {
 	step, err := sent.asked()
@@ -75,10 +92,7 @@ func (c Call) Step(ctx context.Context, sent Step) (Stepped, error) {
 	var value json.RawMessage
 	l, record, err := c.holder(ctx, sent.Lease)
 	if err == nil {
-		value, err = c.runOf(l, *record).Take(ctx, step, c.unkeptFile(ctx, record, l.ticket))
-		if errors.Is(err, handler.ErrSuspended) {
-			work.LogEnd(ctx, record, work.Suspended, time.Since(record.StartedAt))
-		}
+		value, err = c.take(ctx, l, record, step, time.Duration(min(sent.Took, record.Timeout)))
 	} else if errors.Is(err, ErrStale) && l.ticket != "" {
 		record = new(queue.Record)
 		if *record, err = c.Queue.Get(ctx, store.AnyTenant, l.ticket.JobID()); err == nil {

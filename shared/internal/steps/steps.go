@@ -81,7 +81,9 @@ func (r Run) Take(ctx context.Context, step handler.Step, file string) (json.Raw
 	}
 	var taken *queue.Step
 	if err == nil {
+		sending := r.Submit.Traces.SendAll(ctx, asked.Children)
 		taken, err = r.Worker.TakeStep(ctx, r.Ticket, asked)
+		sending.End(queue.Submitted{}, err)
 	}
 	r.Submit.AfterSubmit(ctx, queue.Submitted{}, err, append(asked.Children, queue.NewJob{ID: r.Record.ID, Reserved: asked.Reserved})...)
 	if err == nil && taken != nil && taken.Blob != "" && taken.Blob == asked.Blob {

@@ -16,6 +16,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/platform/stores"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
+	"github.com/sluiceq/sluice/shared/internal/traces"
 )
 
 // DefaultTenant is the tenant of a job that names none.
@@ -33,6 +34,7 @@ type Service struct {
 	DefaultKeep time.Duration
 	// WakeDispatcher starts a dispatcher. It may be nil.
 	WakeDispatcher func(ctx context.Context) error
+	Traces         *traces.Tracer
 
 	// endpointQueues has those of the endpoints that have their own.
 	endpointQueues map[string]string
@@ -56,17 +58,23 @@ func New(jobs *queue.Store, blobs blob.Store, kinds Catalog, file config.File, d
 
 // Submit stores a job that Prepare gave. Its errors are a *queue.Refusal,
 // store.ErrFull, store.ErrUnavailable or store.ErrBlobStore.
-func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (queue.Submitted, error) {
+func (s *Service) Submit(ctx context.Context, j queue.NewJob, wantRecord bool) (submitted queue.Submitted, err error) {
+	sending := s.Traces.Send(ctx, j)
+	defer func() { sending.End(submitted, err) }()
+	j.Trace, j.Traced = sending.Trace, sending.Traced
 	if err := s.Stash(ctx, &j); err != nil {
 		return queue.Submitted{}, err
 	}
-	submitted, err := s.Queue.Submit(ctx, j, wantRecord)
+	submitted, err = s.Queue.Submit(ctx, j, wantRecord)
+	submitted.Trace = j.Trace
 	s.AfterSubmit(ctx, submitted, err, j)
 	return submitted, err
 }
 
 // SubmitAll stores jobs that Prepare gave by one call to send, which tells what came of the first.
 func (s *Service) SubmitAll(ctx context.Context, jobs []queue.NewJob, send func(context.Context, []queue.NewJob) (queue.Submitted, error)) (first queue.Submitted, err error) {
+	sending := s.Traces.SendAll(ctx, jobs)
+	defer func() { sending.End(first, err) }()
 	for i := 0; i < len(jobs) && err == nil; i++ {
 		err = s.Stash(ctx, &jobs[i])
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
-	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 	"github.com/sluiceq/sluice/shared/job"
@@ -48,6 +47,7 @@ type attempt struct {
 	// outcome gathers what the handler leaves behind on its way.
 	outcome    queue.Outcome
 	ended      bool
+	endedAt    time.Time
 	deltas     int
 	deltaBytes int
 	steps      *handler.Steps
@@ -59,7 +59,7 @@ func newAttempt(inv *invocation, ticket queue.Ticket, record *queue.Record) *att
 	a := &attempt{inv: inv, ticket: ticket, record: record, kind: inv.Kinds[record.Kind], began: time.Now()}
 	a.outcome.Ticket = ticket
 	a.spent.Store(int32(record.Spent))
-	a.ctx, a.cancel = context.WithTimeout(inv.running, time.Duration(record.Timeout))
+	a.ctx, a.cancel = context.WithTimeout(inv.Traces.Within(inv.running, record, ticket), time.Duration(record.Timeout))
 	return a
 }
 
@@ -114,12 +114,8 @@ func (a *attempt) handle() (json.RawMessage, *queue.Failure) {
 	for link, source := range linked {
 		a.noteLink(link, source)
 	}
-	ctx := a.ctx
-	if a.record.Trace != "" {
-		ctx = outbound.WithTrace(ctx, a.record.Trace)
-	}
 	if result == nil {
-		result, err = a.kind.Run(ctx, a, input)
+		result, err = a.kind.Run(a.ctx, a, input)
 	}
 	// A provider's answer is paid for, and has its protocol's limit.
 	if err == nil && len(result) > maxResultBytes && a.kind.Plan == nil {
@@ -225,11 +221,12 @@ func (a *attempt) end(result json.RawMessage, failure *queue.Failure) {
 			result, failure, a.outcome.Suspended = nil, a.leftAs, a.leftAs == Suspended
 		}
 		a.ended, a.outcome.Result, a.outcome.Failure, a.outcome.Streamed = true, result, failure, a.deltas > 0
+		a.endedAt = time.Now()
 		a.inv.outbox.finish(a.outcome)
 	}) {
 		return
 	}
-	LogEnd(a.ctx, a.record, failure, time.Since(a.began))
+	LogEnd(a.ctx, a.record, failure, a.endedAt.Sub(a.began))
 }
 
 // LogEnd writes an attempt's line. An error's message may quote a prompt, so only its code is logged.

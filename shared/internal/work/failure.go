@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
@@ -18,9 +16,6 @@ import (
 )
 
 const maxMessageBytes = 1000
-
-// A code names a key in Redis and a group on the dashboard.
-var validCode = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9_]{1,64}$`) })
 
 // failureOf reads a handler's error.
 func (a *attempt) failureOf(err error) *queue.Failure {
@@ -39,7 +34,7 @@ func (a *attempt) failureOf(err error) *queue.Failure {
 // Judge reads what an error is marked with. backoff is the wait unless it names its own.
 func Judge(err error, backoff time.Duration) *queue.Failure {
 	failure := &queue.Failure{Error: job.Error{Code: "error", Message: clip(err.Error())}}
-	if coded, ok := errors.AsType[*job.Error](err); ok && validCode().MatchString(coded.Code) {
+	if coded, ok := errors.AsType[*job.Error](err); ok && handler.IsCode(coded.Code) {
 		failure.Code, failure.Param, failure.ProviderCode = coded.Code, clip(coded.Param), clip(coded.ProviderCode)
 	}
 	for rest := err; ; {

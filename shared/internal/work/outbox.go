@@ -129,6 +129,9 @@ func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcom
 		return err
 	})
 	for i, outcome := range outcomes {
+		if inv.Traces != nil && (outcome.Suspended || err == nil && counted[i]) {
+			inv.traceEnd(outcome)
+		}
 		if err != nil {
 			slog.Error("could not store an attempt's outcome", "job", outcome.Ticket.JobID(), "error", err)
 		} else if !counted[i] && !outcome.Suspended {
@@ -136,6 +139,13 @@ func (inv *invocation) sendOutcomes(ctx context.Context, outcomes []queue.Outcom
 		}
 	}
 	return started
+}
+
+func (inv *invocation) traceEnd(outcome queue.Outcome) {
+	inv.mu.Lock()
+	ended := inv.held[outcome.Ticket]
+	inv.mu.Unlock()
+	inv.Traces.Ended(ended.record, outcome.Ticket, outcome.Failure, ended.endedAt)
 }
 
 // awaitCollecting lets the read of the new jobs go to Redis ahead of the next outcomes. Those

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
+	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/steps"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/internal/traces"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -74,6 +76,10 @@ func (a *attempt) leaveAs(failure *queue.Failure) {
 // Suspended is how an attempt ends whose step waits.
 var Suspended = &queue.Failure{Error: job.Error{Code: "suspended"}, Free: true}
 
+func (journal) Watch(ctx context.Context, name string) (context.Context, func(error)) {
+	return traces.Step(ctx, name, handler.ValueStep, 0)
+}
+
 // Take outlasts the handler's own time, since a value has been paid for.
 func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
 	var file string
@@ -84,11 +90,15 @@ func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
 	}) {
 		return nil, errEnded
 	}
+	run := j.asRun()
 	if step.Type != handler.ValueStep {
+		under, end := traces.Step(j.ctx, step.Name, step.Type, 0)
+		defer func() { end(err) }()
+		run.Record.Trace = outbound.TraceOf(under) // For its children.
 		j.inv.outbox.awaitReports(j.ctx)
 	}
 	err = insist(j.inv.storing, func() (err error) {
-		value, err = j.take(step, file)
+		value, err = j.take(run, step, file)
 		return err
 	})
 	switch {
@@ -109,8 +119,8 @@ func (j journal) Take(step handler.Step) (value json.RawMessage, err error) {
 }
 
 // take hands the job on if a call fails here that the configuration in force may allow.
-func (j journal) take(step handler.Step, file string) (json.RawMessage, error) {
-	value, err := j.asRun().Take(j.inv.storing, step, file)
+func (j journal) take(run steps.Run, step handler.Step, file string) (json.RawMessage, error) {
+	value, err := run.Take(j.inv.storing, step, file)
 	if _, invalid := errors.AsType[*job.FieldError](err); invalid && step.Type == handler.CallStep {
 		if other, err := j.inv.Queue.OtherConfigInForce(j.inv.storing); other || err != nil {
 			return nil, cmp.Or(err, handler.ErrNotHere)

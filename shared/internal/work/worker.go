@@ -16,6 +16,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/internal/traces"
 )
 
 const (
@@ -39,7 +40,8 @@ type Worker struct {
 	// HTTP is the guarded client, for sources.
 	HTTP *http.Client
 	// Links makes those that a reference to a parent's file becomes.
-	Links submit.Links
+	Links  submit.Links
+	Traces *traces.Tracer
 }
 
 func (w *Worker) reader() submit.Reader { return submit.Reader{Queue: w.Queue, Blobs: w.Blobs} }

@@ -50,6 +50,13 @@ type Journal interface {
 	Leave()
 }
 
+// Watcher is a Journal that hears of each value as it is worked out. The work gets under, and end gets the step's error.
+type Watcher interface {
+	Watch(ctx context.Context, name string) (under context.Context, end func(error))
+}
+
+var errNoReturn = errors.New("the step's function did not return")
+
 // Steps is one run's way through its job's steps.
 type Steps struct {
 	journal  Journal
@@ -89,7 +96,7 @@ func (s *Steps) next(ctx context.Context, name string) (unique string, value jso
 }
 
 // Value gives a stored value, or else works it out and stores it.
-func (s *Steps) Value(ctx context.Context, name string, work func(context.Context) (json.RawMessage, error)) (json.RawMessage, error) {
+func (s *Steps) Value(ctx context.Context, name string, work func(context.Context) (json.RawMessage, error)) (_ json.RawMessage, err error) {
 	unique, value, err := s.next(ctx, name)
 	if value != nil || err != nil {
 		return value, err
@@ -108,6 +115,12 @@ func (s *Steps) Value(ctx context.Context, name string, work func(context.Contex
 		return nil, err
 	}
 	defer s.working.Release(1)
+	if watcher, watches := s.journal.(Watcher); watches {
+		var end func(error)
+		ctx, end = watcher.Watch(ctx, unique)
+		err = errNoReturn
+		defer func() { end(err) }()
+	}
 	began := time.Now()
 	if value, err = work(context.WithValue(ctx, withinStep{}, name)); err != nil {
 		return nil, err

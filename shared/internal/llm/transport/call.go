@@ -3,6 +3,7 @@ package transport
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,12 +11,16 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/sluiceq/sluice/shared/internal/kinds/handler"
 	"github.com/sluiceq/sluice/shared/internal/llm/dialect"
 	"github.com/sluiceq/sluice/shared/internal/llm/protocol"
 	"github.com/sluiceq/sluice/shared/internal/llm/provider"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
+	"github.com/sluiceq/sluice/shared/internal/platform/spans"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -38,13 +43,20 @@ type Call struct {
 	Run   Listener
 
 	key    string
+	status int
 	answer protocol.Answer
 	// mayBeBilled says that it was sent, and has not been refused.
 	mayBeBilled bool
 }
 
 // Do gives the provider's answer. It reports to Run what the call consumed, whatever its outcome.
-func (c *Call) Do(ctx context.Context, jobID string) (json.RawMessage, error) {
+func (c *Call) Do(ctx context.Context, jobID string) (_ json.RawMessage, err error) {
+	if spans.Records(ctx) {
+		var span trace.Span
+		whole := ctx
+		ctx, span = c.startSpan(ctx, time.Now())
+		defer func() { c.endSpan(span, causeOf(whole, err)) }()
+	}
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	defer c.reportUsage()
@@ -56,8 +68,20 @@ func (c *Call) Do(ctx context.Context, jobID string) (json.RawMessage, error) {
 	return c.read(resp, hangUp)
 }
 
-// FromBatch is Do for a request that has had its reply in a provider's batch.
-func (c *Call) FromBatch(ctx context.Context, status int, requestID string, body []byte) (json.RawMessage, error) {
+// causeOf does not blame the provider for what broke once ctx had ended.
+func causeOf(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(ctx.Err(), err)
+}
+
+// FromBatch is Do for a request that has had its reply in a provider's batch, which was begun at that time.
+func (c *Call) FromBatch(ctx context.Context, began time.Time, status int, requestID string, body []byte) (_ json.RawMessage, err error) {
+	if spans.Records(ctx) {
+		_, span := c.startSpan(ctx, began)
+		defer func() { c.endSpan(span, err) }()
+	}
 	defer c.reportUsage()
 	c.key, _ = c.Server.key(ctx) // It is only to be kept out of messages, and has just fetched the reply.
 	return c.read(&http.Response{StatusCode: status, Header: http.Header{"X-Request-Id": {requestID}}, Body: io.NopCloser(bytes.NewReader(body))}, func() {})
@@ -65,7 +89,7 @@ func (c *Call) FromBatch(ctx context.Context, status int, requestID string, body
 
 func (c *Call) read(resp *http.Response, hangUp context.CancelFunc) (_ json.RawMessage, err error) {
 	c.Run.Answered(c.Server.requestID(resp.Header, c.key))
-	c.mayBeBilled = resp.StatusCode/100 == 2
+	c.status, c.mayBeBilled = resp.StatusCode, resp.StatusCode/100 == 2
 	body := &watchedBody{body: resp.Body, patience: c.Server.chunkTimeout, hangUp: hangUp}
 	if !c.mayBeBilled {
 		// The status says enough if the body is cut or overlong.

@@ -74,6 +74,12 @@ func WithTrace(ctx context.Context, traceparent string) context.Context {
 	return context.WithValue(ctx, traceKey{}, traceparent)
 }
 
+// TraceOf gives what WithTrace was last given.
+func TraceOf(ctx context.Context) string {
+	traceparent, _ := ctx.Value(traceKey{}).(string)
+	return traceparent
+}
+
 // transport adds Sluice's headers and keeps a request from being sent twice.
 type transport struct{ *http.Transport }
 
@@ -112,7 +118,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	req = req.Clone(ctx)
 	escapeQuery(req.URL)
-	if traceparent, _ := ctx.Value(traceKey{}).(string); traceparent != "" {
+	if traceparent := TraceOf(ctx); traceparent != "" {
 		req.Header.Set("Traceparent", traceparent)
 	}
 	if req.Header.Get("User-Agent") == "" {

@@ -40,7 +40,9 @@ type NewJob struct {
 	After, Files []string
 
 	CallbackURL string
-	Trace       string
+	// Trace and Traced are as in Record.
+	Trace  string
+	Traced bool
 
 	// Route is empty unless the job may fall back, or runs under another model's name.
 	Route []RouteStep
@@ -130,7 +132,7 @@ func (j NewJob) shortcut() submitOptions {
 	rest := j.optional()
 	options := submitOptions{Plain: true, Key: rest.Dedupe}
 	rest.Dedupe, rest.Fingerprint = "", ""
-	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace = false, false, false, "", ""
+	rest.FailIfLost, rest.OwnKeep, rest.OwnScope, rest.Callback, rest.Trace, rest.Traced = false, false, false, "", "", false
 	rest.Tokens, rest.Prompt, rest.OpenAnswers, rest.Model, rest.ChoseNormal = 0, 0, 0, "", false
 	if j.Remote || j.Spec.Delay != 0 || !j.Spec.RunAt.IsZero() || !reflect.ValueOf(&rest).Elem().IsZero() {
 		return submitOptions{}
@@ -148,7 +150,7 @@ func (j NewJob) request() string { return writeLine(j.Spec) + "\n" + string(j.In
 func (j NewJob) optional() optional {
 	extra := optional{
 		FailIfLost: j.FailIfLost, OwnKeep: j.OwnKeep, After: j.After, Gathers: j.Kind == GraphKind, Refers: j.Refers, Files: j.Files, Bytes: j.BlobBytes,
-		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && (j.CallbackURL != "" || j.LoadsBatch), Trace: j.Trace,
+		Callback: j.CallbackURL, OwnScope: j.Spec.OwnScope && (j.CallbackURL != "" || j.LoadsBatch), Trace: j.Trace, Traced: j.Traced,
 		ReplyBytes: j.ReplyBytes, Tokens: j.Tokens, Prompt: j.PromptTokens, Model: j.Model, Folder: j.Folder, Reserved: j.Reserved,
 		Loads: j.LoadsBatch, LineQueues: j.LineQueues, Batch: j.batch, Line: j.line,
 		OpenAnswers: j.OpenAnswers, MaxCost: j.MaxCost, ChoseNormal: j.Priority == job.Normal,

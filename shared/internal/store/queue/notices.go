@@ -14,6 +14,9 @@ const (
 // GraphKind is that of the job which stands for a graph with a callback. It ends once all its parents have, as the first that is not done did.
 const GraphKind = "webhook.graph"
 
+// LoaderKind is that of the job which loads a batch.
+const LoaderKind = "batch.load"
+
 // Callback is the input of a CallbackKind job. That job keeps its subject from
 // expiring, but the subject may have been retried since.
 type Callback struct {

@@ -74,6 +74,7 @@ func randomPlainJobs(random *rand.Rand, name string) (jobs []NewJob) {
 		Tenant: pick(m, "a", "한글 & | co"), Priority: pick(m, job.High, job.Normal, job.Low), Deadline: pick(m, time.Minute, time.Hour),
 		FailIfLost: m.oneIn(4), OwnKeep: m.oneIn(4), Tokens: pick(m, 0, 50), Trace: pick(m, "", "trace"), Input: bulky,
 	}
+	j.Traced = j.Trace != "" && m.oneIn(3)
 	if m.oneIn(3) {
 		j.Dedupe = Dedupe{Key: fmt.Sprint(random.IntN(8)), Fingerprint: pick(m, "same", "same", "other"), Mode: pick(m, Join, Join, Join, Replace)}
 	}

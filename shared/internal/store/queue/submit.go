@@ -26,6 +26,8 @@ type Submitted struct {
 	Repeated bool
 	// Record is set if it was asked for.
 	Record *Record
+	// Trace is the job's, where the submit service has sent it.
+	Trace string
 	// WakeDispatcher asks this caller, of all callers, to start a dispatcher.
 	WakeDispatcher bool
 }

@@ -13,13 +13,15 @@ from sluice.steps import Steps
 class Run(Steps):
     """A task gets one if its first parameter has this type."""
 
-    def __init__(self, id: str, tenant: str, attempt: int) -> None:
+    def __init__(self, id: str, tenant: str, attempt: int, traceparent: str | None = None) -> None:
         super().__init__()
         self.id = id
         """The job's, the same in every attempt: pass it on as an idempotency key."""
         self.tenant = tenant
         self.attempt = attempt
         """Counts from 1, and afresh after each step."""
+        self.traceparent = traceparent
+        """The W3C trace context for the task's own spans and calls, if the job has one."""
 
     def progress(self, share: float) -> None:
         """Reports the share done, from 0 to 1. It does not block."""

@@ -51,8 +51,8 @@ class Steps(ABC):
         if unique not in self._finished:
             if self._is_short_of_time():
                 self._alone(self._leave)
-            with self._work_on(name):
-                self._store(unique, function(*args, **kwargs))
+            with self._work_on(name) as began:
+                self._store(unique, function(*args, **kwargs), began)
         return cast(T, self._read(unique, function))
 
     @overload
@@ -67,14 +67,14 @@ class Steps(ABC):
                 await in_thread(lambda: self._alone(self._leave))
             while self._ending:  # Waiting for the condition would block the loop.
                 await asyncio.sleep(0.01)
-            with self._work_on(name):
+            with self._work_on(name) as began:
                 started = (
                     function(*args, **kwargs)
                     if inspect.iscoroutinefunction(function)
                     else await in_thread(lambda: function(*args, **kwargs))
                 )
                 value = await started if inspect.isawaitable(started) else started
-                await in_thread(lambda: self._store(unique, value))
+                await in_thread(lambda: self._store(unique, value, began))
         return self._read(unique, function)
 
     def sleep(self, name: str, duration: Duration) -> None:
@@ -123,13 +123,13 @@ class Steps(ABC):
         return self._longest > 0 and not self._lasts(2 * self._longest)
 
     @contextmanager
-    def _work_on(self, name: str) -> Iterator[None]:
+    def _work_on(self, name: str) -> Iterator[float]:
         with self._changed:
             self._await(lambda: not self._ending)
             self._working += 1
         outside, began = _within.set((self, name)), time.monotonic()
         try:
-            yield
+            yield began
             self._longest = max(self._longest, time.monotonic() - began)
         finally:
             _within.reset(outside)
@@ -161,8 +161,9 @@ class Steps(ABC):
                 self._ending = False
                 self._changed.notify_all()
 
-    def _store(self, unique: str, value: object) -> None:
-        self._finished[unique] = self._take(unique, _written(unique, {"value": value}))
+    def _store(self, unique: str, value: object, began: float) -> None:
+        step = {"value": value, "took": duration_text(time.monotonic() - began)}
+        self._finished[unique] = self._take(unique, _written(unique, step))
 
     def _read(self, unique: str, function: Callable[..., Any]) -> Any:
         try:

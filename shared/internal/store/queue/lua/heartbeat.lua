@@ -9,6 +9,7 @@ local Record = require('record')
 local Retry = require('retry')
 local Roll = require('roll')
 local Slots = require('slots')
+local Spans = require('spans')
 local Workers = require('workers')
 
 local OWNER, MOST_STREAMED, FIRST, STRIDE = ARGV[2], tonumber(ARGV[3]), 4, 3
@@ -28,6 +29,7 @@ local function beat(id, ticket, bytes)
   if not job then return nil end
   if job.started + job.timeout + SLACK > NOW then return next_delta(job, bytes) end
   local wait = 1000 * math.min(2 ^ ((job.spent or 0) + 1), 60)
+  if job.traced then Spans.cut_short(job, 'timeout') end
   Retry.fail_attempt(job, { code = 'timeout', message = 'the attempt took longer than its timeout', unknown = true, wait = wait })
 end
 

@@ -57,6 +57,8 @@ local function shortcut()
     if admitted then
       stage, ticket = 'admitted|', id .. ':' .. int(turn + i) .. ':' .. class .. ':' .. timeout .. ':0:' .. kind .. ':0'
       tickets[i] = ticket
+    elseif ARGV[at + 3] ~= '' and string.find(ARGV[at + 3], '"traced":', 1, true) then
+      return nil -- Why it waits is to be noted.
     end
     local state = stage .. int(seq + i) .. '|' .. NOW_TEXT .. '||' .. ticket .. '|||\n' .. policy .. '\n' .. ARGV[at + 3]
     texts[4 * i - 3], texts[4 * i - 2], texts[4 * i - 1], texts[4 * i] = keys[i + 1], state, PREFIX .. 'request:' .. id, ARGV[at + 4]

@@ -28,6 +28,7 @@ local Retention = require('retention')
 local Roll = require('roll')
 local Samples = require('samples')
 local Slots = require('slots')
+local Spans = require('spans')
 local Suspension = require('suspension')
 local Unfunded = require('unfunded')
 local Usage = require('usage')
@@ -69,6 +70,7 @@ local function reclaim(id, ticket, leases)
   local job = Slots.holder(id, ticket)
   if not job then return end
   append(reclaimed, id)
+  if job.traced and job.stage == 'running' then Spans.cut_short(job, 'worker_lost') end
   Reclaim.job(job, leases)
 end
 

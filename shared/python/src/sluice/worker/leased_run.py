@@ -24,7 +24,7 @@ _FREE_CODES = ("snoozed", "not_started", "interrupted", "worker_lost")
 
 class LeasedRun(Run):
     def __init__(self, api: Api, channel: Channel, task: Task[..., Any], job: dict[str, Any]) -> None:
-        super().__init__(job["id"], job["tenant"], job["attempt"])
+        super().__init__(job["id"], job["tenant"], job["attempt"], job.get("traceparent"))
         self.lease: str = job["lease"]
         self.ends = time.monotonic() + seconds_in(job["timeout"])
         self.flushed = threading.Event()

@@ -37,6 +37,7 @@ local BATCH = Fields.declare({
   callback = false,
   callbacks = false,
   trace = false,
+  traced = false,
   code = false,
   message = false,
   has_dependants = false,
@@ -74,7 +75,7 @@ function Batches.touch(id) touched[id] = true end
 -- create takes over the loader's callback, max_cost and economy, which the caller meant for the batch.
 function Batches.create(loader)
   local batch = setmetatable({ id = 'batch_' .. loader.id, state = 'loading', created = NOW, loaded = 0, position = next_seq() }, BATCH)
-  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace', 'max_cost', 'economy', 'live_after' }) do
+  for _, name in ipairs({ 'tenant', 'keep', 'own_keep', 'own_scope', 'callback', 'trace', 'traced', 'max_cost', 'economy', 'live_after' }) do
     batch[name] = loader[name]
   end
   loader.callback, loader.max_cost, loader.economy, loader.live_after = nil, nil, nil, nil

@@ -11,6 +11,7 @@ local Pools = require('pools')
 local Record = require('record')
 local Reservations = require('reservations')
 local Retry = require('retry')
+local Spans = require('spans')
 local Tallies = require('tallies')
 local Usage = require('usage')
 
@@ -67,6 +68,7 @@ end
 
 local function take_answer(part, job, bill, outcome, result)
   if job.stage ~= 'suspended' then
+    if job.traced and job.stage == 'running' then Spans.cut_short(job, 'interrupted') end
     Retry.hold(job)
     Life.move(job, 'suspended')
     if job.route then Fallback.take_step(job, 1) end

@@ -13,6 +13,7 @@ local Record = require('record')
 local Reservations = require('reservations')
 local Retention = require('retention')
 local Slots = require('slots')
+local Spans = require('spans')
 local Spending = require('spending')
 local Stats = require('stats')
 local Unfunded = require('unfunded')
@@ -23,6 +24,7 @@ local function follow_up()
     or in_use.batches and Batches.settle_next()
     or in_use.unfunded and Unfunded.review_next()
     or in_use.admit and Admit.run_next()
+    or in_use.spans and Spans.note_touched()
 end
 
 -- all follows up what the changes set off, each within its own budget, and writes everything out.

@@ -13,6 +13,7 @@ local Pins = require('pins')
 local Record = require('record')
 local Retention = require('retention')
 local Retry = require('retry')
+local Spans = require('spans')
 local Stats = require('stats')
 local Steps = require('steps')
 local Streams = require('streams')
@@ -66,6 +67,7 @@ end
 function Endings.stop(job, stage, code, message)
   if job.stage == 'running' then
     Usage.bill(job, LEASE)
+    if job.traced then Spans.cut_short(job, code) end
     Retry.note_attempt(job, code, message)
     Workers.interrupt(job.owner, job.ticket)
   elseif job.part and Carried.waits(job) then

@@ -25,6 +25,7 @@ function Notify.call_back(subject, state)
   local id = Notify.callback_id(subject.id, subject.callbacks)
   Pins.add(subject.id, id)
   local optional = { files = { subject.id }, own_keep = subject.own_keep, own_scope = subject.own_scope, trace = subject.trace }
+  optional.traced = subject.traced
   enqueue(id, 'webhook.callback', subject.tenant, subject.keep, optional, {
     url = subject.callback,
     own_scope = subject.own_scope or nil,

@@ -7,6 +7,7 @@ local Job = require('job')
 local Lanes = require('lanes')
 local Life = require('life')
 local Retention = require('retention')
+local Spans = require('spans')
 local Steps = require('steps')
 
 local JOB, TIMERS, SECTIONS, FINAL = PREFIX .. 'job:', PREFIX .. 'timers', Index.SECTIONS, Life.FINAL
@@ -92,6 +93,13 @@ local function update(command, key, values) Faults.guard(nil, call_with, command
 -- The stages that count towards a tenant's backlog.
 local UNFINISHED = { suspended = 1, held = 1, in_lane = 1, admitted = 1, running = 1 }
 
+local WAITS = { suspended = true, held = true, in_lane = true }
+
+local function may_wait_anew(job)
+  local before = job.saved_stage
+  return WAITS[job.stage] or WAITS[before] or before == 'admitted' and FINAL[job.stage] and job.started ~= NOW_TEXT
+end
+
 -- gather adds one job's writes to those of a flush.
 local function gather(job, entries, additions, removals, growth, entered)
   local id, policy, stage, before = job.id, job.policy, job.stage, job.saved_stage
@@ -128,6 +136,7 @@ function Record.flush()
     local job = jobs[i]
     -- Parsing has checked all of a job but its optional fields.
     if job.optional then
+      if job.traced and may_wait_anew(job) then Spans.touch(job) end
       Faults.guard(job.id, gather, job, entries, additions, removals, growth, entered)
     else
       gather(job, entries, additions, removals, growth, entered)

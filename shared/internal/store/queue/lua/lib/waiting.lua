@@ -31,8 +31,8 @@ function Waiting.in_lane(queue, tenant, at_the_side)
   return at_the_side and 'no_worker' or dispatch()
 end
 
--- of_job gives a queued job's reason, when that ends, and how many jobs are ahead of it.
-function Waiting.of_job(job)
+-- of_job gives a queued job's reason, when that ends, and unless `uncounted` how many jobs are ahead of it.
+function Waiting.of_job(job, uncounted)
   if job.stage == 'admitted' then return dispatch() end
   if job.overflows then return Waiting.in_lane(Queues.load(job.queue), job.tenant) end
   if job.stage == 'suspended' then return job.pool and Pools.reason(job) or job.hold, job.hold_until end
@@ -40,7 +40,7 @@ function Waiting.of_job(job)
   local need = Lanes.need_of(job)
   if job.stage == 'held' then
     reason, ends = Life.held_by(job)
-  else
+  elseif not uncounted then
     local lane = job.priority * Index.SECTION
     ahead = Index.count(Lanes.index(job.queue, job.tenant, need), { int(lane), '(' .. int(lane + job.seq) })
   end
