@@ -40,6 +40,7 @@ var accessActions = []action{
 		{use: "show TENANT", short: "Show a tenant's plan, and what it has spent", run: showOne("tenants")},
 		{
 			use: "set TENANT", short: "Change limits of a tenant's plan, and keep the others", run: setPlan,
+			more:    "It reads the plan and puts it back, so of two at the same moment one can be lost.",
 			example: "  sluice tenant set acme --daily-budget 5\n  sluice tenant set acme --unset daily-budget,models",
 			options: []option{
 				{"daily_budget_usd", aNumber, "US dollars for a UTC day"},

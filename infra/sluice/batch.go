@@ -17,7 +17,23 @@ import (
 var batchActions = []action{{
 	use: "batch FILE", short: "Run a prompt or a job for each row of a spreadsheet", run: runRows,
 	more: `FILE and --out are .csv, .tsv, .xlsx or .jsonl. The output has the same rows, with
-the columns answer, error and cost_usd. {{column}} stands for a row's cell.
+the columns answer, error and cost_usd. {{column}} stands for a row's cell, in any
+string of a job but a key, its kind and a reference. \{{ stands for {{ itself.
+
+The header is the first of the top 30 rows to name the columns. Empty rows are
+passed over, and hidden ones are not. A workbook's cell is read as it shows, and
+a short date as 2027-01-31. A file of a prompt or a job is UTF-8, up to 4 MiB.
+
+answer is the model's text, the vector, the mail's id, the reply's body, the file's
+link, or else the result as JSON. A column that holds other data is never
+overwritten. CSV and TSV are written as UTF-8 with a byte order mark, and a title
+above their header is kept only when --out is FILE.
+
+error has the job's error, or one of these:
+  skipped             every cell that the job uses is empty. This is no failure
+  cut_off             the answer reached its limit of tokens
+  refused, no_answer  the model or a filter declined, or the reply has no text
+  too_long            the answer is cut to a workbook cell's 32,767 characters
 
 Run it again with the same rows and prompt, finished or not, and it picks up the
 same batch and pays nothing twice. Ctrl-C leaves the batch running. --json prints
@@ -32,7 +48,7 @@ a summary of the run.`,
 		{"prompt_file", aText, "a file that holds the prompt"},
 		{"system", aText, "a system message, which may hold {{column}} too"},
 		{"system_file", aText, "a file that holds the system message"},
-		{"max_tokens", aNumber, "the limit of each answer"},
+		{"max_tokens", aNumber, "the limit of each answer, sent as max_completion_tokens"},
 		{"temperature", aNumber, "the model's temperature"},
 		{"job", aText, "in place of a prompt, a JSON file with a job of any kind whose strings hold {{column}}"},
 		{"sheet", aText, "a workbook's sheet (the first that has the columns)"},
@@ -48,7 +64,7 @@ a summary of the run.`,
 		{"dry_run", aSwitch, "check the rows, say their count and cost, and stop"},
 		{"skip_invalid", aSwitch, "run the other rows if some are not valid"},
 		{"retry_failed", aSwitch, "run again the rows that failed, or that a cancelled batch left"},
-		{"fresh", aSwitch, "run and pay for every row anew"},
+		{"fresh", aSwitch, "run and pay for every row anew. The last 16 batches of the same jobs are kept"},
 	},
 }}
 

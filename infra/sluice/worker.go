@@ -23,7 +23,10 @@ Give it the deployment's settings. docs/guides/workers.md has the recipe for a c
   SLUICE_BUCKET     its blob store, or else SLUICE_DATA
   SLUICE_CONFIG     its configuration file
   SLUICE_IO_SLOTS   how many jobs that mostly wait it runs at a time (200)
-  SLUICE_CPU_SLOTS  how many images, videos and other CPU-bound jobs (1)`,
+  SLUICE_CPU_SLOTS  how many images, videos and other CPU-bound jobs (1)
+
+SLUICE_DATA must be the server's folder. With it, callbacks are sent only if
+SLUICE_PUBLIC_URL is set. While no dispatcher is live, it does that work too.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return work(untilSignal(command.Context()), kinds) },
 	}

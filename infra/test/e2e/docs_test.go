@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -11,11 +12,18 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit"
 )
 
+func TestDocumentedGoIsTakenFromTheExample(t *testing.T) {
+	example := kit.Read("shared/examples/words/main.go") + kit.Read("shared/examples/words/main_test.go")
+	for _, block := range append(kit.Blocks(kit.Read("docs/guides/go.md"), "go"), kit.Blocks(kit.Read("docs/guides/writing-a-kind.md"), "go")[0]) {
+		if !strings.Contains(example, block) {
+			t.Errorf("shared/examples/words lacks\n%s", block)
+		}
+	}
+}
+
 func TestDocumentedGoProgramServesWorksAndCalls(t *testing.T) {
 	s, module := newSystem(t, setup{load: heavy}), t.TempDir()
-	for _, block := range kit.Blocks(kit.Read("docs/guides/go.md")+kit.Read("docs/guides/steps.md"), "go") {
-		kit.Write(t, filepath.Join(module, strings.Fields(block)[1]), block)
-	}
+	kit.Check(t, os.CopyFS(module, os.DirFS(kit.Path("shared/examples/words"))))
 	version := regexp.MustCompile(`(?m)^go .*\n`).FindString(kit.Read("go.mod"))
 	kit.Write(t, filepath.Join(module, "go.mod"), "module example.com/words\n"+version)
 	kit.Write(t, filepath.Join(module, "go.work"), fmt.Sprintf("%suse .\nuse %q\n", version, kit.Path(".")))

@@ -32,7 +32,7 @@ type batchView struct {
 	CreatedAt       time.Time           `json:"created_at"`
 	FinishedAt      time.Time           `json:"finished_at,omitzero" doc:"When the last line became final"`
 	CallbackURL     string              `json:"callback_url,omitempty"`
-	Error           *job.Error          `json:"error,omitempty" doc:"Why it was rejected or cancelled"`
+	Error           *job.Error          `json:"error,omitempty" doc:"Why it was rejected or cancelled. One that could not be loaded to its end is cancelled"`
 	Errors          []queue.LineFault   `json:"errors,omitempty" doc:"A rejected batch's bad lines, up to 100. A list of batches leaves them out"`
 	MaxCostUSD      *float64            `json:"max_cost_usd,omitempty"`
 	Economy         bool                `json:"economy,omitempty"`
@@ -70,7 +70,7 @@ type batchPage struct {
 
 // batchFromFile is the body that names an uploaded file.
 type batchFromFile struct {
-	Source string `json:"source" doc:"An uploaded file of JSON Lines, as sluice://files/ID"`
+	Source string `json:"source" doc:"An uploaded file of JSON Lines, as sluice://files/ID, of up to 1 GiB"`
 	batches.Options
 }
 

@@ -20,11 +20,11 @@ const parallelGets = 8
 
 // Result is what became of one line.
 type Result struct {
-	CustomID string            `json:"custom_id"`
+	CustomID string            `json:"custom_id" doc:"The line's own, of up to 512 bytes. It need not be unique"`
 	ID       string            `json:"id"`
 	State    job.State         `json:"state" enum:"queued,running,done,failed,cancelled"`
 	Result   json.RawMessage   `json:"result,omitempty"`
-	Error    *job.Error        `json:"error,omitempty"`
+	Error    *job.Error        `json:"error,omitempty" doc:"Of a line that failed or was cancelled. One whose job was deleted has the code deleted"`
 	Via      string            `json:"via,omitempty" enum:"batch,live" doc:"How an LLM line of an economy batch was answered or refused"`
 	Metadata map[string]string `json:"metadata,omitempty"`
 	job.Cost

@@ -20,7 +20,7 @@ type Heartbeat struct {
 type Beat struct {
 	Lease       string   `json:"lease"`
 	Progress    *float64 `json:"progress,omitempty" doc:"From 0 to 1"`
-	Delta       string   `json:"delta,omitempty" doc:"New text for the readers of the job's events"`
+	Delta       string   `json:"delta,omitempty" doc:"New text for the readers of the job's events. 8 MiB of an attempt's is kept"`
 	DeltaNumber int32    `json:"delta_number,omitempty" doc:"Counts the attempt's deltas from 1, so that one which is sent twice shows once"`
 }
 

@@ -28,9 +28,9 @@ const maxRemoteFiles = 200
 // Declaration is a remote kind's defaults, and what its input must be like.
 type Declaration struct {
 	Timeout     job.Duration    `json:"timeout,omitempty" doc:"Limit of one attempt, at most 24h. 1m by default"`
-	MaxAttempts int             `json:"max_attempts,omitempty" doc:"The first try included. 3 by default"`
+	MaxAttempts int             `json:"max_attempts,omitempty" doc:"The first try included. 3 by default. The waits between them are 2s, doubling to 1m"`
 	Deadline    job.Duration    `json:"deadline,omitempty" doc:"The default of its jobs' deadline"`
-	InputSchema json.RawMessage `json:"input_schema,omitempty" doc:"A JSON Schema that each input is checked against at submit"`
+	InputSchema json.RawMessage `json:"input_schema,omitempty" doc:"A JSON Schema that each input is checked against at submit, and again with its parents' results. Draft 2020-12 or 7, up to 64 KiB, with RE2 patterns. A $ref is a path within it, and must not lead back to itself"`
 }
 
 // NameTaken refuses a name for a remote kind.

@@ -31,8 +31,43 @@ def test_python_page(system):
     assert tests.wait() == 0 and "2 passed" in tests.log, tests.log
 
 
+ASK = """
+# ask.py
+from agent import research
+
+job = research.submit("Which tea keeps best?")
+for event in job.follow():
+    if event.waiting and event.waiting.reason == "signal":
+        job.signal("approval", {"approved": True})
+        break
+print(job.result())
+"""
+
+AGENT_TEST = """
+# test_agent.py
+import agent
+
+from sluice.testing import LocalRun
+
+
+def model(request):
+    return {"output": {"choices": [{"message": {"role": "assistant", "content": "Oolong"}}]}}
+
+
+def test_it_publishes_only_what_is_approved(monkeypatch):
+    pages = []
+    monkeypatch.setattr(agent, "publish", lambda page, text: pages.append(text))
+    assert LocalRun(children={"llm.chat": model}).execute(agent.research, "Which tea?") == "unanswered"
+    run = LocalRun(children={"llm.chat": model}, signals={"approval": [{"approved": True}]})
+    assert run.execute(agent.research, "Which tea?") == "published"
+    assert pages == ["Oolong"] and len(run.called) == 1
+"""
+
+
 def test_steps_page(system):
     write_programs("guides/steps.md", system.folder)
+    (system.folder / "ask.py").write_text(ASK)
+    (system.folder / "test_agent.py").write_text(AGENT_TEST)
     tests = system.python("-m", "pytest", "test_agent.py", url="http://127.0.0.1:1")
     assert tests.wait() == 0 and "1 passed" in tests.log, tests.log
     with Gateway(system.url) as wiki:

@@ -1,4 +1,5 @@
-package app_test
+// Package tally is an example of a kind that reads an upload and saves a file.
+package tally
 
 import (
 	"bytes"

@@ -1,4 +1,4 @@
-package app_test
+package tally
 
 import (
 	"encoding/json"
@@ -10,13 +10,6 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/job"
 )
-
-func TestDocumentedKindIsTheOneThatIsTested(t *testing.T) {
-	source := kit.Read("shared/app/tally_test.go")
-	if code := source[strings.Index(source, "// Input is"):]; !strings.Contains(kit.Read("docs/guides/writing-a-kind.md"), code) {
-		t.Error("docs/guides/writing-a-kind.md and tally_test.go differ")
-	}
-}
 
 func TestDocumentedKindTurnsAnUploadIntoAFile(t *testing.T) {
 	t.Parallel()
