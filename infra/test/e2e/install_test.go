@@ -10,13 +10,26 @@ import (
 	"github.com/sluiceq/sluice/shared/job"
 )
 
+// treeAsRepository gives a Git repository of the files as they are now, committed or not, with the tag v0.0.1.
+func treeAsRepository(t *testing.T) string {
+	repository := filepath.Join(t.TempDir(), "sluice.git")
+	kit.Check(t, kit.Run(".", "git", "init", "--bare", repository))
+	for _, args := range []string{"add --all", "-c user.name=test -c user.email=test@example.com commit --message Everything", "tag v0.0.1"} {
+		git := exec.Command("git", strings.Fields(args)...)
+		git.Env = kit.Environment("GIT_CONFIG_GLOBAL=/dev/null", "GIT_DIR="+repository, "GIT_WORK_TREE="+kit.Path("."))
+		if output, err := git.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", git, err, output)
+		}
+	}
+	return repository
+}
+
 func TestCommandInstalledFromAGitURLRunsAJobOutsideTheCheckout(t *testing.T) {
 	kit.Slow(t)
 	kit.Needs(t, "git", "git")
 	takeTurn(t, heavy)
 	const module = "github.com/sluiceq/sluice"
-	home := t.TempDir()
-	repository := filepath.Join(home, "sluice.git")
+	home, repository := t.TempDir(), treeAsRepository(t)
 	run := func(env []string, program string, args ...string) string {
 		t.Helper()
 		command := exec.Command(program, args...)
@@ -27,13 +40,6 @@ func TestCommandInstalledFromAGitURLRunsAJobOutsideTheCheckout(t *testing.T) {
 		}
 		return strings.TrimSpace(string(output))
 	}
-
-	// The repository gets the files as they are now, committed or not.
-	tree := []string{"GIT_DIR=" + repository, "GIT_WORK_TREE=" + kit.Path(".")}
-	run(nil, "git", "init", "--bare", repository)
-	run(tree, "git", "add", "--all")
-	run(tree, "git", "-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message", "Everything")
-	run(tree, "git", "tag", "v0.0.1")
 
 	// The other modules come from Go's cache, where it has them. With -trimpath, only the first run compiles them.
 	run([]string{

@@ -26,18 +26,26 @@ type llama struct {
 	running *exec.Cmd
 }
 
-// startWithLlama gives a system in which the model "tiny" is llama-server's. more are that provider's keys.
-func startWithLlama(t *testing.T, flags, more string) (*system, *process, *llama) {
+func needsLlama(t *testing.T) string {
 	program, err := exec.LookPath("llama-server")
 	if err != nil {
 		t.Skip("needs llama-server: micromamba install -c conda-forge llama.cpp")
 	}
-	l := &llama{t: t, program: program, port: kit.HoldPort(t), model: filepath.Join(t.TempDir(), "tiny.gguf"), flags: strings.Fields(flags)}
-	python := kit.Needs(t, "python3", "python3")
+	return program
+}
+
+// tinyModel writes the model for a server with those flags, and gives its path.
+func tinyModel(t *testing.T, flags ...string) string {
+	path := filepath.Join(t.TempDir(), "tiny.gguf")
+	kit.Check(t, kit.Run(".", kit.Needs(t, "python3", "python3"), append([]string{"testdata/tinymodel.py", path}, flags...)...))
+	return path
+}
+
+// startWithLlama gives a system in which the model "tiny" is llama-server's. more are that provider's keys.
+func startWithLlama(t *testing.T, flags, more string) (*system, *process, *llama) {
+	l := &llama{t: t, program: needsLlama(t), port: kit.HoldPort(t), flags: strings.Fields(flags)}
 	s := newSystem(t, setup{load: heavy, providers: fmt.Sprintf("llama: {url: %q, %s}", "http://"+l.port.Addr, more), config: "  tiny: [{provider: llama}]"})
-	if said, err := exec.Command(python, append([]string{"testdata/tinymodel.py", l.model}, l.flags...)...).CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, said)
-	}
+	l.model = tinyModel(t, l.flags...)
 	t.Cleanup(l.kill)
 	l.start(l.model, http.StatusOK)
 	return s, s.start(), l
