@@ -29,6 +29,7 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
+	"github.com/sluiceq/sluice/shared/internal/traces"
 	"github.com/sluiceq/sluice/shared/internal/webhooks"
 	"github.com/sluiceq/sluice/shared/internal/work"
 	"github.com/sluiceq/sluice/shared/job"
@@ -48,6 +49,7 @@ type App struct {
 	sender   *webhooks.Sender
 	worker   *work.Worker
 	builtIn  []submit.Kind
+	traces   *traces.Tracer
 
 	onLambda bool
 	// checked says that checkStores has passed.
@@ -95,6 +97,9 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 	a.worker = &work.Worker{
 		Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded,
 		Submit: a.submit, Links: submit.Links{Secret: a.access.LinkSecret, PublicURL: settings.PublicURL},
+	}
+	if err := a.startTraces(); err != nil {
+		return nil, err
 	}
 	return a, nil
 }
@@ -152,6 +157,7 @@ func (a *App) Submit(ctx context.Context, request job.Request) (id string, err e
 
 // Close ends the App's connections. Call it after Serve has returned.
 func (a *App) Close() error {
+	a.closeTraces()
 	a.queue.Close()
 	return a.redis.Close()
 }
@@ -187,7 +193,7 @@ func (a *App) api() http.Handler {
 
 func (a *App) reaper() reap.Reaper {
 	return reap.Reaper{
-		Queue: a.queue, Migrate: a.migrate, BlobsLast: a.blobsLast(),
+		Queue: a.queue, Migrate: a.migrate, BlobsLast: a.blobsLast(), CollectSpans: a.collectSpans(),
 		FireSchedules: func(ctx context.Context) error { return schedules.FireDue(ctx, a.submit, a.access) },
 	}
 }

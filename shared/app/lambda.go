@@ -68,13 +68,13 @@ func lambdaHandler(function Function, kinds []job.Definition) (any, error) {
 	a.readSecretsEarly(function)
 	switch function {
 	case API:
-		return gateway.Handler(a.api()), nil
+		return a.flushing(gateway.Handler(a.api())), nil
 	case Dispatcher:
-		return a.onDispatcherEvent, nil
+		return a.flushing(a.onDispatcherEvent), nil
 	case Worker:
-		return a.onWorkerEvent, nil
+		return a.flushing(a.onWorkerEvent), nil
 	case Reaper:
-		return a.onReaperEvent, nil
+		return a.flushing(a.onReaperEvent), nil
 	}
 	return nil, fmt.Errorf("there is no function %q", function)
 }

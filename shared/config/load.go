@@ -51,6 +51,9 @@ func load(variables map[string]string) (Settings, error) {
 	if err := s.check(); err != nil {
 		return Settings{}, err
 	}
+	if s.Traces, err = readTraces(variables); err != nil {
+		return Settings{}, err
+	}
 	if s.ConfigPath != "" {
 		if s.File, err = readFile(s.ConfigPath, s.LLMURL != ""); err != nil {
 			return Settings{}, fmt.Errorf("SLUICE_CONFIG: %w", err)

@@ -68,5 +68,6 @@ type Settings struct {
 	WorkerFunction     string `env:"SLUICE_WORKER_FUNCTION"`
 	CPUWorkerFunction  string `env:"SLUICE_CPU_WORKER_FUNCTION"`
 
-	File File `env:"-"`
+	Traces Traces `env:"-"`
+	File   File   `env:"-"`
 }
