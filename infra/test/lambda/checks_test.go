@@ -26,6 +26,7 @@ import (
 	"github.com/sluiceq/sluice/infra/test/checks"
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
+	"github.com/sluiceq/sluice/infra/test/kit/restapi"
 )
 
 // throwaway is make test-aws's stack on the stand-in, with its own functions. topicRefuses
@@ -38,7 +39,7 @@ func throwaway(t *testing.T, topicRefuses *atomic.Bool) checks.Deployment {
 	logged := func() []byte { return kit.Must(os.ReadFile(log.Name())) }
 	host := lambdahost.Start(log)
 	peer := kit.Serve(t, func(w http.ResponseWriter, r *http.Request) {
-		reply := kit.Must(host.Invoke("peer", kit.Encode(restEvent(r, "/{proxy+}", nil))))
+		reply := kit.Must(host.Invoke("peer", kit.Encode(restapi.Event(r, "/{proxy+}", nil))))
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, kit.Decode[events.APIGatewayProxyResponse](t, reply).Body)
 	})

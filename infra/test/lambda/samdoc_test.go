@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/restapi"
 	"github.com/sluiceq/sluice/shared/job"
 )
 
@@ -64,10 +65,10 @@ func TestDocumentedInvokesFinishAJob(t *testing.T) {
 // startAPI stands in for sam local start-api, which has no stage and buffers every reply.
 func (c *cloud) startAPI() kit.Client {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		event := restEvent(r, "/{proxy+}", map[string]string{"proxy": r.URL.Path[1:]})
+		event := restapi.Event(r, "/{proxy+}", map[string]string{"proxy": r.URL.Path[1:]})
 		event.Path, event.StageVariables = r.URL.Path, nil
 		event.RequestContext.Path, event.RequestContext.Stage = event.Resource, "Prod"
-		c.proxy(w, event, false)
+		c.restAPI().Proxy(w, event, false)
 	}))
 	c.t.Cleanup(server.Close)
 	return kit.Client{T: c.t, URL: server.URL}
