@@ -21,6 +21,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
+	"github.com/sluiceq/sluice/infra/test/kit/restapi"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
 	"github.com/sluiceq/sluice/shared/job"
@@ -29,7 +30,7 @@ import (
 var screenshots = flag.String("screenshots", "", "a folder to save pictures of the pages in")
 
 // stage is the prefix that API Gateway puts before every path.
-const stage = "/prod"
+const stage = restapi.Stage
 
 // tab is the dashboard in a Chromium of its own. The test fails if the page logs
 // an error, breaks its policy, or leaves the stage's prefix.
@@ -39,19 +40,24 @@ type tab struct {
 	base string
 	// outage makes the API answer 503 to everything but the page's own files.
 	outage atomic.Bool
+	// onLambda says that the server is one that deploy has made.
+	onLambda bool
 }
 
 // startKeyed turns authentication on, which a server behind a gateway needs.
 func startKeyed(t *testing.T, settings config.Settings, kinds ...job.Definition) *testapp.Server {
 	t.Helper()
 	settings.AdminKey = "the-first-admin-key"
+	if *lambdaRun != "" {
+		return deploy(t, settings, kinds)
+	}
 	return testapp.Start(t, settings, kinds...)
 }
 
 // openTab loads /ui through a gateway, and signs in if the client has a key.
 func openTab(t *testing.T, client kit.Client) *tab {
 	t.Helper()
-	b := &tab{t: t}
+	b := &tab{t: t, onLambda: strings.HasSuffix(client.URL, stage)}
 	b.base = kit.Serve(t, b.gatewayTo(client.URL).ServeHTTP) + stage
 	if b.open(); client.Key != "" {
 		b.signIn(client.Key)
@@ -62,6 +68,9 @@ func openTab(t *testing.T, client kit.Client) *tab {
 func (b *tab) open() {
 	t := b.t
 	t.Helper()
+	if *lambdaRun != "" && !b.onLambda {
+		t.Skip("starts a server of its own")
+	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(kit.Browser(t)), chromedp.DisableGPU,
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
@@ -198,6 +207,32 @@ func (b *tab) fill(selector, text string) {
 func (b *tab) choose(name, option string) {
 	b.t.Helper()
 	b.until(script("(e => e && (e.value = %s, e.dispatchEvent(new Event('change'))))(document.querySelector(%s))", option, "select[name="+name+"]"))
+}
+
+// point moves the pointer onto the first element that the selector finds.
+func (b *tab) point(selector string) {
+	b.t.Helper()
+	b.see(selector)
+	var box struct{ X, Y float64 }
+	kit.Check(b.t, json.Unmarshal([]byte(b.eval(script("JSON.stringify(document.querySelector(%s).getBoundingClientRect())", selector))), &box))
+	if _, err := chromedp.Call(b.ctx, input.DispatchMouseEvent, input.DispatchMouseEventParams{Type: "mouseMoved", X: box.X + 5, Y: box.Y + 5}); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+func (b *tab) rows(count int) {
+	b.t.Helper()
+	b.until(fmt.Sprintf("document.querySelectorAll('tbody tr').length === %d", count))
+}
+
+// fits checks the page at a tablet's and a phone's width.
+func (b *tab) fits(name string) {
+	b.t.Helper()
+	for _, width := range []int64{360, 820, 1024, 1440} {
+		b.resize(width, 900)
+		b.wantNoSidewaysScroll()
+		b.shoot(fmt.Sprint(name, "-", width))
+	}
 }
 
 func (b *tab) signIn(key string) {

@@ -1,8 +1,6 @@
 package ui_test
 
 import (
-	"context"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,7 +12,6 @@ import (
 	"github.com/sluiceq/sluice/infra/test/kit/fakeprovider"
 	"github.com/sluiceq/sluice/infra/test/kit/testapp"
 	"github.com/sluiceq/sluice/shared/config"
-	"github.com/sluiceq/sluice/shared/job"
 )
 
 func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
@@ -27,10 +24,6 @@ func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
 	seed.run("echo", "echo", 3, success(0), "a & b")
 	server := startKeyed(t, settings)
 	b := openTab(t, server.Client)
-	rows := func(count int) {
-		t.Helper()
-		b.until(fmt.Sprintf("document.querySelectorAll('tbody tr').length === %d", count))
-	}
 
 	// A refresh comes between the typing and the Enter.
 	b.goTo("jobs")
@@ -40,9 +33,9 @@ func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
 	b.see("form.filters", "Clear")
 	b.choose("state", "failed")
 	b.see("form.filters", "Error code")
-	rows(25)
+	b.rows(25)
 	b.press("main", "Next page")
-	rows(5)
+	b.rows(5)
 
 	b.press("tbody", oldest)
 	b.see(card("Attempts"), "no_disk", "the disk is full", "Lambda request", lambdaRequestID)
@@ -50,10 +43,10 @@ func TestFilterAndPageOutliveAVisitToAJob(t *testing.T) {
 	b.shoot("job-failed")
 	b.do(chromedp.Reload())
 	b.press("main", "← Jobs")
-	rows(5)
+	b.rows(5)
 	b.until("document.querySelector('[name=tenant]').value === 'a & b' && document.querySelector('[name=state]').value === 'failed'")
 	b.press("main", "Clear")
-	rows(25)
+	b.rows(25)
 	b.until("document.querySelector('[name=tenant]').value === '' && document.querySelector('[name=state]').value === ''")
 }
 
@@ -86,45 +79,127 @@ func TestTrialJobsShowStreamingTextAndPictures(t *testing.T) {
 	b.choose("example", "image.compose")
 	b.press("dialog", "Submit")
 	b.until("document.querySelector('img.preview')?.naturalWidth === 640")
-	b.shoot("job-image")
-	b.resize(360, 760)
-	b.wantNoSidewaysScroll()
-	b.shoot("phone-job")
+	b.fits("job-image")
 }
 
 func TestNewAttemptReplacesTheTextAndProgressOfTheLast(t *testing.T) {
 	t.Parallel()
-	fail := make(chan struct{})
-	stutter := job.Kind[int, int]{Name: "stutter", Run: func(ctx context.Context, run job.Run, _ int) (int, error) {
-		run.Delta(fmt.Sprint("attempt ", run.Attempt()))
-		run.Progress(0.5 / float64(run.Attempt()))
-		select {
-		case <-fail:
-		case <-ctx.Done():
-		}
-		return 0, job.RetryAfter(job.Errorf("cut_off", "the line went dead"), 1)
-	}}
-	server := startKeyed(t, testapp.Settings(t), stutter)
+	server := startKeyed(t, testapp.Settings(t))
+	w := newWorker(server.Client, "stutter")
 	b := openTab(t, server.Client)
-	b.goTo("jobs/" + server.Submit(`{"kind":"stutter","input":1}`).ID)
+	b.goTo("jobs/" + w.submit())
+	w.claim()
+	w.say("attempt 1", 0.5)
 	b.see(card("Text"), "attempt 1")
 	b.see(card("Progress"), "50%")
-	fail <- struct{}{}
+	w.post("finish", object{"error": object{"code": "cut_off", "message": "the line went dead", "retry_after": "1ms"}})
+	w.claim()
+	w.say("attempt 2", 0.25)
 	b.until("document.querySelector('pre.prose')?.innerText === 'attempt 2'")
 	b.see(card("Progress"), "25%")
 	b.see(card("Attempts"), "the line went dead", "Running")
 }
 
+func TestFailedJobFollowsRetriesFromElsewhereWithoutItsEarlierText(t *testing.T) {
+	t.Parallel()
+	server := startKeyed(t, testapp.Settings(t))
+	w := newWorker(server.Client, "draft")
+	id := w.submit()
+	w.claim()
+	w.say("a first try", 0)
+	w.fail("cut_off", "the line went dead")
+	b := openTab(t, server.Client)
+	b.goTo("jobs/" + id)
+	b.see(card("Text"), "a first try", "no answer")
+
+	// The outage keeps the page from seeing the job queued or running.
+	unseenRetry := func(attempt func()) {
+		b.outage.Store(true)
+		b.see(".banner", "Out of date")
+		server.Do(http.MethodPost, "/v1/jobs/"+id+"/retry", nil).Want(http.StatusOK)
+		w.claim()
+		attempt()
+		b.outage.Store(false)
+	}
+	unseenRetry(func() { w.say("a second try", 0); w.fail("cut_again", "it went dead again") })
+	b.until("document.querySelector('pre.prose')?.innerText === 'a second try'")
+	unseenRetry(func() { w.post("finish", object{"result": "silent"}) })
+	b.see(card("Result"), "silent")
+	b.wantNone(card("Text"))
+
+	// A done job is read again too seldom for that to explain this.
+	server.Do(http.MethodDelete, "/v1/jobs/"+id, nil).Want(http.StatusNoContent)
+	b.eval("window.setTimeout = () => 0, [...Array(1000).keys()].forEach(clearTimeout)")
+	b.find(id)
+	b.see(".empty", "There is no such job")
+}
+
+func TestStreamedTextShowsItsEndUntilItsReaderScrollsBack(t *testing.T) {
+	t.Parallel()
+	server := startKeyed(t, testapp.Settings(t))
+	w := newWorker(server.Client, "poet")
+	b := openTab(t, server.Client)
+	b.goTo("jobs/" + w.submit())
+	w.claim()
+	const text = "document.querySelector('pre.prose')"
+	verse := func(last string) {
+		w.say(strings.Repeat("a line\n", 40)+last+"\n", 0)
+		b.see(card("Text"), last)
+	}
+	for _, last := range []string{"first", "second"} {
+		verse(last)
+		b.until("(e => e.scrollTop > 0 && e.scrollHeight - e.scrollTop - e.clientHeight < 2)(" + text + ")")
+	}
+	b.eval(text + ".scrollTop = 100")
+	if verse("third"); b.eval(text+".scrollTop") != "100" {
+		t.Error("new text took the reader from where they had scrolled to")
+	}
+}
+
+func TestJobSaysWhyItsTextCannotBeFollowedAndThenFollowsIt(t *testing.T) {
+	t.Parallel()
+	settings := testapp.Settings(t)
+	settings.File.MaxStreams = 1
+	server := startKeyed(t, settings)
+	w := newWorker(server.Client, "poet")
+	id, other := w.submit(), server.Submit(heldJob).ID
+	request := kit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v1/jobs/"+other+"/events", nil))
+	request.Header.Set("Authorization", "Bearer "+server.Key)
+	onlyStream := kit.Must(http.DefaultClient.Do(request))
+	defer onlyStream.Body.Close()
+
+	b := openTab(t, server.Client)
+	w.claim()
+	w.say("a verse", 0)
+	b.goTo("jobs/" + id)
+	b.see(card("Text"), "cannot be followed", "max_streams")
+	b.shoot("job-no-stream")
+	server.Do(http.MethodPost, "/v1/jobs/"+other+"/cancel", nil).Want(http.StatusOK)
+	b.see(card("Text"), "a verse")
+	b.wantNone(".banner")
+}
+
+func TestNumbersAreShownAsTheyWereWritten(t *testing.T) {
+	t.Parallel()
+	server := startKeyed(t, testapp.Settings(t))
+	numbers := []string{"9007199254740993", "-12345678901234567890123", "0.12345678901234567890123", "19.90", "1e400", "1e-400"}
+	id := server.Submit(`{"kind":"echo","input":[` + strings.Join(numbers, ",") + `]}`).ID
+	// Another scope is shown the input without its credentials.
+	b := openTab(t, keyOf(server.Client, `{"tenant":"default"}`))
+	b.goTo("jobs/" + id)
+	b.see(card("Input"), numbers...)
+	b.see(card("Result"), numbers...)
+}
+
 func TestUsersTextStaysText(t *testing.T) {
 	t.Parallel()
 	const markup = `<img src=x onerror=alert(1)></pre><b>&amp; 한글 #?%2F`
-	shout := job.Kind[string, string]{Name: "shout", Run: func(_ context.Context, run job.Run, text string) (string, error) {
-		run.Delta(text)
-		return "", job.Permanent(job.Errorf("shouted", "%s", text))
-	}}
-	server := startKeyed(t, testapp.Settings(t), shout)
+	server := startKeyed(t, testapp.Settings(t))
+	w := newWorker(server.Client, "shout")
 	failed := server.Submit(map[string]string{"kind": "shout", "input": markup, "tenant": markup, "order_key": markup, "idempotency_key": markup})
-	server.Await(failed.ID, job.Failed)
+	w.claim()
+	w.say(markup, 0)
+	w.fail("shouted", markup)
 	server.Do(http.MethodPost, "/v1/batches?tenant="+url.QueryEscape(markup), heldJob, "Content-Type", "application/x-ndjson").Want(http.StatusAccepted)
 	schedule := map[string]any{"cron": "@yearly", "job": map[string]any{"kind": "echo", "input": 1, "tenant": markup}}
 	server.Do(http.MethodPut, "/v1/schedules/yearly", schedule).Want(http.StatusOK)
@@ -138,7 +213,7 @@ func TestUsersTextStaysText(t *testing.T) {
 	}
 	b.press("tbody", markup)
 	b.press("tbody", failed.ID)
-	for _, place := range []string{".banner", card("Input"), card("Attempts"), card("Details")} {
+	for _, place := range []string{".banner", card("Text"), card("Input"), card("Attempts"), card("Details")} {
 		b.see(place, markup)
 	}
 	b.wantNone("main :is(img, b)")

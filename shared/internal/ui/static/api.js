@@ -12,10 +12,12 @@ export class Problem extends Error {
   /**
    * @param {number} status Zero if there was no answer.
    * @param {string} detail
+   * @param {string} [code]
    */
-  constructor(status, detail) {
+  constructor(status, detail, code) {
     super(detail);
     this.status = status;
+    this.code = code;
   }
 }
 
@@ -62,47 +64,59 @@ export function queryOf(values) {
 }
 
 /**
+ * Gives a reply whose body is yet to be read, or throws a Problem.
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+export async function request(path, options = {}) {
+  const headers = new Headers(options.headers);
+  if (key.get()) headers.set('Authorization', `Bearer ${key.get()}`);
+  if (options.body) headers.set('Content-Type', 'application/json');
+  const response = await fetch(path, { ...options, headers }).catch(unanswered);
+  // The header is cut to whole seconds, so a small difference says nothing.
+  const offset = Date.parse(response.headers.get('Date') ?? '') - Date.now();
+  clockOffset = Math.abs(offset) > 3000 ? offset : 0;
+  if (response.ok) return response;
+  const refusal = await response.json().catch(() => ({}));
+  throw new Problem(response.status, refusal.detail ?? refusal.message ?? `the answer has status ${response.status}`, refusal.code);
+}
+
+/** @returns {never} */
+function unanswered() {
+  throw new Problem(0, 'the API does not answer');
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+export async function textOf(path, options = {}) {
+  const response = await request(path, { ...options, signal: AbortSignal.timeout(patience) });
+  return response.text().catch(unanswered);
+}
+
+/**
+ * @param {string} text
+ * @param {Parameters<typeof JSON.parse>[1]} [reviver]
+ */
+export function parse(text, reviver) {
+  try {
+    return JSON.parse(text || '{}', reviver);
+  } catch {
+    throw new Problem(0, 'the answer is not JSON');
+  }
+}
+
+/**
  * Gives the reply's JSON, or throws a Problem.
  * @param {string} method
  * @param {string} path
  * @param {object | string} [body] A string is JSON already.
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<any>}
  */
-export async function call(method, path, body) {
-  const headers = new Headers();
-  if (key.get()) headers.set('Authorization', `Bearer ${key.get()}`);
-  if (body) headers.set('Content-Type', 'application/json');
-  let response, text;
-  try {
-    const sent = typeof body === 'object' ? JSON.stringify(body) : body;
-    response = await fetch(path, { method, headers, body: sent, signal: AbortSignal.timeout(patience) });
-    text = await response.text();
-  } catch {
-    throw new Problem(0, 'the API does not answer');
-  }
-  // The header is cut to whole seconds, so a small difference says nothing.
-  const offset = Date.parse(response.headers.get('Date') ?? '') - Date.now();
-  clockOffset = Math.abs(offset) > 3000 ? offset : 0;
-
-  let reply;
-  try {
-    reply = JSON.parse(text || '{}', keepLongIntegers);
-  } catch {
-    throw new Problem(response.status, `the answer (status ${response.status}) is not JSON`);
-  }
-  if (!response.ok) throw new Problem(response.status, reply.detail ?? reply.message ?? `the answer has status ${response.status}`);
-  return reply;
-}
-
-/**
- * Where the browser can, shows a 64-bit id in a job's input as it is, not rounded.
- * @param {string} _
- * @param {unknown} value
- * @param {{source?: string}} [context]
- */
-function keepLongIntegers(_, value, context) {
-  const rounded = typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return rounded && context?.source ? Reflect.get(JSON, 'rawJSON')(context.source) : value;
+export async function call(method, path, body, headers) {
+  return parse(await textOf(path, { method, headers, body: typeof body === 'object' ? JSON.stringify(body) : body }));
 }
 
 /**

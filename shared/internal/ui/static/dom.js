@@ -51,7 +51,41 @@ export function svg(tag, attributes, ...content) {
  * @param {Content} content
  */
 export function show(parent, content) {
+  const following = () => [...parent.querySelectorAll('[data-follow]')];
+  const followed = following();
+  const scrolledBack = followed.filter((text) => text.scrollHeight - text.scrollTop - text.clientHeight > 8);
   patchChildren(parent, h('div', {}, content));
+  // Growing text shows its end, unless its reader has scrolled away from that.
+  for (const text of [...followed, ...following()]) {
+    if (!scrolledBack.includes(text)) text.scrollTop = text.scrollHeight;
+  }
+}
+
+/**
+ * Keeps the rows under the pointer or the keyboard in their places, though their cells change.
+ * It puts those of wanted in the order shown, and says whether that made a difference.
+ * @param {Element} shown
+ * @param {Element} wanted
+ */
+export function holdRows(shown, wanted) {
+  let held = false;
+  for (const aimedAt of shown.querySelectorAll('tbody:is(:hover, :has(:focus-visible))')) {
+    const body = [...wanted.querySelectorAll('tbody')].find((other) => identity(other) === identity(aimedAt));
+    if (!body) continue;
+    const fresh = [...body.children];
+    const rows = [...aimedAt.children].map((old) => fresh.find((row) => identity(row) === identity(old)) ?? ghostOf(old));
+    held ||= rows.length !== fresh.length || rows.some((row, i) => row !== fresh[i]);
+    body.replaceChildren(...rows);
+  }
+  return held;
+}
+
+/** @param {Element} row One that has left its list. */
+function ghostOf(row) {
+  const ghost = /** @type {Element} */ (row.cloneNode(true));
+  ghost.className = 'gone';
+  for (const button of ghost.querySelectorAll('button')) button.disabled = true;
+  return ghost;
 }
 
 /**

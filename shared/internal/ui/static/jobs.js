@@ -3,7 +3,7 @@ import { trialButton } from './actions.js';
 import { get } from './api.js';
 import { h, withFields } from './dom.js';
 import { duration, reasonOf, secondsBetween } from './format.js';
-import { empty, field, heading, href, jobLink, meter, none, pager, select, stateBadge, table, when } from './parts.js';
+import { empty, field, heading, href, jobLink, meter, none, note, pager, select, stateBadge, table, when } from './parts.js';
 
 /** @import { Job, Page, Query, Queue, Visit } from './types.js' */
 
@@ -12,8 +12,8 @@ const queueNames = new WeakMap();
 
 /** @type {Page} */
 export default async function jobs(visit) {
-  const { queue, state, tenant, code, cursor } = visit.query;
-  const filter = { queue, state, tenant, code, cursor };
+  const { queue, state, tenant, code, kind, graph, parent, cursor, trail } = visit.query;
+  const filter = { queue, state, tenant, code, kind, graph, parent, cursor };
   if (!queueNames.has(visit)) queueNames.set(visit, (await get('v1/queues')).queues.map((/** @type {Queue} */ { name }) => name));
   /** @type {{jobs: Job[], next_cursor?: string}} */
   const page = await get('v1/jobs', { ...filter, limit: '25' });
@@ -23,8 +23,8 @@ export default async function jobs(visit) {
   return () => [
     heading('Jobs', trialButton(visit)),
     filters(visit, filter),
-    page.jobs.length === 0 ? nothing : h('div', { class: 'shifting' }, table(page.jobs, (job) => job.id, [
-      ['Job', (job) => jobLink(job.id, filter)],
+    page.jobs.length === 0 ? nothing : table(page.jobs, (job) => job.id, [
+      ['Job', (job) => [jobLink(job.id, { ...filter, trail }), job.name && note(job.name)]],
       ['State', (job) => stateBadge(job.state)],
       ['Kind', (job) => job.kind],
       ['Queue', (job) => job.queue],
@@ -32,7 +32,7 @@ export default async function jobs(visit) {
       ['Created', (job) => when(job.created_at)],
       ['Attempts', (job) => job.attempts.length, 'number'],
       ['Detail', detail, 'wide'],
-    ])),
+    ]),
     pager('jobs', filter, page.next_cursor),
   ];
 }
@@ -41,7 +41,8 @@ export default async function jobs(visit) {
  * @param {Visit} visit
  * @param {Query} filter
  */
-function filters(visit, { queue = '', state = '', tenant = '', code = '' }) {
+function filters(visit, { cursor: _, ...filter }) {
+  const { queue = '', state = '', tenant = '', code = '' } = filter;
   const onsubmit = withFields((fields) => (location.hash = href('jobs', { ...fields, code: fields.state === 'failed' ? fields.code : '' })));
   const onchange = (/** @type {{target: HTMLSelectElement}} */ event) => event.target.form?.requestSubmit();
   return h('form', { class: 'filters', onsubmit },
@@ -49,12 +50,14 @@ function filters(visit, { queue = '', state = '', tenant = '', code = '' }) {
     field('State', select({ name: 'state', value: state, onchange }, ['', 'queued', 'running', 'done', 'failed', 'cancelled'])),
     visit.may.oversee && field('Tenant', h('input', { name: 'tenant', value: tenant, placeholder: 'All' })),
     state === 'failed' && field('Error code', h('input', { name: 'code', value: code, placeholder: 'All' })),
+    // Only links lead to these.
+    Object.entries({ kind: 'Kind', graph: 'In the graph', parent: 'Called by' }).map(([name, label]) => filter[name] && field(label, h('input', { name, value: filter[name] }))),
     h('button', {}, 'Filter'),
-    (queue || state || tenant || code) && h('a', { class: 'button', href: href('jobs') }, 'Clear'));
+    Object.values(filter).some(Boolean) && h('a', { class: 'button', href: href('jobs') }, 'Clear'));
 }
 
 /** @param {Job} job */
-function detail(job) {
+export function detail(job) {
   if (job.waiting) return h('span', { class: 'muted' }, reasonOf(job.waiting).explanation);
   if (job.state === 'failed' && job.error) return h('span', { class: 'clamped' }, h('code', { class: 'bad' }, job.error.code), ' ', job.error.message);
   if (job.state === 'running' && job.progress) return meter('Progress', 1, [job.progress, 'info']);

@@ -1,7 +1,8 @@
 // Signs in, shows the page that the address names, and keeps it fresh.
 import { get, key, Problem, rightsOf, sentenceOf } from './api.js';
-import { byId, h, show, withFields } from './dom.js';
+import { byId, h, holdRows, show, withFields } from './dom.js';
 import { banner, button, empty, field, href } from './parts.js';
+import { address, scrollFor } from './place.js';
 
 /** @import { Caller, Page, Visit } from './types.js' */
 
@@ -12,20 +13,22 @@ const pages = {
   jobs: { title: 'Jobs', load: (id) => (id ? import('./job.js') : import('./jobs.js')) },
   failures: { title: 'Failures', forOverseers: true, load: () => import('./failures.js') },
   tenants: { title: 'Tenants', load: () => import('./tenants.js') },
-  batches: { title: 'Batches', load: () => import('./batches.js') },
+  batches: { title: 'Batches', load: (id) => (id ? import('./batch.js') : import('./batches.js')) },
   schedules: { title: 'Schedules', load: () => import('./schedules.js') },
+  workers: { title: 'Workers', forOverseers: true, load: () => import('./workers.js') },
 };
 
 const main = byId('page');
 /** @type {Caller | undefined} */
 let me;
 let stay = new AbortController();
-let shownPlace = '';
+/** @type {import('./place.js').Place | undefined} */
+let shownPlace;
 
-function address() {
-  const [, name = '', id = '', query = ''] = /^#\/?([^/?]*)\/?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
-  // Unlike decodeURIComponent, this takes a stray % as it is.
-  return { name, id: new URLSearchParams(`id=${id}`).get('id') ?? '', query: Object.fromEntries(new URLSearchParams(query)) };
+/** @param {string} to */
+function go(to) {
+  if (to === location.hash) visit();
+  else location.hash = to;
 }
 
 function showTop() {
@@ -33,7 +36,7 @@ function showTop() {
   const offered = Object.entries(pages).filter(([to, page]) => (me?.role === 'monitor' ? to === '' : !page.forOverseers || me?.role !== 'tenant'));
   const find = withFields(({ id }) => {
     const typed = id.trim();
-    if (typed) location.hash = href(`${typed.startsWith('batch_') ? 'batches' : 'jobs'}/${encodeURIComponent(typed)}`);
+    if (typed) go(href(`${typed.startsWith('batch_') ? 'batches' : 'jobs'}/${encodeURIComponent(typed)}`));
     /** @type {HTMLInputElement} */ (byId('find')).value = '';
   });
   show(byId('top'), [
@@ -84,15 +87,11 @@ function errorView(error) {
   return empty('Sluice cannot be read', sentenceOf(error), button('Try again', () => location.reload()));
 }
 
-// Rows must not move from under the pointer or the keyboard.
-function isAiming() {
-  return Boolean(main.querySelector('.shifting tbody:is(:hover, :focus-within)'));
-}
-
 async function visit() {
   stay.abort();
   const { signal } = (stay = new AbortController());
-  const { name, id, query } = address();
+  const place = address();
+  const { name, id, query } = place;
   const page = Object.hasOwn(pages, name) ? pages[name] : undefined;
   /** @type {Visit | undefined} */
   let state;
@@ -102,21 +101,27 @@ async function visit() {
   let trouble;
   let timer = 0;
   let reads = 0;
+  let held = false;
 
-  function redraw() {
+  function redraw(mayHold = true) {
     if (signal.aborted) return;
-    const stale = Boolean(trouble) && banner('warn', 'Out of date.', `${sentenceOf(trouble)} Trying again…`);
-    show(main, view ? [stale, view()].flat(3) : errorView(trouble));
+    const wanted = h('div', {}, view ? view() : errorView(trouble));
+    held = mayHold && holdRows(main, wanted);
+    // The marks float, or they would move the rows themselves.
+    const marks = h('div', { class: 'marks', role: 'status', 'data-key': 'marks' },
+      view && Boolean(trouble) && banner('warn', 'Out of date.', `${sentenceOf(trouble)} Trying again…`),
+      held && banner('plain', 'Rows held in place.', 'The list has changed, and follows once you leave it. Dim rows are no longer in it.'));
+    show(main, [...wanted.childNodes, marks]);
   }
 
   async function read() {
     me ??= /** @type {Caller} */ (await get('v1/me'));
     if (!page) throw new Problem(404, 'the dashboard has no such page');
-    state ??= { me, may: rightsOf(me), id, query, signal, redraw, refreshMs: 4000 };
+    state ??= { me, may: rightsOf(me), id, query, signal, redraw: () => view && redraw(), refresh, refreshMs: 4000 };
     return (await page.load(id)).default(state);
   }
 
-  async function refresh() {
+  async function refresh(mayHold = true) {
     clearTimeout(timer);
     const turn = ++reads;
     const [outcome] = await Promise.allSettled([read()]);
@@ -126,27 +131,32 @@ async function visit() {
     if (outcome.status === 'fulfilled') view = outcome.value;
     if (isRefusal(trouble)) view = undefined;
     showTop();
-    redraw();
-    if (!isRefusal(trouble) && (trouble || state?.refreshMs)) wait();
+    redraw(mayHold);
+    if (!isRefusal(trouble)) wait();
   }
 
   function wait() {
-    timer = setTimeout(() => signal.aborted || (document.hidden || isAiming() ? wait() : refresh()), state?.refreshMs || 4000);
+    timer = setTimeout(() => signal.aborted || (document.hidden ? wait() : refresh()), (!trouble && state?.refreshMs) || 4000);
   }
 
-  addEventListener('stale', refresh, { signal });
-  document.addEventListener('visibilitychange', () => state?.refreshMs && !document.hidden && refresh(), { signal });
+  // What the user's own action has changed is shown at once.
+  addEventListener('stale', () => refresh(false), { signal });
+  document.addEventListener('visibilitychange', () => !document.hidden && refresh(), { signal });
+  for (const leaving of ['pointerout', 'focusout']) {
+    main.addEventListener(leaving, () => held && requestAnimationFrame(() => redraw()), { signal });
+  }
   document.title = `${id || page?.title || 'Not found'} · Sluice`;
-  const moved = shownPlace !== '' && shownPlace !== `${name}/${id}`;
-  shownPlace = `${name}/${id}`;
+  const scroll = scrollFor(shownPlace, place);
+  const moved = shownPlace && (shownPlace.name !== name || shownPlace.id !== id);
+  shownPlace = place;
   if (moved && me) {
     document.querySelector('dialog')?.close();
     showTop();
     main.replaceChildren(h('p', { class: 'empty' }, 'Loading…'));
     main.focus({ preventScroll: true });
   }
-  await refresh();
-  if (query.cursor) scrollTo(0, 0);
+  await refresh(false);
+  if (!signal.aborted) scrollTo(0, scroll);
 }
 
 addEventListener('hashchange', visit);

@@ -1,10 +1,11 @@
 // The pieces that pages are made of.
 import { queryOf } from './api.js';
 import { h, svg } from './dom.js';
-import { count, relative } from './format.js';
+import { count, counted, relative } from './format.js';
+import { address } from './place.js';
 
 /** @import { Content } from './dom.js' */
-/** @import { Query, Tone } from './types.js' */
+/** @import { Cost, Query, Tone } from './types.js' */
 
 /** @type {Record<string, Tone>} */
 const stateTones = { running: 'info', loading: 'info', done: 'good', failed: 'bad', rejected: 'bad' };
@@ -46,8 +47,40 @@ export function badge(text, tone) {
 }
 
 /** @param {string} state */
+export function toneOf(state) {
+  return stateTones[state] ?? 'plain';
+}
+
+/** @param {string} state */
 export function stateBadge(state) {
-  return badge(state, stateTones[state] ?? 'plain');
+  return badge(state, toneOf(state));
+}
+
+/** @param {number} usd One call may cost far less than a cent. */
+function dollars(usd) {
+  return usd.toLocaleString('en', { style: 'currency', currency: 'USD', maximumFractionDigits: usd < 1 ? 9 : 2 });
+}
+
+/**
+ * Gives nothing where no price is known, which is not the same as free.
+ * @param {Cost} spent
+ */
+export function cost({ cost_usd: usd, unpriced_requests: unpriced }) {
+  return usd !== undefined && `${unpriced ? 'at least ' : ''}${dollars(usd)}`;
+}
+
+/**
+ * @param {Cost & {max_cost_usd?: number}} spent
+ * @returns {[string, Content][]} Facts for details.
+ */
+export function costFacts(spent) {
+  const { wasted_usd: wasted, unpriced_requests: unpriced, max_cost_usd: most } = spent;
+  return [
+    ['Cost', cost(spent)],
+    ['Wasted', wasted && dollars(wasted)],
+    ['No price for', unpriced && counted(unpriced, 'call')],
+    ['Max cost', most !== undefined && dollars(most)],
+  ];
 }
 
 /** @param {string | undefined} time */
@@ -152,7 +185,7 @@ export function meter(label, total, ...parts) {
 }
 
 /**
- * On a phone each row becomes a card, whose cells carry their column's name.
+ * On a narrow screen each row becomes a card, whose cells carry their column's name.
  * @template Row
  * @param {Row[]} rows
  * @param {(row: Row) => string} keyOf
@@ -162,19 +195,24 @@ export function table(rows, keyOf, columns) {
   const shown = columns.filter((column) => column !== false);
   return h('div', { class: 'card table', 'data-key': 'table' }, h('table', {},
     h('thead', {}, h('tr', {}, shown.map(([name, , kind]) => h('th', { scope: 'col', class: kind }, h('span', {}, name))))),
-    h('tbody', {}, rows.map((row) => h('tr', { 'data-key': keyOf(row) },
+    h('tbody', { 'data-key': shown[0][0] }, rows.map((row) => h('tr', { 'data-key': keyOf(row) },
       shown.map(([name, cell, kind]) => h('td', { class: kind, 'data-column': name }, cell(row))))))));
 }
 
 /**
+ * A cursor leads only onwards, so the address keeps the trail of those before it.
  * @param {string} page
  * @param {Query} query
  * @param {string | undefined} next
  */
 export function pager(page, query, next) {
+  const trail = [...new URLSearchParams(address().query.trail).keys()];
+  const link = (/** @type {string} */ label, /** @type {string[]} */ cursors) => h('a', {
+    class: 'button', 'data-key': label, href: href(page, { ...query, cursor: cursors.at(-1), trail: cursors.slice(0, -1).map(encodeURIComponent).join('&') }),
+  }, label);
   return (query.cursor || next) && h('nav', { class: 'actions', 'aria-label': 'Pages' },
-    query.cursor && h('a', { class: 'button', 'data-key': 'first', href: href(page, { ...query, cursor: '' }) }, 'First page'),
-    next && h('a', { class: 'button', 'data-key': 'next', href: href(page, { ...query, cursor: next }) }, 'Next page'));
+    query.cursor && [link('First page', []), link('Previous page', trail)],
+    next && link('Next page', query.cursor ? [...trail, query.cursor, next] : [next]));
 }
 
 /** @param {[name: string, value: Content][]} facts Those without a value are left out. */
