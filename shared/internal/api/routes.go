@@ -25,7 +25,7 @@ func (s *server) routes() []web.Route {
 	repeated := map[int]string{http.StatusOK: "What an earlier request with this idempotency key made"}
 	batchOptions := []web.Parameter{
 		{Name: "callback_url", Doc: "Gets one signed webhook when the batch ends"}, {Name: "tenant", Doc: "The tenant of the batch and of every line"},
-		{Name: "keep", Doc: "How long the results are kept, from the batch's end"},
+		{Name: "keep", Doc: "How long the results are kept, from the batch's end: 7 days by default, or 14 if a line failed, or RESULT_TTL_SEC if that is longer"},
 		{Name: "priority", Doc: "For the lines that give none"}, {Name: "deadline", Doc: "For the lines that give none"},
 		{Name: "on_invalid", Doc: "reject, the default, or fail_line, which makes each bad line a failed job and runs the others"},
 		{Name: "max_cost_usd", Doc: "The most that all lines may cost"},
@@ -54,8 +54,9 @@ func (s *server) routes() []web.Route {
 		},
 		{
 			Pattern: "POST /v1/jobs/{id}/signals/{name}", Summary: "Give a job the JSON in the body, for its next wait of that name", Allow: web.Submitters,
-			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A signal that repeats its name and key counts once"}},
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A signal that repeats its name and key counts once, and gets 409 signal_conflict if its payload differs"}},
 			Handle:  s.signalJob, Body: json.RawMessage{}, Reply: jobView{},
+			Doc: "A name has no slash. A final job gets 409, as does one with too_many_signals. While Redis is short of memory, a signal that comes before its wait may get 503.",
 		},
 		{
 			Pattern: "DELETE /v1/jobs/{id}", Summary: "Cancel and erase a job", Allow: web.Submitters, Handle: s.deleteJob, Status: http.StatusNoContent,
@@ -100,6 +101,7 @@ func (s *server) routes() []web.Route {
 			Pattern: "POST /v1/graphs", Summary: "Submit jobs that depend on each other, all or none", Allow: web.Submitters, Handle: s.submitGraph,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}},
 			Body:    submit.Graph{}, Reply: submit.SubmittedGraph{}, Status: http.StatusAccepted, Also: repeated,
+			Doc: "A name is up to 64 letters, digits, dashes and underscores. The jobs share one tenant, and may come after jobs and batches that exist. A cycle is refused. An idempotency key holds while the first job, or its earliest ancestor, is kept. The callback is sent again if retries bring the graph to a new end. Its subject is a job of the kind webhook.graph, which keeps the others until it is done or has expired.",
 		},
 
 		{
@@ -107,10 +109,12 @@ func (s *server) routes() []web.Route {
 			Query:   batchOptions,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns the tenant's earlier batch"}},
 			Body:    batchFromFile{}, BodyMedia: jsonLines, Reply: batchView{}, Status: http.StatusAccepted, Also: repeated,
+			Doc: "A line is a job with an optional custom_id, whose after may name jobs and batches that exist. Or it is in OpenAI's batch format, for /v1/chat/completions, /v1/responses or /v1/embeddings. The text is UTF-8, and may have a byte order mark, CRLF and blank lines. Even with fail_line, too many lines, UTF-16, a JSON array or bare CRs reject it.",
 		},
 		{
 			Pattern: "POST /v1/batches/estimate", Summary: "Check and price a batch's lines, and store nothing", Allow: web.Submitters, Handle: s.estimateBatch,
 			Query: batchOptions, BodyMedia: jsonLines, Reply: batches.Estimate{},
+			Doc: "It refuses what a submit would, except for a spent budget or a full backlog.",
 		},
 		{
 			Pattern: "GET /v1/batches", Summary: "List batches, newest first", Allow: web.Readers, Handle: s.listBatches, Reply: batchPage{},
@@ -129,14 +133,17 @@ func (s *server) routes() []web.Route {
 				{Name: "limit", Doc: "The most lines to give; all by default"},
 			},
 			Reply: batches.Result{}, ReplyMedia: jsonLines,
+			Doc: "The header Sluice-Lines says how many will come. Lines that were never loaded are left out. No line expires before its batch. A read of over 1,000 lines takes one of max_streams.",
 		},
 		{
 			Pattern: "POST /v1/batches/{id}/cancel", Summary: "Cancel a batch's unfinished jobs", Allow: web.Submitters,
 			Handle: s.cancelBatch, Reply: batchView{},
+			Doc: "Finished lines keep their results. A batch that is done or rejected gets 409.",
 		},
 		{
 			Pattern: "POST /v1/batches/{id}/retry", Summary: "Retry a batch's failed jobs", Allow: web.Submitters,
 			Handle: s.retryBatch, Body: batchRetry{}, Reply: retriedBatch{},
+			Doc: "A batch that is neither running nor done gets 409. A key that may not run one of the lines gets 403.",
 		},
 
 		{
@@ -160,12 +167,14 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "PUT /v1/schedules/{name}", Summary: "Create or replace a schedule", Allow: web.Submitters, Handle: s.putSchedule,
 			Body: schedules.Definition{}, Reply: scheduleView{},
+			Doc: "A name is up to 128 letters, digits, dots, dashes and underscores, and belongs to the caller's scope. The job, the graph or the inline lines are validated at once.",
 		},
 		{Pattern: "GET /v1/schedules/{name}", Summary: "Read a schedule", Allow: web.Readers, Handle: s.getSchedule, Query: scope, Reply: scheduleView{}},
 		{
 			Pattern: "POST /v1/schedules/{name}/fire", Summary: "Submit now what a schedule's tick would", Allow: web.Submitters, Handle: s.fireSchedule,
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key returns what the earlier call made"}},
 			Query:   scope, Reply: schedules.Fired{}, Status: http.StatusAccepted, Also: repeated,
+			Doc: "It is refused as a submit would be. A stopped schedule gets 409. Only an admin may fire one of another scope.",
 		},
 		{
 			Pattern: "DELETE /v1/schedules/{name}", Summary: "Delete a schedule; its jobs stay", Allow: web.Submitters, Handle: s.deleteSchedule,
@@ -183,8 +192,12 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "PUT /v1/kinds/{name}", Summary: "Declare a remote kind", Allow: web.Workers, Handle: s.declareKind,
 			Body: submit.Declaration{}, Reply: kindView{},
+			Doc: "A name that is compiled in, or whose queue is a provider's, batch or webhook, gets 409.",
 		},
-		{Pattern: "DELETE /v1/kinds/{name}", Summary: "Refuse new jobs of a remote kind", Allow: web.RoleAdmin, Handle: s.withdrawKind, Status: http.StatusNoContent},
+		{
+			Pattern: "DELETE /v1/kinds/{name}", Summary: "Refuse new jobs of a remote kind", Allow: web.RoleAdmin, Handle: s.withdrawKind, Status: http.StatusNoContent,
+			Doc: "Jobs that wait can still be claimed, and a worker may declare it again.",
+		},
 		{
 			Pattern: "GET /v1/workers", Summary: "List the live workers, and the jobs that wait for one by kind", Allow: web.Overseers,
 			Handle: s.listWorkers, Reply: workerList{},
@@ -193,6 +206,7 @@ func (s *server) routes() []web.Route {
 			Pattern: "POST /v1/worker/claim", Summary: "Lease jobs of remote kinds", Allow: web.Workers, Handle: forWorker(s, claimJobs),
 			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "A repeated key gives the jobs of the earlier claim that have not started"}},
 			Body:    remote.Claim{}, Reply: claimedJobs{},
+			Doc: "It gives fewer jobs to fit 4 MiB. A job whose lease lapses with no call at all never started, and spends no attempt.",
 		},
 		{
 			Pattern: "POST /v1/worker/heartbeat", Summary: "Start or renew leased jobs, with their progress and text", Allow: web.Workers,
@@ -201,10 +215,12 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "POST /v1/worker/step", Summary: "Store a leased job's value, or have it sleep, wait for a signal or call children", Allow: web.Workers,
 			Handle: forWorker(s, takeStep), Body: remote.Step{}, Reply: remote.Stepped{},
+			Doc: "A repeat gets its first answer again. Send progress and text before a step that may wait. A refusal is 422, and leaves the lease as it was. Its code is too_many_steps, steps_too_large, too_many_children, too_deep or invalid_step, or it names the field.",
 		},
 		{
 			Pattern: "POST /v1/worker/finish", Summary: "Give leased jobs' results or errors", Allow: web.Workers,
 			Handle: forWorker(s, finishJobs), Body: remote.Finish{}, Reply: finishReply{},
+			Doc: "A repeat gets its first answer again. Otherwise a lease that is over gets 409 stale_lease, as in step, open and save. For a job with save_to, this copies its file to the store.",
 		},
 		{
 			Pattern: "POST /v1/worker/open", Summary: "Get a link to a file that a leased job may read", Allow: web.Workers,
