@@ -79,6 +79,9 @@ func TestTrialJobsShowStreamingTextAndPictures(t *testing.T) {
 	b.choose("example", "image.compose")
 	b.press("dialog", "Submit")
 	b.until("document.querySelector('img.preview')?.naturalWidth === 640")
+	if fromBucket := b.eval("document.querySelector('img.preview').src.includes('X-Amz-Signature')") == "true"; fromBucket != b.onLambda {
+		t.Errorf("the picture's link is the bucket's: %t, want %t", fromBucket, b.onLambda)
+	}
 	b.fits("job-image")
 }
 
