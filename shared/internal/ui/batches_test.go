@@ -85,13 +85,20 @@ func TestEconomyBatchShowsItsProvidersBatch(t *testing.T) {
 	b.see(".banner a", id)
 }
 
-func TestRejectedBatchNamesItsBadLines(t *testing.T) {
+func TestBadLinesAreNamedAndOfferNoRetry(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, testapp.Settings(t))
-	id := submitBatch(server.Client, "", fmt.Sprintf(`{"source":%q}`, server.Upload(heldJob+"\n"+`{"kind":"eco","input":1}`)))
+	const lines = heldJob + "\n" + `{"kind":"eco","input":1}`
+	id := submitBatch(server.Client, "", fmt.Sprintf(`{"source":%q}`, server.Upload(lines)))
 	b := openTab(t, server.Client)
 	b.goTo("batches/" + id)
 	b.see(card("Bad lines"), "Line 2", "eco")
+	b.wantNone("main button")
+
+	id = submitBatch(server.Client, "?on_invalid=fail_line", lines)
+	b.goTo("batches/" + id)
+	b.press("tbody", strings.TrimPrefix(id, "batch_")+"-2")
+	b.see(".banner", "invalid_line", "eco")
 	b.wantNone("main button")
 }
 

@@ -37,11 +37,13 @@ export default async function jobPage(visit) {
   const children = job.steps?.some((step) => step.children) ? await get('v1/jobs', { parent: job.id, limit: '25' }) : undefined;
   stream.follow(job);
   // A failed or cancelled job may be retried from elsewhere. A done one can only go.
-  visit.refreshMs = stream.trouble || [job, ...graph].some(({ state }) => state !== 'done') ? 2000 : 30_000;
+  const settled = !stream.trouble && [job, ...graph].every(({ state }) => state === 'done');
+  visit.refreshMs = settled ? 30_000 : job.finished_at ? 4000 : 2000;
 
   const exact = parse(reply, keepDigits);
   const [input, result] = [exact.input, exact.result].map((value) => JSON.stringify(value, null, 2));
-  const mayAct = job.finished_at ? may.run(job.kind) && !job.parent : may.submit;
+  // Neither a child nor a batch's bad line can be retried.
+  const mayAct = job.finished_at ? may.run(job.kind) && !job.parent && job.kind !== 'batch.line' : may.submit;
   return () => {
     const progress = stream.progress || job.progress || 0;
     return [
