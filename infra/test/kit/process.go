@@ -23,7 +23,7 @@ type Process struct {
 var (
 	greeting = regexp.MustCompile(`(?s)listening on (http://[\d.:]+).*curl .*\n`)
 	// ownSettings are the variables by which a developer's shell could reach into a test.
-	ownSettings = regexp.MustCompile(`^(SLUICE_|REDIS_|LLM_|RESULT_TTL|AWS_|(?i:https?_proxy))`)
+	ownSettings = regexp.MustCompile(`^(SLUICE_|REDIS_|LLM_|RESULT_TTL|AWS_|OTEL_|(?i:https?_proxy))`)
 )
 
 // Environment is this process's without those, with dummy keys for AWS, and then more.
