@@ -85,9 +85,9 @@ func TestEveryWayInIsTraced(t *testing.T) {
 			r.post("/v1/batches?economy=true", chat("cheap", ""), "Content-Type", "application/jsonl")
 		}, []string{"send batch", "  wait ai provider_batch", "  chat m"}},
 		"a streamed chat completion": {func(r *rig, _ string) {
-			r.Do(http.MethodPost, "/v1/chat/completions", `{"model":"m","stream":true,"messages":[{"role":"user","content":"a b"}]}`, "traceparent", sampled).Want(http.StatusOK)
+			r.Do(http.MethodPost, "/openai/v1/chat/completions", `{"model":"m","stream":true,"messages":[{"role":"user","content":"a b"}]}`, "traceparent", sampled).Want(http.StatusOK)
 		}, []string{"send ai", "  process ai done", "    chat m"}},
-		"an embedding": {func(r *rig, _ string) { r.post("/v1/embeddings", `{"model":"m","input":"a"}`) }, []string{"send ai", "  process ai done", "    embeddings m"}},
+		"an embedding": {func(r *rig, _ string) { r.post("/openai/v1/embeddings", `{"model":"m","input":"a"}`) }, []string{"send ai", "  process ai done", "    embeddings m"}},
 		"a program's own submit": {func(r *rig, _ string) {
 			kit.Must(r.App.Submit(trace.ContextWithSpanContext(context.Background(), spans.Parse(sampled)), job.Request{Kind: "echo", Input: []byte("1")}))
 		}, []string{"send echo", "  process echo done"}},
@@ -115,7 +115,7 @@ func TestATickAndASubmitWithoutATraceparentEachStartATrace(t *testing.T) {
 	t.Parallel()
 	r := start(t, "", nil)
 	r.Submit(echo)
-	r.Do(http.MethodPut, "/v1/schedules/often", `{"cron": "@every 1s", "job": `+echo+`}`)
+	r.Do(http.MethodPut, "/v1/schedules/often", `{"cron": "* * * * * *", "job": `+echo+`}`).Into(&struct{}{})
 	r.collector.Await(t, 3, "process")
 	seen := map[string]bool{}
 	for _, send := range r.collector.Await(t, 3, "send")[:3] {
