@@ -24,10 +24,14 @@ type queueView struct {
 	Counts queue.Counts `json:"counts"`
 	queue.Limits
 	Configured          queue.Limits   `json:"configured" doc:"The limits without overrides. Zero means none"`
+	Overrides           map[string]int `json:"overrides,omitempty" doc:"The limits that were set through the API, even if to the configured value"`
 	Hours               queue.Hours    `json:"hours,omitzero" doc:"The only ones in which its jobs start"`
 	SlotsUsed           int            `json:"slots_used" doc:"Jobs that count against concurrency"`
 	OldestQueuedSeconds float64        `json:"oldest_queued_seconds" doc:"Leaves out jobs that are not due, have snoozed, or wait for other jobs, and the time before the queue's hours began"`
 	Waiting             *job.Waiting   `json:"waiting,omitempty" doc:"What would hold back a job that is due"`
+	Holds               []queue.Hold   `json:"holds,omitempty" doc:"Why its jobs wait, by a sample: the first in each line, and some that a quota or a budget holds"`
+	Outage              *queue.Outage  `json:"outage,omitempty" doc:"Absent unless its provider is in trouble"`
+	LastDoneAt          time.Time      `json:"last_done_at,omitzero" doc:"To about a second. Absent where one tenant is counted"`
 	Circuit             queueCircuit   `json:"circuit"`
 	FailedByCode        map[string]int `json:"failed_by_code,omitempty" doc:"Absent where one tenant is counted"`
 }
@@ -51,7 +55,7 @@ func viewQueue(status queue.Status) queueView {
 	return queueView{
 		Name: status.Name, Paused: status.Paused, Counts: status.Counts, Limits: status.Limits, Configured: status.Configured, Hours: status.Hours,
 		SlotsUsed: status.SlotsUsed, OldestQueuedSeconds: status.OldestWait.Seconds(), Waiting: status.HeldBy,
-		Circuit: circuit, FailedByCode: status.Causes,
+		Overrides: status.Overrides, Holds: status.Holds, Outage: status.Outage, LastDoneAt: status.DoneAt, Circuit: circuit, FailedByCode: status.Causes,
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"math"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -49,9 +51,16 @@ func staysFailed(failed queue.Record, code string) bool {
 }
 
 type redriveFilter struct {
-	Code   string `json:"code,omitempty" doc:"Only jobs that failed with this error code. By default any but outcome_unknown"`
-	Tenant string `json:"tenant,omitempty"`
-	Kind   string `json:"kind,omitempty"`
+	Code         string    `json:"code,omitempty" doc:"Only jobs that failed with this error code. By default any but outcome_unknown"`
+	Tenant       string    `json:"tenant,omitempty"`
+	Kind         string    `json:"kind,omitempty"`
+	Pattern      string    `json:"pattern,omitempty" doc:"Only jobs whose message has this pattern of GET /v1/failures"`
+	FailedBefore time.Time `json:"failed_before,omitzero" doc:"Only jobs that failed before then. Sending it again then retries no job twice"`
+}
+
+func (f redriveFilter) passesOver(failed queue.Record) bool {
+	return !f.FailedBefore.IsZero() && !failed.FinishedAt.Before(f.FailedBefore) ||
+		f.Pattern != "" && (failed.Error == nil || queue.PatternOf(failed.Error.Message) != f.Pattern)
 }
 
 type redriven struct {
@@ -73,7 +82,7 @@ func (s *server) redrive(c *web.Call) error {
 		return web.Missing("queue", err)
 	}
 	var done redriven
-	err = s.redriveAll(c, queue.Filter{Queue: name, Tenant: tenant, Code: asked.Code, Kind: asked.Kind}, &done)
+	err = s.redriveAll(c, queue.Filter{Queue: name, Tenant: tenant, Code: asked.Code, Kind: asked.Kind}, asked.passesOver, &done)
 	c.Log(slog.LevelInfo, "queue redriven", "queue", name, "code", asked.Code, "tenant", tenant, "kind", asked.Kind, "retried", done.Retried, "left", done.Left)
 	if err != nil {
 		return unfinished(c, err)
@@ -81,13 +90,13 @@ func (s *server) redrive(c *web.Call) error {
 	return c.Reply(http.StatusOK, done)
 }
 
-func (s *server) redriveAll(c *web.Call, filter queue.Filter, done *redriven) error {
+func (s *server) redriveAll(c *web.Call, filter queue.Filter, passesOver func(queue.Record) bool, done *redriven) error {
 	for page, err := range s.Queue.Failed(c.Ctx, filter) {
 		if err != nil {
 			return err
 		}
 		var ids []string
-		for _, failed := range page {
+		for _, failed := range slices.DeleteFunc(page, passesOver) {
 			err := s.jobs.MayRetry(c.Ctx, c.Caller, failed)
 			if _, forbidden := errors.AsType[*submit.Forbidden](err); forbidden || failed.Parent != "" || staysFailed(failed, filter.Code) {
 				done.Left++
@@ -108,6 +117,7 @@ func (s *server) redriveAll(c *web.Call, filter queue.Filter, done *redriven) er
 type batchRetry struct {
 	Code       string   `json:"code,omitempty" doc:"Only lines that failed with this error code. By default any but outcome_unknown"`
 	MaxCostUSD *float64 `json:"max_cost_usd,omitempty" doc:"Replaces the batch's. What it has cost so far still counts"`
+	AtMost     *int     `json:"at_most,omitempty" doc:"No more lines than this: those that failed first. Lines that failed in the same instant go together or not at all"`
 }
 
 type retriedBatch struct {
@@ -121,7 +131,11 @@ func (s *server) retryBatch(c *web.Call) error {
 		return err
 	}
 	filter := queue.Filter{Batch: c.R.PathValue("id"), Tenant: c.Caller.Tenant, Code: asked.Code}
-	failedBy, left, err := s.checkFailedLines(c, filter)
+	atMost := *cmp.Or(asked.AtMost, new(math.MaxInt32))
+	if err := checkCount("at_most", atMost); err != nil {
+		return err
+	}
+	failedBy, left, err := s.checkFailedLines(c, filter, atMost)
 	if err != nil {
 		return err
 	}
@@ -147,22 +161,28 @@ func (s *server) setBatchsMaxCost(c *web.Call, id string, usd *float64) error {
 
 // checkFailedLines gives a time by which all that are to be retried had failed, or
 // none if there are none. A line that fails later has not been checked, and must stay.
-func (s *server) checkFailedLines(c *web.Call, filter queue.Filter) (failedBy time.Time, left int, err error) {
+func (s *server) checkFailedLines(c *web.Call, filter queue.Filter, atMost int) (failedBy time.Time, left int, err error) {
 	began, err := s.Queue.Now(c.Ctx)
 	if err != nil {
 		return time.Time{}, 0, err
 	}
+	var failedAt []time.Time
 	for page, err := range s.Queue.Failed(c.Ctx, filter) {
 		for i := 0; i < len(page) && err == nil; i++ {
 			if staysFailed(page[i], filter.Code) {
 				left++
 			} else {
 				failedBy, err = began, s.jobs.MayRetry(c.Ctx, c.Caller, page[i])
+				failedAt = append(failedAt, page[i].FinishedAt)
 			}
 		}
 		if err != nil {
 			return time.Time{}, 0, err
 		}
+	}
+	if len(failedAt) > atMost {
+		slices.SortFunc(failedAt, time.Time.Compare)
+		failedBy = slices.MinFunc([]time.Time{began, failedAt[atMost].Add(-time.Millisecond)}, time.Time.Compare)
 	}
 	return failedBy, left, nil
 }

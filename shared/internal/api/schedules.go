@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
@@ -28,6 +29,7 @@ type scheduleView struct {
 	LastID    string            `json:"last_id,omitempty" doc:"The job or batch that the last tick made. For a graph, its id if it has a callback_url, else its first job"`
 	LastJobs  map[string]string `json:"last_jobs,omitempty" doc:"The id of each job of that graph, by its name"`
 	LastError string            `json:"last_error,omitempty" doc:"Why the last tick made none"`
+	Runs      []schedules.Run   `json:"runs,omitempty" doc:"What came of the last five ticks that made a job, newest first, as far as those jobs are kept"`
 }
 
 type schedulePage struct {
@@ -74,7 +76,11 @@ func (s *server) getSchedule(c *web.Call) error {
 	if err != nil {
 		return web.Missing("schedule", err)
 	}
-	return c.Reply(http.StatusOK, viewOfSchedule(c, schedule))
+	view := viewOfSchedule(c, schedule)
+	if view.Runs, err = schedules.Runs(c.Ctx, s.Queue, schedule); err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, view)
 }
 
 func (s *server) fireSchedule(c *web.Call) error {
@@ -128,7 +134,7 @@ func (s *server) listSchedules(c *web.Call) error {
 	for more := true; more; {
 		var found []queue.Schedule
 		var err error
-		if found, more, err = s.Queue.Schedules(c.Ctx, tenant, offset, schedulesPerPage); err != nil {
+		if found, more, err = s.Queue.SchedulesNamed(c.Ctx, tenant, strings.TrimSpace(c.Query.Get("name")), offset, schedulesPerPage); err != nil {
 			return err
 		}
 		for i, schedule := range found {
@@ -140,6 +146,9 @@ func (s *server) listSchedules(c *web.Call) error {
 			if len(page.Schedules) == limit {
 				page.NextCursor = strconv.Itoa(offset + i)
 				return c.Reply(http.StatusOK, page)
+			}
+			if view.Runs, err = schedules.Runs(c.Ctx, s.Queue, schedule); err != nil {
+				return err
 			}
 			page.Schedules = append(page.Schedules, view)
 		}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
-	"github.com/sluiceq/sluice/shared/job"
 )
 
 type deploymentStatus struct {
@@ -35,34 +34,4 @@ func (s *server) getStatus(c *web.Call) error {
 		Redis:    redisStatus{UsedBytes: memory.UsedBytes, MaxBytes: memory.MaxBytes, Policy: memory.Policy, Full: memory.Full()},
 		Warnings: append([]string{}, memory.Warnings()...),
 	})
-}
-
-type failureList struct {
-	Failures []failureGroup `json:"failures" doc:"The 100 largest groups, largest first"`
-}
-
-type failureGroup struct {
-	Queue  string        `json:"queue"`
-	Code   string        `json:"code"`
-	Count  int           `json:"count"`
-	Latest latestFailure `json:"latest" doc:"The group's newest job"`
-}
-
-type latestFailure struct {
-	ID         string    `json:"id"`
-	FinishedAt time.Time `json:"finished_at"`
-	Error      job.Error `json:"error"`
-}
-
-func (s *server) listFailures(c *web.Call) error {
-	groups, err := s.Queue.Causes(c.Ctx)
-	if err != nil {
-		return err
-	}
-	list := failureList{Failures: make([]failureGroup, len(groups))}
-	for i, group := range groups {
-		latest := latestFailure{ID: group.Latest.ID, FinishedAt: group.Latest.FinishedAt, Error: *group.Latest.Error}
-		list.Failures[i] = failureGroup{Queue: group.Queue, Code: group.Code, Count: group.Count, Latest: latest}
-	}
-	return c.Reply(http.StatusOK, list)
 }

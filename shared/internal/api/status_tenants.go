@@ -1,11 +1,15 @@
 package api
 
 import (
+	"cmp"
+	"context"
 	"net/http"
+	"reflect"
 	"strconv"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
+	"github.com/sluiceq/sluice/shared/internal/platform/money"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/job"
@@ -22,6 +26,12 @@ type tenantLoad struct {
 	OldestQueuedSeconds float64      `json:"oldest_queued_seconds"`
 	TokensToday         int64        `json:"tokens_today" doc:"Since midnight UTC"`
 	DailyTokens         int          `json:"daily_tokens,omitempty" doc:"Its quota, if it has one"`
+	DailyBudgetUSD      *float64     `json:"daily_budget_usd,omitempty"`
+	MonthlyBudgetUSD    *float64     `json:"monthly_budget_usd,omitempty"`
+	SpentTodayUSD       float64      `json:"spent_today_usd" doc:"By the calls that have a price"`
+	SpentThisMonthUSD   float64      `json:"spent_this_month_usd"`
+	ReservedUSD         float64      `json:"reserved_usd" doc:"The most that its calls in flight can add"`
+	Known               bool         `json:"known" doc:"It has jobs, a plan, tokens today or spending this month. Any other name gives zeros"`
 }
 
 func (s *server) listTenantLoads(c *web.Call) error {
@@ -51,7 +61,12 @@ func (s *server) listTenantLoads(c *web.Call) error {
 		if err != nil {
 			return err
 		}
-		list.Tenants[i] = tenantLoad{Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: account.Quota}
+		list.Tenants[i] = tenantLoad{
+			Tenant: tenant, TokensToday: tokens[tenant], DailyTokens: account.Quota,
+			SpentTodayUSD: account.SpentToday.USD(), SpentThisMonthUSD: account.SpentThisMonth.USD(), ReservedUSD: account.Reserved.USD(),
+			DailyBudgetUSD: money.InUSD(account.DailyBudget), MonthlyBudgetUSD: money.InUSD(account.MonthlyBudget),
+			Known: tokens[tenant] > 0 || account.SpentThisMonth > 0 || !reflect.ValueOf(account.Plan).IsZero(),
+		}
 		for _, status := range queues {
 			list.Tenants[i].add(status)
 		}
@@ -60,6 +75,7 @@ func (s *server) listTenantLoads(c *web.Call) error {
 }
 
 func (l *tenantLoad) add(status queue.Status) {
+	l.Known = l.Known || status.Counts != queue.Counts{}
 	l.Counts.Queued += status.Counts.Queued
 	l.Counts.Running += status.Counts.Running
 	l.Counts.Done += status.Counts.Done
@@ -77,18 +93,19 @@ func (s *server) pageOfTenants(c *web.Call, now time.Time) (tenants []string, ne
 	if err != nil {
 		return nil, "", job.Invalid("cursor", "is not a next_cursor of this list")
 	}
-	sort := c.Query.Get("sort")
-	if sort != "" && sort != "backlog" && sort != "tokens" {
-		return nil, "", job.Invalid("sort", "must be backlog or tokens")
+	ranked := map[string]func(context.Context, time.Time, int, int) ([]string, error){
+		"backlog": func(ctx context.Context, _ time.Time, offset, count int) ([]string, error) {
+			return s.Queue.TenantsByBacklog(ctx, offset, count)
+		},
+		"tokens": s.Queue.TenantsByTokens, "quota": s.Queue.TenantsByQuota, "spending": s.Queue.TenantsBySpending,
+	}[cmp.Or(c.Query.Get("sort"), "backlog")]
+	if ranked == nil {
+		return nil, "", job.Invalid("sort", "must be backlog, tokens, quota or spending")
 	}
 	if only, err := c.TenantFilter(c.Query.Get("tenant")); err != nil || only != store.AnyTenant {
 		return []string{only}, "", err
 	}
-	if sort == "tokens" {
-		tenants, err = s.Queue.TenantsByTokens(c.Ctx, now, offset, limit+1)
-	} else {
-		tenants, err = s.Queue.TenantsByBacklog(c.Ctx, offset, limit+1)
-	}
+	tenants, err = ranked(c.Ctx, now, offset, limit+1)
 	if len(tenants) > limit {
 		tenants, next = tenants[:limit], strconv.Itoa(offset+limit)
 	}

@@ -22,7 +22,7 @@ type QueueHistory struct {
 	Name   string  `json:"name"`
 	Done   []int64 `json:"done" doc:"Jobs done in each step"`
 	Failed []int64 `json:"failed" doc:"Jobs that failed for good in each step"`
-	Queued []int   `json:"queued" doc:"The largest backlog sampled in each step"`
+	Queued []int   `json:"queued" doc:"The largest backlog seen in each step. It is looked at once a second"`
 }
 
 // ReadHistory gives the span that ends now.

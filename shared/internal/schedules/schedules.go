@@ -90,7 +90,7 @@ func Put(ctx context.Context, service *submit.Service, caller submit.Caller, key
 	if err != nil {
 		return queue.Schedule{}, err
 	}
-	schedule := queue.Schedule{Key: Key(caller.Tenant, name), Tenant: jobs[0].Tenant, Definition: text, NextAt: times.next(now)}
+	schedule := queue.Schedule{Key: Key(caller.Tenant, name), Name: name, Tenant: jobs[0].Tenant, Definition: text, NextAt: times.next(now)}
 	if schedule.NextAt.IsZero() {
 		return queue.Schedule{}, job.Invalid("cron", "names no time that will come")
 	}

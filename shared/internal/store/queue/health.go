@@ -29,7 +29,7 @@ func (s *Store) Health(ctx context.Context) (Health, error) {
 	return Health{Now: answer.time(0), DispatcherAt: answer.time(1), ReaperAt: answer.time(2), DispatcherLive: answer.flag(3), Memory: memory}, err
 }
 
-// Sample is a queue's totals and backlog at the start of a minute.
+// Sample is a queue's totals at the start of a minute, and the largest backlog seen in it.
 type Sample struct {
 	Minute       time.Time
 	Done, Failed int64

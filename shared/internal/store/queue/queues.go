@@ -66,19 +66,26 @@ func parseCounts(r reply) Counts {
 }
 
 // Status is a queue now. Counts, SlotsUsed and OldestWait are of the tenant that
-// was asked about; Totals and Causes are given only for AnyTenant.
+// was asked about; DoneAt, Totals and Causes are given only for AnyTenant.
 type Status struct {
 	Name   string
 	Paused bool
 	// Limits are those in force. Configured are those without overrides.
 	Limits, Configured Limits
-	Hours              Hours
-	Counts             Counts
-	SlotsUsed          int
+	// Overrides are keyed by the JSON names of Limits.
+	Overrides map[string]int
+	Hours     Hours
+	Counts    Counts
+	SlotsUsed int
 	// OldestWait leaves out jobs that are not due, have snoozed or wait for other jobs, and the time outside Hours.
 	OldestWait time.Duration
 	// HeldBy is what would hold back a job that is due, or nil.
-	HeldBy  *job.Waiting
+	HeldBy *job.Waiting
+	// Holds are why its jobs do wait, by a sample of them.
+	Holds []Hold
+	// Outage is nil unless there is one.
+	Outage  *Outage
+	DoneAt  time.Time
 	Circuit Circuit
 	Totals  Totals
 	// Causes counts the failed jobs by their error's code, for up to 100 codes.
@@ -175,8 +182,13 @@ func parseStatus(tenant string, answer reply) Status {
 		Totals:  parseTotals(answer.list(6).texts()), Causes: map[string]int{}, declared: stored.Declared != nil,
 	}
 	_ = json.Unmarshal(stored.Overrides, &status.Limits) // Most queues have none.
+	_ = json.Unmarshal(stored.Overrides, &status.Overrides)
+	status.Holds, status.DoneAt, status.Outage = parseHolds(answer.list(8)), answer.time(9), outageOf(status, answer.list(10))
 	if reason := answer.text(4); reason != "" {
 		status.HeldBy = &job.Waiting{Reason: job.Reason(reason), Until: answer.time(5)}
+		if at := slices.IndexFunc(status.Holds, func(hold Hold) bool { return hold.Reason == status.HeldBy.Reason }); at >= 0 {
+			status.HeldBy.Limit = status.Holds[at].Limit
+		}
 	}
 	for causes, i := answer.list(7), 0; i < len(causes); i += 2 {
 		status.Causes[causes.text(i)] = causes.number(i + 1)

@@ -1,11 +1,13 @@
 package queue
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,7 +27,9 @@ const TooManySchedules RefusalReason = "too_many_schedules"
 // Schedule makes a job at each of its times.
 type Schedule struct {
 	// Key is any text that includes its own scope.
-	Key    string
+	Key string
+	// Name orders it in lists, and has no space. Only PutSchedule reads it.
+	Name   string
 	Tenant string
 	// Definition is kept as it is given.
 	Definition json.RawMessage
@@ -35,6 +39,8 @@ type Schedule struct {
 	// which may be a batch's loader, or failed with LastError.
 	LastAt            time.Time
 	LastID, LastError string
+	// RecentIDs are the LastID of the latest ticks that made a job, newest first.
+	RecentIDs []string
 }
 
 // PutSchedule creates or replaces a schedule, which keeps files from expiring.
@@ -47,7 +53,7 @@ func (s *Store) PutSchedule(ctx context.Context, schedule Schedule, files []stri
 		return store.ErrFull
 	}
 	fileList := writeLine(append([]string{}, files...))
-	return s.onSchedule(ctx, "put", schedule.Key, store.Escape(schedule.Tenant), string(schedule.Definition), fileList, schedule.NextAt.UnixMilli(), MaxSchedules)
+	return s.onSchedule(ctx, "put", schedule.Key, store.Escape(schedule.Tenant), string(schedule.Definition), fileList, schedule.NextAt.UnixMilli(), MaxSchedules, strings.ToLower(schedule.Name))
 }
 
 // DeleteSchedule removes a schedule. The jobs that it made stay.
@@ -92,21 +98,60 @@ func (s *Store) Schedule(ctx context.Context, key string) (Schedule, error) {
 	return schedules[0], nil
 }
 
-// Schedules gives up to limit schedules from offset on, and says if more follow.
-// Their order is that of their keys, which no tick changes.
+// Schedules gives up to limit schedules from offset on, in the order of their names, and says if more follow.
 func (s *Store) Schedules(ctx context.Context, tenant string, offset, limit int) (schedules []Schedule, more bool, err error) {
+	return s.SchedulesNamed(ctx, tenant, "", offset, limit)
+}
+
+// SchedulesNamed is Schedules for those whose name has a part, in any case.
+func (s *Store) SchedulesNamed(ctx context.Context, tenant, part string, offset, limit int) (schedules []Schedule, more bool, err error) {
 	schedules, err = s.readSchedules(ctx, func(ctx context.Context) (keys []string, err error) {
-		if tenant == store.AnyTenant {
-			keys, err = s.redis.Client.ZRange(ctx, s.key("schedule_keys"), int64(offset), int64(offset+limit)).Result()
-		} else {
-			keys, err = s.redis.Client.SMembers(ctx, s.ownedKey("schedules", tenant)).Result()
-			slices.Sort(keys)
-			keys = keys[min(offset, len(keys)):]
+		toSkip, from := offset, 0
+		if tenant == store.AnyTenant && part == "" {
+			toSkip, from = 0, offset
+		}
+		for goesOn := true; goesOn && len(keys) <= limit; from += MaxSchedules {
+			listed, err := s.listedSchedules(ctx, tenant, from)
+			if err != nil {
+				return nil, err
+			}
+			for _, entry := range listed {
+				keyAt := strings.IndexByte(entry, ' ') + 1
+				if !strings.Contains(entry[:keyAt], strings.ToLower(part)) {
+					continue
+				}
+				if toSkip--; toSkip < 0 {
+					keys = append(keys, entry[keyAt:])
+				}
+			}
+			goesOn = tenant == store.AnyTenant && len(listed) == MaxSchedules
 		}
 		more = len(keys) > limit
-		return keys[:min(limit, len(keys))], err
+		return keys[:min(limit, len(keys))], nil
 	})
 	return schedules, more, err
+}
+
+// listedSchedules gives all of a tenant's, or else MaxSchedules from a position on. Each is a name, a space and a key.
+func (s *Store) listedSchedules(ctx context.Context, tenant string, from int) ([]string, error) {
+	if tenant == store.AnyTenant {
+		return s.redis.Client.ZRange(ctx, s.key("schedule_keys"), int64(from), int64(from+MaxSchedules-1)).Result()
+	}
+	keys, err := s.redis.Client.SMembers(ctx, s.ownedKey("schedules", tenant)).Result()
+	if err != nil {
+		return nil, err
+	}
+	answers, err := s.redis.Client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		for _, key := range keys {
+			pipe.HMGet(ctx, s.key("schedule:"+key), "listed_as")
+		}
+		return nil
+	})
+	for i, answer := range answers {
+		keys[i] = cmp.Or(reply(answer.(*redis.SliceCmd).Val()).text(0), keys[i])
+	}
+	slices.Sort(keys)
+	return keys, err
 }
 
 // DueSchedules gives up to MaxPerCall schedules whose next time is not after now.
@@ -139,6 +184,7 @@ func (s *Store) readSchedules(ctx context.Context, find func(context.Context) ([
 				schedules = append(schedules, Schedule{
 					Key: key, Tenant: store.Unescape(field["tenant"]), Definition: rawJSON(field["definition"]), NextAt: timeAt(int64(times[i].Val()) % never),
 					LastAt: timeAt(integer(field["last_at"])), LastID: field["last_id"], LastError: field["last_error"],
+					RecentIDs: strings.Fields(cmp.Or(field["recent_ids"], field["last_id"])),
 				})
 			}
 		}

@@ -30,9 +30,9 @@ type DayUsage struct {
 	Money                         money.Sum
 }
 
-func (s *Store) usageKey(on time.Time) string {
-	return s.key("usage:" + strconv.FormatInt(on.UnixMilli()/day.Milliseconds(), 10))
-}
+func dayNumber(on time.Time) string { return strconv.FormatInt(on.UnixMilli()/day.Milliseconds(), 10) }
+
+func (s *Store) usageKey(on time.Time) string { return s.key("usage:" + dayNumber(on)) }
 
 // Usage gives what tenants used on one day: in their order, and then by model.
 func (s *Store) Usage(ctx context.Context, on time.Time, tenants []string) ([]DayUsage, error) {
@@ -75,4 +75,15 @@ func sumOf(cost, wasted, unpriced string) money.Sum {
 // TenantsByTokens ranks the tenants that used tokens on a day, and gives count of them from offset on.
 func (s *Store) TenantsByTokens(ctx context.Context, on time.Time, offset, count int) ([]string, error) {
 	return s.rankedTenants(ctx, s.usageKey(on), offset, count)
+}
+
+// TenantsByQuota is TenantsByTokens for those that have a quota, by the share of it that they have used.
+func (s *Store) TenantsByQuota(ctx context.Context, on time.Time, offset, count int) ([]string, error) {
+	return s.rankedTenants(ctx, s.key("usage:quota_used:"+dayNumber(on)), offset, count)
+}
+
+// TenantsBySpending is TenantsByTokens for what they have spent in that day's month.
+func (s *Store) TenantsBySpending(ctx context.Context, on time.Time, offset, count int) ([]string, error) {
+	first := on.UTC().AddDate(0, 0, 1-on.UTC().Day())
+	return s.rankedTenants(ctx, s.key("usage:spent:"+dayNumber(first)), offset, count)
 }

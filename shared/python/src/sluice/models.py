@@ -88,6 +88,8 @@ class Waiting(_Reply):
     reason: str
     until: datetime | None = None
     ahead: int | None = None
+    behind: str | None = None
+    limit: str | None = None
 
 
 class _Costed(_Reply):

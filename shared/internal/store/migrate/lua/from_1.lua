@@ -54,9 +54,10 @@ function phases.batches(cursor)
 end
 
 function phases.schedules(cursor)
-  local keys = call('ZRANGE', PREFIX .. 'schedule_keys', int(cursor), int(cursor + LIMIT - 1))
+  local keys = call('ZRANGE', PREFIX .. 'schedules', int(cursor), int(cursor + LIMIT - 1))
   for _, key in ipairs(keys) do
     Schedules.rewrite(key)
+    Schedules.list_by_name(key)
   end
   return #keys == LIMIT and cursor + LIMIT
 end

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Stores, stops or deletes a schedule, or passes over a tick that could make no job.
--- In: put, key, tenant, definition, the files it uses as JSON, its next time, the most for a tenant
+-- In: put, key, tenant, definition, the files it uses as JSON, its next time, the most for a tenant, its name in lower case
 --     delete, key
 --     stop, key, its definition as read, a time that never comes, why
 --     redefine, key, its definition as read, the new one
@@ -12,11 +12,11 @@ local Pins = require('pins')
 
 local ACTION, KEY = ARGV[2], ARGV[3]
 local record, holder = PREFIX .. 'schedule:' .. KEY, 'schedule ' .. KEY
-local stored = call('HMGET', record, 'tenant', 'uses', 'definition', 'stopped')
+local stored = call('HMGET', record, 'tenant', 'uses', 'definition', 'stopped', 'listed_as')
 
 local function unlink()
   call('ZREM', PREFIX .. 'schedules', KEY)
-  call('ZREM', PREFIX .. 'schedule_keys', KEY)
+  call('ZREM', PREFIX .. 'schedule_keys', stored[5] or KEY)
   if not stored[1] then return end
   for _, id in ipairs(cjson.decode(stored[2])) do
     Pins.remove(id, holder)
@@ -25,7 +25,7 @@ local function unlink()
 end
 
 if ACTION == 'put' then
-  local tenant, uses = ARGV[4], cjson.decode(ARGV[6])
+  local tenant, uses, listed_as = ARGV[4], cjson.decode(ARGV[6]), ARGV[9] .. ' ' .. KEY
   for _, id in ipairs(uses) do
     if not Files.load(id, tenant) then return { 'no_file', id } end
   end
@@ -42,10 +42,10 @@ if ACTION == 'put' then
   end
   -- The last tick was another definition's, and perhaps another tenant's.
   call('DEL', record)
-  call('HSET', record, 'tenant', tenant, 'definition', ARGV[5], 'uses', ARGV[6])
+  call('HSET', record, 'tenant', tenant, 'definition', ARGV[5], 'uses', ARGV[6], 'listed_as', listed_as)
   call('SADD', PREFIX .. 'schedules:' .. tenant, KEY)
   call('ZADD', PREFIX .. 'schedules', due_at and due_at <= NOW and int(due_at) or ARGV[7], KEY)
-  call('ZADD', PREFIX .. 'schedule_keys', 0, KEY)
+  call('ZADD', PREFIX .. 'schedule_keys', 0, listed_as)
 elseif not stored[1] then
   unlink()
   return { 'not_found' }

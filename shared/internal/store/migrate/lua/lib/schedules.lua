@@ -1,4 +1,5 @@
 -- Respells the cron expressions that format 1 accepted and that are now refused as ambiguous. Each keeps its ticks.
+-- Format 1 also listed schedules by their keys alone.
 local Schedules = ...
 
 local function respell(expression)
@@ -27,4 +28,12 @@ function Schedules.rewrite(key)
   local readable, expression = pcall(cjson.decode, quoted)
   local spelling = readable and respell(expression)
   if spelling then call('HSET', record, 'definition', before .. '"' .. spelling .. '"' .. after) end
+end
+
+function Schedules.list_by_name(key)
+  local record = PREFIX .. 'schedule:' .. key
+  local listed_as = string.lower(string.match(call('HGET', record, 'definition') or '', '^{"name":"([^"]*)"') or '') .. ' ' .. key
+  call('ZREM', PREFIX .. 'schedule_keys', key)
+  call('ZADD', PREFIX .. 'schedule_keys', 0, listed_as)
+  call('HSET', record, 'listed_as', listed_as)
 end

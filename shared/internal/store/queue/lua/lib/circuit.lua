@@ -7,6 +7,7 @@ local Fallback = require('fallback')
 local Fields = require('fields')
 local Life = require('life')
 local Queues = require('queues')
+local Samples = require('samples')
 
 local CIRCUIT = Fields.declare({
   cause = false, -- the code of the failure that opened it
@@ -67,6 +68,7 @@ function Circuit.hear_success(queue, job)
   end
   if not next(circuits) then
     queue.circuits, queue.failures, queue.failing, queue.recovered_seq = nil, nil, nil, next_seq()
+    queue.failing_since, queue.failing_with = nil, nil
   end
   Queues.save(queue)
 end
@@ -145,6 +147,9 @@ local function hear_trouble(queue, job, failure)
   -- A job that fails again after others have got through says nothing of the provider.
   local counts = not job.failed_seq or job.failed_seq > (queue.recovered_seq or 0)
   queue.failures = (queue.failures or 0) + (counts and 1 or 0)
+  if counts or misconfigured then
+    queue.failing_since, queue.failing_with = queue.failing_since or math.max(job.started + 0, Samples.done_at(queue.name)), failure.code
+  end
   if circuit and is_probe(circuit, job) then hear_failed_probe(queue, circuit, job, failure) end
   if not Circuit.over(queue, ALL) then
     if misconfigured then

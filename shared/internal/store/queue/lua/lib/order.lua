@@ -14,12 +14,13 @@ local LINES = 2 ^ 17
 local function key(job) return PREFIX .. 'order:' .. job.order end
 
 function Order.rank(job) return call('ZRANK', key(job), job.id) end
+function Order.first(job) return call('ZRANGE', key(job), 0, 0)[1] end
 function Order.is_first(job) return Order.rank(job) == 0 end
 function Order.behind(job, most) return call('ZRANGE', key(job), Order.rank(job) + 1, Order.rank(job) + most) end
 
 -- keep_first holds the front for a job that may have begun.
 local function keep_first(job)
-  local first = call('ZRANGE', key(job), 0, 0)[1]
+  local first = Order.first(job)
   first = first and Record.load(first)
   if first and not (first.after and Dependencies.waits(first)) then call('ZADD', key(job), 0, first.id) end
 end
@@ -40,7 +41,7 @@ end
 function Order.leave(job)
   call('ZREM', key(job), job.id)
   call('HDEL', PREFIX .. 'orders', job.id)
-  local first = call('ZRANGE', key(job), 0, 0)[1]
+  local first = Order.first(job)
   local follower = first and Record.load(first)
   if follower and follower.stage == 'held' then
     Life.advance(follower)

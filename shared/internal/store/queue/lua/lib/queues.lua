@@ -28,6 +28,8 @@ local QUEUE = Fields.declare({
   earned = false, -- since its provider was crowded, it has a slot for each SUCCESSES_A_SLOT of these
   failures = false, -- how many have come in a row
   failing = false, -- how many of those were each tenant's, for the first few tenants
+  failing_since = false, -- when the first of those calls began
+  failing_with = false, -- the latest one's code
   recovered_seq = false, -- the sequence number at the last success that followed a failure
   closed_at = false, -- when a circuit last closed
   circuits = false, -- the open ones, by the tenant that each holds: see circuit.lua
@@ -62,6 +64,8 @@ local function only_limit(queue)
     turn = 1,
     failures = 1,
     failing = 1,
+    failing_since = 1,
+    failing_with = 1,
     recovered_seq = 1,
     closed_at = 1,
     circuit_failures = 1,

@@ -24,8 +24,10 @@ function Samples.take(names, swept_at)
   if math.floor(swept_at / 1000) == math.floor(NOW / 1000) then return end
   for _, name in ipairs(names) do
     local totals = call('HMGET', stats(name), 'done', 'failed', 'done_seen')
+    local done, seen = totals[1] or '0', totals[3]
+    if done ~= seen then call('HSET', stats(name), 'done_seen', done) end
     -- What was done while nobody swept may be as old as the sweep before.
-    if totals[1] and totals[1] ~= totals[3] then call('HSET', stats(name), 'done_seen', totals[1], 'done_at', int(swept_at)) end
-    note_minute(name, totals[1] or '0', totals[2] or '0')
+    if seen and done ~= seen then call('HSET', stats(name), 'done_at', int(swept_at)) end
+    note_minute(name, done, totals[2] or '0')
   end
 end

@@ -2,6 +2,7 @@
 local Spending = ...
 local Notify = require('notify')
 local Plans = require('plans')
+local Rankings = require('rankings')
 
 local WARN_AT, floor = 80, math.floor
 local loaded, unsaved = {}, {}
@@ -19,8 +20,9 @@ local function period(tenant, name, first, next_first)
   local key = PREFIX .. 'usage:' .. name .. ':' .. int(first) .. ':' .. tenant
   if not loaded[key] then
     local stored = call('HMGET', key, 'cost', 'reserved', 'told')
-    loaded[key] = { key = key, name = name, ends = next_first * DAY }
+    loaded[key] = { key = key, name = name, tenant = tenant, first = first, ends = next_first * DAY }
     loaded[key].cost, loaded[key].reserved, loaded[key].told = tonumber(stored[1]) or 0, tonumber(stored[2]) or 0, tonumber(stored[3]) or 0
+    loaded[key].stored_cost = loaded[key].cost
   end
   return loaded[key]
 end
@@ -119,6 +121,8 @@ function Spending.flush()
       call('HSET', key, 'cost', int(totals.cost), 'reserved', int(totals.reserved), 'told', int(totals.told))
       call('PEXPIRE', key, int(math.max(totals.ends - NOW, 0) + KEPT_DAYS * DAY))
     end
+    if totals.name == 'monthly' and totals.cost ~= totals.stored_cost then Rankings.spent(totals.tenant, totals.cost, totals.first) end
+    totals.stored_cost = totals.cost
   end
   unsaved = {}
 end

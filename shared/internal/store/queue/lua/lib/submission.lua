@@ -10,7 +10,7 @@ local Links = require('links')
 local Record = require('record')
 local View = require('view')
 
-local FIRST, STRIDE, NONE = 3, 6, {}
+local FIRST, STRIDE, NONE, TICKS_KEPT = 3, 6, {}, 5
 
 -- draft gives the jobs in ARGV from `first` on, and their requests.
 function Submission.draft(first)
@@ -62,6 +62,16 @@ local function create_all(jobs, requests, options, batch)
   return replies, true
 end
 
+-- note_tick keeps the first job of a schedule's latest ticks, newest first.
+local function note_tick(tick, id)
+  local record, recent = PREFIX .. 'schedule:' .. tick.key, { id }
+  for earlier in string.gmatch(call('HGET', record, 'recent_ids') or '', '%S+') do
+    if #recent < TICKS_KEPT then append(recent, earlier) end
+  end
+  call('ZADD', PREFIX .. 'schedules', tick.next, tick.key)
+  call('HSET', record, 'last_at', NOW, 'last_id', id, 'last_error', '', 'recent_ids', table.concat(recent, ' '))
+end
+
 function Submission.submit(options)
   local batch, jobs, requests = options.batch and Batches.load(options.batch), Submission.draft(FIRST)
   if batch then batch.total = options.total end
@@ -71,10 +81,7 @@ function Submission.submit(options)
     if batch.loaded >= batch.total then batch.state = 'running' end
     Batches.save(batch)
   end
-  if created and options.tick then
-    call('ZADD', PREFIX .. 'schedules', options.tick.next, options.tick.key)
-    call('HSET', PREFIX .. 'schedule:' .. options.tick.key, 'last_at', NOW, 'last_id', jobs[1].id, 'last_error', '')
-  end
+  if created and options.tick then note_tick(options.tick, jobs[1].id) end
   Commit.all()
 
   for i, reply in ipairs(replies) do

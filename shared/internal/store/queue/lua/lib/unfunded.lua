@@ -54,6 +54,15 @@ function Unfunded.ends(job)
   return most and (Spending.short_until(job.tenant, most))
 end
 
+-- some_jobs gives the first and the last in line of a tenant, or of the accounts that have longest to wait.
+function Unfunded.some_jobs(tenant, accounts)
+  local ids = {}
+  for _, account in ipairs(tenant ~= '' and { Unfunded.of_tenant(tenant) } or call('ZREVRANGE', DUE, 0, accounts - 1)) do
+    append(ids, call('ZRANGE', in_line(account), 0, 0)[1], call('ZRANGE', in_line(account), -1, -1)[1])
+  end
+  return ids
+end
+
 local function wake(account, id)
   budget = budget - 1
   forget(account, id)

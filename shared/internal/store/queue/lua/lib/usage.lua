@@ -6,6 +6,8 @@ local Fields = require('fields')
 local Payers = require('payers')
 local Prices = require('prices')
 local Queues = require('queues')
+local Quotas = require('quotas')
+local Rankings = require('rankings')
 local Rates = require('rates')
 local Record = require('record')
 local Reservations = require('reservations')
@@ -19,6 +21,8 @@ local unwritten, unwritten_tokens = {}, {}
 local function by_tenant(day) return PREFIX .. 'usage:' .. int(day) end
 
 function Usage.today(tenant) return (score_of(call('ZSCORE', by_tenant(TODAY), tenant)) or 0) + (unwritten_tokens[tenant] or 0) end
+
+function Usage.heaviest(most) return call('ZREVRANGE', by_tenant(TODAY), 0, most - 1) end
 
 -- bill_of has all that settling needs of a job, which may be gone by then.
 local function bill_of(job)
@@ -120,7 +124,10 @@ end
 function Usage.erase(tenant, with_total)
   for day = TODAY - KEPT / DAY - 1, TODAY do
     call('DEL', by_tenant(day) .. ':' .. tenant)
-    if day < TODAY or with_total then call('ZREM', by_tenant(day), tenant) end
+    if day < TODAY or with_total then
+      call('ZREM', by_tenant(day), tenant)
+      Rankings.quota_used(tenant, 0, 0, day)
+    end
   end
 end
 
@@ -130,12 +137,13 @@ local function write(entry)
   local by_model = ranking .. ':' .. entry.tenant
   local counts = { r = 1, p = usage.prompt, c = usage.completion, e = usage.estimated and 1, h = usage.cached, t = usage.reasoning }
   counts.d, counts.w, counts.u = amounts.cost, amounts.wasted ~= 0 and amounts.wasted or nil, amounts.unpriced
-  call('ZINCRBY', ranking, int(usage.prompt + usage.completion), entry.tenant)
+  local tokens = score_of(call('ZINCRBY', ranking, int(usage.prompt + usage.completion), entry.tenant))
   call('PEXPIRE', ranking, KEPT)
   for letter, count in pairs(counts) do
     call('HINCRBY', by_model, letter .. usage.model, int(count))
   end
   call('PEXPIRE', by_model, KEPT)
+  if Quotas.of(entry.tenant) > 0 then Rankings.quota_used(entry.tenant, tokens, Quotas.of(entry.tenant), entry.day) end
 end
 
 -- flush comes last, so that a script which fails and is sent again counts nothing twice.

@@ -4,6 +4,8 @@ local Archive = require('archive')
 local Commit = require('commit')
 local Job = require('job')
 local Life = require('life')
+local Order = require('order')
+local Quotas = require('quotas')
 local Record = require('record')
 local Repair = require('repair')
 local Waiting = require('waiting')
@@ -18,7 +20,8 @@ function View.find(id, tenant)
 end
 
 -- of gives the id, the state, why and until when it waits, the jobs ahead, the request,
--- the result and the progress. Call it after commit. The caller who has just made a job has the rest.
+-- the result, the progress, the job that it is behind and the limit that holds it. Call it after commit.
+-- The caller who has just made a job has the rest.
 function View.of(job, just_made)
   local id, reason, ends, ahead = job.id, nil, nil, nil
   local parts = just_made and {} or call('MGET', PREFIX .. 'request:' .. id, PREFIX .. 'result:' .. id, PREFIX .. 'progress:' .. id)
@@ -28,5 +31,8 @@ function View.of(job, just_made)
   elseif job.stage ~= 'running' and not Life.FINAL[job.stage] then
     reason, ends, ahead = Waiting.of_job(job)
   end
-  return { id, job.text or Job.text(job), reason or '', ends or 0, ahead or -1, parts[1] or '', parts[2] or '', parts[3] or '' }
+  local view = { id, job.text or Job.text(job), reason or '', ends or 0, ahead or -1, parts[1] or '', parts[2] or '', parts[3] or '' }
+  if reason == 'order' then append(view, Order.first(job) or '') end
+  if reason == 'tenant_limit' then append(view, '', Quotas.limit_reached(job.queue, job.tenant)) end
+  return view
 end
