@@ -17,10 +17,10 @@ import (
 )
 
 // openSettings may be given in Props.Settings.
-var openSettings = []string{
+var openSettings = append([]string{
 	"LLM_URL", "LLM_API_KEY_SECRET", "RESULT_TTL_SEC", "SLUICE_ACCEPT_LOSS", "SLUICE_ALLOW_NETS", "SLUICE_CPU_SLOTS",
 	"SLUICE_IO_SLOTS", "SLUICE_LEASE", "SLUICE_NAMESPACE", "SLUICE_PUBLIC_URL", "SLUICE_WORKER_INPUT_MB",
-}
+}, traceSettings...)
 
 const leastWorkerTimeout = 15 * time.Minute
 
@@ -113,7 +113,7 @@ func (p Props) load(namespace string) (config.Settings, error) {
 	variables := map[string]string{"SLUICE_CONFIG": p.ConfigFile, "SLUICE_NAMESPACE": namespace}
 	for name, value := range p.Settings {
 		// A token has no value to check until the stack is deployed.
-		if strings.HasSuffix(name, "_URL") && isToken(value) {
+		if (strings.HasSuffix(name, "_URL") || strings.HasSuffix(name, "_ENDPOINT")) && isToken(value) {
 			value = "https://token.invalid"
 		}
 		if value != "" {
@@ -128,8 +128,16 @@ func (p Props) load(namespace string) (config.Settings, error) {
 
 // loadWith runs config.Load on variables in place of this process's own.
 func loadWith(variables map[string]string) (config.Settings, error) {
+	names := slices.Clone(traceSettings)
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") {
+			names = append(names, name)
+		}
+	}
 	for field := range reflect.TypeFor[config.Settings]().Fields() {
-		name := field.Tag.Get("env")
+		names = append(names, field.Tag.Get("env"))
+	}
+	for _, name := range names {
 		if before, set := os.LookupEnv(name); set {
 			defer os.Setenv(name, before)
 		} else {

@@ -41,6 +41,8 @@ func TestWhatCannotWorkIsRefusedAtSynth(t *testing.T) {
 		{Props{ConfigFile: file("alerts: {secret_url: {env: HOOK}}\n")}, "alerts.secret_url.secret: is needed to deploy"},
 		{Props{Settings: map[string]string{"LLM_API_KEY": "hunter2"}}, "LLM_API_KEY cannot be set"},
 		{Props{Settings: map[string]string{"LLM_URL": "https://me:hunter2@llm.test"}}, "LLM_URL holds a password"},
+		{Props{Settings: map[string]string{"OTEL_EXPORTER_OTLP_HEADERS": "key=hunter2"}}, "OTEL_EXPORTER_OTLP_HEADERS_SECRET"},
+		{Props{Settings: map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": "https://c.test", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}}, "must be http/protobuf"},
 		{Props{Settings: map[string]string{"SLUICE_LEASE": "15"}}, "SLUICE_LEASE: must be a duration"},
 		{Props{Redis: &Redis{URL: "rediss://:hunter2@redis.test"}}, "holds a password"},
 		{Props{Redis: &Redis{URL: "redis.test:6379"}}, "REDIS_URL: must start"},

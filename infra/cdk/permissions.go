@@ -41,7 +41,7 @@ func excuseWildcards(role awsiam.IRole, reason string) {
 	}
 }
 
-// letUseStores gives one of Sluice's functions the bucket and Redis's password.
+// letUseStores gives one of Sluice's functions the bucket, Redis's password and the collector's headers.
 func (d *deployment) letUseStores(name string, role awsiam.IRole) {
 	onBlobs := []string{"s3:GetObject", "s3:PutObject"}
 	// The others sweep, or submit jobs and discard the input of one that is refused.
@@ -56,6 +56,7 @@ func (d *deployment) letUseStores(name string, role awsiam.IRole) {
 	if d.redis.Password != nil {
 		d.letRead(role, d.redis.Password)
 	}
+	d.letSendSpans(role)
 	// The api function reads and writes them for remote workers.
 	if name != dispatcher && name != reaper {
 		d.letUseOwnBuckets(role)

@@ -169,7 +169,9 @@ func TestPermissionsReachOnlyWhatIsNamed(t *testing.T) {
 	for _, function := range []string{dispatcher, reaper} {
 		check(tp, function, "cloudformation:DescribeStacks", setting(function, "SLUICE_STACK"))
 	}
-	check(stacks(t)[borrowed], reaper, "secretsmanager:GetSecretValue", secret+"their-redis-??????")
+	for _, function := range []string{dispatcher, worker, cpuWorker, reaper} {
+		check(stacks(t)[borrowed], function, "secretsmanager:GetSecretValue", secret+"their-redis-??????", secret+"otlp-??????")
+	}
 
 	tp.function(t, api).expect(t, map[string]string{"Environment.Variables.SLUICE_DISPATCHER_FUNCTION": "<" + tp.function(t, dispatcher).id + ">"})
 	tp.function(t, dispatcher).expect(t, map[string]string{

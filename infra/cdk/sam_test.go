@@ -75,7 +75,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 			}
 		}
 		// What the stack has no use for: secrets in the clear, and stand-ins for S3.
-		for _, variable := range []string{"SLUICE_ADMIN_KEY", "LLM_API_KEY", "SLUICE_DATA", "AWS_ENDPOINT_URL_S3"} {
+		for _, variable := range []string{"SLUICE_ADMIN_KEY", "LLM_API_KEY", "OTEL_EXPORTER_OTLP_HEADERS", "SLUICE_DATA", "AWS_ENDPOINT_URL_S3"} {
 			delete(variables, variable)
 		}
 		// What only a stack has.
@@ -88,7 +88,10 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 	}
 
 	delete(declared, "AWS_ENDPOINT_URL_S3")
-	read := map[string]bool{}
+	read := map[string]bool{"OTEL_EXPORTER_OTLP_HEADERS": true}
+	for _, name := range traceSettings {
+		read[name] = true
+	}
 	for field := range reflect.TypeFor[config.Settings]().Fields() {
 		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != "SLUICE_DRAIN" && name != deployedAt && name != stackID {
 			read[name] = true

@@ -121,8 +121,9 @@ func synthesize(t *testing.T) map[string]*template {
 		},
 		borrowed: func(stack awscdk.Stack) Props {
 			return Props{
-				Vpc:    awsec2.NewVpc(theirs, new("Vpc"), nil),
-				Bucket: awss3.Bucket_FromBucketName(stack, new("Bucket"), new("their-bucket")),
+				Settings: map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": *stack.UrlSuffix(), "OTEL_EXPORTER_OTLP_HEADERS_SECRET": "otlp"},
+				Vpc:      awsec2.NewVpc(theirs, new("Vpc"), nil),
+				Bucket:   awss3.Bucket_FromBucketName(stack, new("Bucket"), new("their-bucket")),
 				Redis: &Redis{
 					URL: "rediss://redis.internal:6379", Cluster: true,
 					Password: awssecretsmanager.Secret_FromSecretNameV2(stack, new("Password"), new("their-redis")),

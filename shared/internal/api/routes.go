@@ -36,7 +36,7 @@ func (s *server) routes() []web.Route {
 	return []web.Route{
 		{
 			Pattern: "POST /v1/jobs", Summary: "Submit a job", Allow: web.Submitters, Handle: s.submitJob,
-			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context, passed on to the job's calls. An invalid one is ignored"}},
+			Headers: []web.Parameter{{Name: "Idempotency-Key", Doc: "The same as idempotency_key"}, {Name: "traceparent", Doc: "W3C trace context: the parent of the job's spans, or with tracing off passed on to its calls. An invalid one is ignored"}},
 			Body:    job.Request{}, Reply: jobView{}, Status: http.StatusAccepted, Also: repeated,
 			Doc: "null means a field's default, as does zero for a duration and for max_attempts. A reply that would have over 4 MiB of input and result leaves the result out, as a cancel's and a retry's do.",
 		},
