@@ -32,6 +32,7 @@ local QUEUE = Fields.declare({
   failing_with = false, -- the latest one's code
   recovered_seq = false, -- the sequence number at the last success that followed a failure
   closed_at = false, -- when a circuit last closed
+  gates = false, -- when it last shut and opened, once a traced job has waited in it: see spans.lua
   circuits = false, -- the open ones, by the tenant that each holds: see circuit.lua
 })
 local loaded, unsaved = {}, {}
@@ -68,6 +69,7 @@ local function only_limit(queue)
     failing_with = 1,
     recovered_seq = 1,
     closed_at = 1,
+    gates = 1,
     circuit_failures = 1,
     circuit_wait = 1,
   }
