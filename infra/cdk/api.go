@@ -21,12 +21,16 @@ const accessLogFormat = `{"request_id":"$context.requestId","time":"$context.req
 // workerRoutes each have a throttle of their own, so that a flood of submits costs no remote worker its leases.
 var workerRoutes = []string{"/v1/worker/claim", "/v1/worker/heartbeat", "/v1/worker/step", "/v1/worker/finish"}
 
+func (d *deployment) requestsPerSecond() float64 {
+	return float64(cmp.Or(d.props.RequestsPerSecond, 500))
+}
+
 func (d *deployment) addAPI() {
 	variables := map[string]*string{}
 	for name, value := range streamed.StageVariables() {
 		variables[name] = &value
 	}
-	rate := float64(cmp.Or(d.props.RequestsPerSecond, 500))
+	rate := d.requestsPerSecond()
 	ownThrottles := map[string]*awsapigateway.MethodDeploymentOptions{}
 	for _, path := range workerRoutes {
 		ownThrottles[path+"/POST"] = &awsapigateway.MethodDeploymentOptions{ThrottlingRateLimit: &rate, ThrottlingBurstLimit: &rate}
@@ -49,7 +53,7 @@ func (d *deployment) addAPI() {
 		},
 	})
 	d.API.Node().TryRemoveChild(new("Endpoint"))
-	d.addLoggingRole()
+	d.addSockets(d.addLoggingRole())
 
 	for _, route := range streamed.Routes {
 		d.addMethod(d.API.Root().ResourceForPath(&route.Path), route.Method, awsapigateway.ResponseTransferMode_STREAM, functions[api].secs)
@@ -67,7 +71,7 @@ func (d *deployment) addAPI() {
 }
 
 // addLoggingRole offers the region a role, without which a stage can have no access log.
-func (d *deployment) addLoggingRole() {
+func (d *deployment) addLoggingRole() awscdk.CfnResource {
 	role := awsiam.NewRole(d.API, new("CloudWatchRole"), &awsiam.RoleProps{
 		AssumedBy: awsiam.NewServicePrincipal(new("apigateway.amazonaws.com"), nil),
 		ManagedPolicies: &[]awsiam.IManagedPolicy{
@@ -86,6 +90,7 @@ func (d *deployment) addLoggingRole() {
 	offer := newHook(d.scope, "LoggingRole", hooks.LoggingRoleType, d.hooks)
 	setProperties(offer, hooks.LoggingRole{Arn: *role.RoleArn()})
 	d.API.DeploymentStage().Node().AddDependency(offer)
+	return offer
 }
 
 // addBuffered sends the function every other request at or below resource.

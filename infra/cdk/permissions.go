@@ -61,7 +61,7 @@ func (d *deployment) letUseStores(name string, role awsiam.IRole) {
 	if name != dispatcher && name != reaper {
 		d.letUseOwnBuckets(role)
 	}
-	excuseWildcards(role, "Blob keys are made at run time, Lambda needs its network actions on every resource, "+
+	excuseWildcards(role, "Blob keys and sockets' ids are made at run time, Lambda needs its network actions on every resource, "+
 		"and SES is limited by sender since an address can be verified through any parent domain.")
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-cdk-go/awscdk/v2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsapigateway"
+	"github.com/aws/aws-cdk-go/awscdk/v2/awsapigatewayv2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awsec2"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awslambda"
 	"github.com/aws/aws-cdk-go/awscdk/v2/awss3"
@@ -91,9 +92,11 @@ type Redis struct {
 
 // Sluice is a deployment's resources, for an app to build on.
 type Sluice struct {
-	API      awsapigateway.RestApi
-	AdminKey awssecretsmanager.ISecret
-	Bucket   awss3.IBucket
+	API awsapigateway.RestApi
+	// SocketAPI serves each job's socket_url.
+	SocketAPI awsapigatewayv2.WebSocketApi
+	AdminKey  awssecretsmanager.ISecret
+	Bucket    awss3.IBucket
 	// Namespace is SLUICE_NAMESPACE, which a stack that starts from this one's snapshot needs.
 	Namespace string
 	// Alarms hears every alarm and its end.

@@ -120,7 +120,7 @@ func (c *call) show(reply json.RawMessage, err error) error {
 	}
 	var rows [][]string
 	for _, f := range factsOf("", reply) {
-		if f.path != "events_url" { // It opens the job with no key, and people paste what they see.
+		if f.path != "events_url" && f.path != "socket_url" { // They open the job with no key, and people paste what they see.
 			rows = append(rows, []string{f.path, f.value})
 		}
 	}

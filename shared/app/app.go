@@ -21,10 +21,12 @@ import (
 	"github.com/sluiceq/sluice/shared/internal/dispatch"
 	"github.com/sluiceq/sluice/shared/internal/llm/transport"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/platform/gateway"
 	"github.com/sluiceq/sluice/shared/internal/platform/outbound"
 	"github.com/sluiceq/sluice/shared/internal/platform/secret"
 	"github.com/sluiceq/sluice/shared/internal/reap"
 	"github.com/sluiceq/sluice/shared/internal/schedules"
+	"github.com/sluiceq/sluice/shared/internal/sockets"
 	"github.com/sluiceq/sluice/shared/internal/store"
 	"github.com/sluiceq/sluice/shared/internal/store/access"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
@@ -48,6 +50,7 @@ type App struct {
 	submit   *submit.Service
 	sender   *webhooks.Sender
 	worker   *work.Worker
+	sockets  *sockets.Service
 	builtIn  []submit.Kind
 	traces   *traces.Tracer
 
@@ -94,6 +97,7 @@ func New(settings config.Settings, kinds ...job.Definition) (*App, error) {
 		a.submit.WakeDispatcher = func(ctx context.Context) error { return wakeDispatcher(ctx, settings.DispatcherFunction) }
 	}
 	a.sender.Jobs, a.sender.Access = submit.Reader{Queue: a.queue, Blobs: a.blobs}, a.access
+	a.sockets = &sockets.Service{Jobs: a.sender.Jobs, Access: a.access, Gateway: gateway.NewConnections(settings.SocketURL)}
 	a.worker = &work.Worker{
 		Queue: a.queue, Blobs: a.blobs, Kinds: catalog, HTTP: guarded,
 		Submit: a.submit, Links: submit.Links{Secret: a.access.LinkSecret, PublicURL: settings.PublicURL},
@@ -184,10 +188,11 @@ func (a *App) api() http.Handler {
 			Access: a.access, AdminKey: a.adminKey, CheckStores: a.checkStores, Deployed: a.onLambda, StandIn: hasStandIn(file),
 			PublicURL: a.settings.PublicURL, CORSOrigins: file.CORSOrigins, Lease: a.settings.Lease,
 			MaxStreams: file.MaxStreams, TenantStreams: file.TenantStreams, MaxWaits: file.MaxWaits, TenantWaits: file.TenantWaits,
+			MaxSockets: file.MaxSockets, TenantSockets: file.TenantSockets,
 		},
 		Queue: a.queue, Blobs: a.blobs, Submit: a.submit, Links: a.worker.Links,
 		Models:    slices.DeleteFunc(names(file.Models), func(name string) bool { return name == config.AnyModel }),
-		Endpoints: names(file.Endpoints), BuiltIn: a.builtIn,
+		Endpoints: names(file.Endpoints), BuiltIn: a.builtIn, Sockets: a.sockets, SocketURL: a.settings.SocketURL,
 	})
 }
 

@@ -40,6 +40,8 @@ const (
 	earlyReadTimeout = 4 * time.Second
 	// samRunFor is how long a dispatcher stays under sam local, where no schedule relieves it.
 	samRunFor = 2 * time.Second
+	// leastSocketTurns is what the smallest function has each second.
+	leastSocketTurns = 128
 )
 
 // Main is the whole main function of a Lambda: it reads the settings and serves
@@ -68,7 +70,7 @@ func lambdaHandler(function Function, kinds []job.Definition) (any, error) {
 	a.readSecretsEarly(function)
 	switch function {
 	case API:
-		return a.flushing(gateway.Handler(a.api())), nil
+		return a.flushing(gateway.Handler(a.api(), a.sockets)), nil
 	case Dispatcher:
 		return a.flushing(a.onDispatcherEvent), nil
 	case Worker:
@@ -137,6 +139,9 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 	}
 
 	settings := a.settings
+	if settings.SocketURL != "" {
+		defer a.pushToSockets(ctx)()
+	}
 	functions := map[queue.Class]string{queue.IO: settings.WorkerFunction, queue.CPU: cmp.Or(settings.CPUWorkerFunction, settings.WorkerFunction)}
 	reply := dispatcherReply{Workers: []workerEvent{}}
 	var listing sync.Mutex
@@ -160,6 +165,18 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 	// Having nothing to do must not look the same as having no Redis.
 	_, err := a.queue.Now(context.WithoutCancel(ctx))
 	return reply, err
+}
+
+// pushToSockets goes on until stop, which waits while the readers are handed on.
+func (a *App) pushToSockets(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var pushing sync.WaitGroup
+	// Lambda gives CPU in proportion to memory.
+	pushing.Go(func() { a.sockets.Push(ctx, max(lambdacontext.MemoryLimitInMB, leastSocketTurns)) })
+	return func() {
+		cancel()
+		pushing.Wait()
+	}
 }
 
 type workerEvent struct {

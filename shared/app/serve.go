@@ -35,6 +35,10 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	}
 	// The API makes links from each request's own address. Workers have no request to go by.
 	server := &http.Server{Handler: a.api(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	// Closing the server leaves its WebSockets open.
+	serving, endSockets := context.WithCancel(context.Background())
+	defer endSockets()
+	server.BaseContext = func(net.Listener) context.Context { return serving }
 	if !a.hasAdminKey() {
 		server.ConnContext = web.NoteStranger
 	}

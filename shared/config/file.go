@@ -19,9 +19,12 @@ type File struct {
 	// TenantStreams is one tenant's share of those. Zero means half.
 	TenantStreams int `yaml:"tenant_streams"`
 	// MaxWaits and TenantWaits are the same for requests with ?wait=. Outside Lambda, zero for both means no cap.
-	MaxWaits    int               `yaml:"max_waits"`
-	TenantWaits int               `yaml:"tenant_waits"`
-	Queues      map[string]Limits `yaml:"queues"`
+	MaxWaits    int `yaml:"max_waits"`
+	TenantWaits int `yaml:"tenant_waits"`
+	// MaxSockets and TenantSockets are the same for WebSockets. Zero means 1,000, and half.
+	MaxSockets    int               `yaml:"max_sockets"`
+	TenantSockets int               `yaml:"tenant_sockets"`
+	Queues        map[string]Limits `yaml:"queues"`
 	// Providers are OpenAI-compatible servers. Each is also a queue of its name.
 	Providers map[string]Provider `yaml:"providers"`
 	// Models gives, for a model name in a request, the providers to try in order.

@@ -111,6 +111,8 @@ func (s *Settings) check() error {
 	require(isName(s.Namespace), "SLUICE_NAMESPACE", nameRule)
 	require(s.PublicURL == "" || isHTTPURL(s.PublicURL) && !strings.ContainsAny(s.PublicURL, "?#"),
 		"SLUICE_PUBLIC_URL", urlRule+", without a query")
+	rest, isSocket := strings.CutPrefix(s.SocketURL, "ws")
+	require(s.SocketURL == "" || isSocket && isHTTPURL("http"+rest) && !strings.ContainsAny(rest, "?#"), "SLUICE_SOCKET_URL", "must be a wss:// URL, without a query")
 	require(!strings.ContainsAny(s.Bucket, "/: "), "SLUICE_BUCKET", "must be a bucket's name, not its URL or ARN")
 	if _, err := store.ParseURL(s.RedisURL); s.RedisURL != "" && err != nil {
 		require(false, "REDIS_URL", err.Error())
@@ -127,7 +129,7 @@ func (s *Settings) check() error {
 	require(s.IOSlots >= 1, "SLUICE_IO_SLOTS", "must be at least 1")
 	require(s.CPUSlots >= 1, "SLUICE_CPU_SLOTS", "must be at least 1")
 	require(s.WorkerInputMB >= 1 && s.WorkerInputMB <= 1<<20, "SLUICE_WORKER_INPUT_MB", "must be from 1 to 1048576")
-	s.PublicURL = strings.TrimRight(s.PublicURL, "/")
+	s.PublicURL, s.SocketURL = strings.TrimRight(s.PublicURL, "/"), strings.TrimRight(s.SocketURL, "/")
 	return errors.Join(faults...)
 }
 

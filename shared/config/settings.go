@@ -17,6 +17,8 @@ type Settings struct {
 	Namespace string `env:"SLUICE_NAMESPACE" envDefault:"sluice"`
 	// PublicURL is the API's address in links. Empty means the request's own.
 	PublicURL string `env:"SLUICE_PUBLIC_URL"`
+	// SocketURL is the stage of API Gateway's WebSocket API. The stack sets it.
+	SocketURL string `env:"SLUICE_SOCKET_URL"`
 
 	// Bucket is the blob store's S3 bucket. Without one, blobs go to DataDir.
 	Bucket  string `env:"SLUICE_BUCKET"`

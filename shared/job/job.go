@@ -98,6 +98,7 @@ type Job struct {
 	Parent      string          `json:"parent,omitempty" doc:"The job whose step called this one"`
 	Steps       []StepRecord    `json:"steps,omitempty" doc:"In the order in which they were first taken, without their values"`
 	EventsURL   string          `json:"events_url,omitempty" doc:"A signed, expiring link to the job's events that needs no key"`
+	SocketURL   string          `json:"socket_url,omitempty" doc:"The same as a WebSocket, which holds no Lambda. Absent under sam local"`
 	// Cost includes that of its children.
 	Cost
 }

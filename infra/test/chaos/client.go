@@ -133,7 +133,7 @@ func (r *run) read(ctx context.Context, e *entry, keptUntil time.Time) (read job
 			r.sight(e, read.State, read.Result)
 		}
 		// A long run cannot keep these for every job.
-		read.Request, read.Result, read.EventsURL = job.Request{}, nil, ""
+		read.Request, read.Result, read.EventsURL, read.SocketURL = job.Request{}, nil, "", ""
 		return read, true
 	case http.StatusNotFound:
 		e.vanished = time.Now().Before(keptUntil)

@@ -15,7 +15,7 @@ import (
 
 var (
 	codeBlock   = regexp.MustCompile("(?s)```.*?```")
-	link        = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+	link        = regexp.MustCompile(`(?:\]\(|src=")([^):#"]*)(?:#([^)]*))?[)"]`)
 	heading     = regexp.MustCompile(`(?m)^#+ (.*)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
 )

@@ -1,6 +1,8 @@
 cors_origins: [https://app.example.com]
 max_streams: 5
 tenant_streams: 2
+max_sockets: 8
+tenant_sockets: 7
 max_waits: 6
 tenant_waits: 3
 tenant_daily_tokens: 1000

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
+	"github.com/sluiceq/sluice/shared/internal/sockets"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
 )
@@ -26,6 +27,9 @@ type Options struct {
 	Endpoints []string
 	// BuiltIn are the kinds that /openapi.json describes. It needs no key, so it has none of a user's.
 	BuiltIn []submit.Kind
+	Sockets *sockets.Service
+	// SocketURL is the address of the WebSocket API, if API Gateway has one.
+	SocketURL string
 }
 
 type server struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluiceq/sluice/shared/internal/api/web"
 	"github.com/sluiceq/sluice/shared/internal/batches"
+	"github.com/sluiceq/sluice/shared/internal/events"
 	"github.com/sluiceq/sluice/shared/internal/platform/blob"
 	"github.com/sluiceq/sluice/shared/internal/store/queue"
 	"github.com/sluiceq/sluice/shared/internal/submit"
@@ -118,7 +119,8 @@ func (s *server) viewJob(c *web.Call, record queue.Record) (jobView, error) {
 	}
 	// The job may have just been accepted, and that must be said even without a link.
 	if key, err := s.signingKey(c); err == nil {
-		whole.EventsURL = eventsURL(c, key, record.ID)
+		whole.EventsURL = events.Link{Opens: events.OpensEvents, Job: record.ID, KeyID: c.KeyID}.URL(key, c.BaseURL())
+		whole.SocketURL = s.socketURL(c, key, record.ID)
 	}
 	view := jobView{Job: whole, Graph: submit.GraphOf(record), Name: record.Spec.Name}
 	if record.StepCount > 0 {

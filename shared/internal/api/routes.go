@@ -81,14 +81,22 @@ func (s *server) routes() []web.Route {
 		{
 			Pattern: "GET /v1/jobs/{id}/events", Summary: "Follow a job's state, progress and deltas", Allow: web.Readers | web.SignedLink,
 			Handle: s.followJob, ReplyMedia: "text/event-stream", Also: map[int]string{http.StatusNoContent: "The last event was the final one"},
-			Query: []web.Parameter{
-				{Name: "expires", Doc: "Part of events_url"},
-				{Name: "for", Doc: "Part of events_url"},
-				{Name: "signature", Doc: "Part of events_url, which needs no key"},
-				{Name: "last_event_id", Doc: "For a client that cannot set Last-Event-ID"},
-			},
+			Query:   append(partsOf("events_url"), web.Parameter{Name: "last_event_id", Doc: "For a client that cannot set Last-Event-ID"}),
 			Headers: []web.Parameter{{Name: "Last-Event-ID", Doc: "Resume after this event"}},
 			Doc:     "A brief state may be skipped. A comment comes after 10s of silence. Deployed, the stream ends after 5 minutes, and its reader resumes. Redis keeps 8 MiB of an attempt's deltas, and none while it is full.",
+		},
+		{
+			Pattern: "GET /v1/jobs/{id}/socket", Summary: "Follow a job over a WebSocket", Allow: web.Readers | web.SignedLink,
+			Handle: s.openSocket, Status: http.StatusSwitchingProtocols,
+			Query: append(partsOf("socket_url"), web.Parameter{Name: "job", Doc: "Part of a deployed socket_url"}, web.Parameter{Name: "api", Doc: "The same"}),
+			Doc: `Connect to the job's socket_url, and within 30s send {"follow": {"last_event_id": "…"}}, where the id is optional. ` +
+				"Each message is {event, id, data}, of 32 KB at most, and there are four a second at most on average. The events are those of /events, with deltas joined. " +
+				"keep_alive comes after a minute of silence. error has {code, message} and ends the socket: bad_message (also for a second message), revoked or unavailable. " +
+				"A final state has result_url in place of a result over 16 KiB. Deployed, API Gateway ends a socket after 2 hours.",
+		},
+		{
+			Pattern: "GET /v1/jobs/{id}/result", Summary: "Read a done job's result alone", Allow: web.Readers | web.SignedLink,
+			Handle: s.getResult, Reply: json.RawMessage{}, Query: partsOf("a socket's result_url"),
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}/file", Summary: "Be sent on to a job's file", Allow: web.Readers | web.SignedLink, Handle: s.redirectToFile,
@@ -375,4 +383,11 @@ func openAICall(route web.Route) web.Route {
 		{Name: "Sluice-Queue", Doc: "The provider, for a model that has no route"},
 	}
 	return route
+}
+
+// partsOf gives the parameters of a signed link.
+func partsOf(link string) []web.Parameter {
+	return []web.Parameter{
+		{Name: "expires", Doc: "Part of " + link}, {Name: "for", Doc: "Part of " + link}, {Name: "signature", Doc: "Part of " + link + ", which needs no key"},
+	}
 }

@@ -1,5 +1,5 @@
 // Lambdacost measures what the built functions would cost on Lambda: the worker's
-// GB-seconds for LLM calls, its memory for economy batches, and the api function's start. It runs
+// GB-seconds for LLM calls, its memory for economy batches, the dispatcher's work for sockets, and the api function's start. It runs
 // them on lambdahost, so its figures leave out Lambda's invoke latency and the network.
 package main
 
@@ -22,15 +22,16 @@ func main() {
 	stream := flag.Bool("stream", false, "have the provider stream 20 chunks a second for each call")
 	starts := flag.Int("starts", 100, "cold starts of each function; 0 leaves them out")
 	economy := flag.Bool("economy", true, "measure a worker's memory for economy batches")
+	sockets := flag.Bool("sockets", true, "measure the dispatcher while it feeds WebSockets")
 	binaries := flag.String("binaries", "", "a folder with the four functions and testdata/empty, to run in place of a release build")
 	flag.Parse()
-	if err := measure(*binaries, *starts, *runs, *economy, workload{arrivals: *arrivals, stream: *stream}); err != nil {
+	if err := measure(*binaries, *starts, *runs, *economy, *sockets, workload{arrivals: *arrivals, stream: *stream}); err != nil {
 		fmt.Fprintln(os.Stderr, "lambdacost:", err)
 		os.Exit(1)
 	}
 }
 
-func measure(binaries string, starts, runs int, economy bool, w workload) error {
+func measure(binaries string, starts, runs int, economy, sockets bool, w workload) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("needs Linux, to read a process's memory and CPU time")
 	}
@@ -54,6 +55,11 @@ func measure(binaries string, starts, runs int, economy bool, w workload) error 
 	}
 	if economy {
 		if err := reportEconomy(binaries); err != nil {
+			return err
+		}
+	}
+	if sockets {
+		if err := reportSockets(binaries); err != nil {
 			return err
 		}
 	}

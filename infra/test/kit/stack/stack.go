@@ -20,6 +20,7 @@ import (
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/lambdahost"
+	"github.com/sluiceq/sluice/infra/test/kit/socketapi"
 )
 
 // The functions' names on the host, which are also those of their binaries.
@@ -55,6 +56,8 @@ type Stack struct {
 	// Blobs is the blob store's folder, and Log the file with every function's output.
 	Blobs string
 	Log   *os.File
+	// Sockets is the WebSocket API.
+	Sockets *socketapi.API
 	// Env is the functions' settings.
 	Env []string
 }
@@ -75,7 +78,9 @@ func Deploy(options Options) (*Stack, error) {
 	}
 	s := &Stack{Host: lambdahost.Start(log), Functions: functions, Blobs: filepath.Join(options.Dir, "blobs"), Log: log}
 	s.Client = kit.Client{URL: "http://127.0.0.1", Key: adminKey, Transport: s}
+	s.Sockets = socketapi.Start(func(event []byte) ([]byte, error) { return s.Invoke(API, event) })
 	s.Env = append([]string{
+		"SLUICE_SOCKET_URL=" + s.Sockets.URL(),
 		"REDIS_URL=" + options.RedisURL, "SLUICE_CONFIG=" + config, "SLUICE_DATA=" + s.Blobs, "SLUICE_ADMIN_KEY=" + adminKey,
 		"SLUICE_ACCEPT_LOSS=true", "SLUICE_DISPATCHER_FUNCTION=" + Dispatcher, "SLUICE_WORKER_FUNCTION=" + Worker,
 	}, options.Env...)
@@ -113,6 +118,7 @@ func readTemplate() (map[string]lambdahost.Function, error) {
 // Close ends every process.
 func (s *Stack) Close() {
 	s.Host.Close()
+	s.Sockets.Close()
 	_ = s.Log.Close()
 }
 

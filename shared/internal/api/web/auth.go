@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/store"
+	"github.com/sluiceq/sluice/shared/internal/store/access"
 )
 
 // Roles is a set of roles.
@@ -131,7 +132,7 @@ func (c *Call) identify(adminKey string) error {
 		}
 		if SameHash(HashOf(key), stored.Hash) {
 			if stored.Expired() {
-				return errExpired()
+				return Refuse(http.StatusUnauthorized, "%v", access.ErrExpired)
 			}
 			c.Role, c.KeyID, c.Caller = RoleNamed(stored.Role), stored.ID, c.Caller.With(stored)
 			return nil
@@ -141,21 +142,16 @@ func (c *Call) identify(adminKey string) error {
 }
 
 // StillAdmitted refuses a request whose key has been revoked or has expired since it began. Call it
-// before each part of a reply that lasts. While Redis is away, there is nothing new to send.
+// before each part of a reply that lasts.
 func (c *Call) StillAdmitted() error {
 	if c.KeyID == "" {
 		return nil
 	}
-	switch key, err := c.Access.Key(c.Ctx, c.KeyID); {
-	case errors.Is(err, store.ErrNotFound):
-		return Refuse(http.StatusUnauthorized, "the key has been revoked")
-	case key.Expired():
-		return errExpired()
+	if why := c.Access.Ended(c.Ctx, c.KeyID); why != nil {
+		return Refuse(http.StatusUnauthorized, "%v", why)
 	}
 	return nil
 }
-
-func errExpired() error { return Refuse(http.StatusUnauthorized, "the key has expired") }
 
 // HashOf needs no salt or stretching: a stored key is too random to guess.
 func HashOf(key string) string {

@@ -17,6 +17,9 @@ const (
 	defaultMaxWaits   = 100
 )
 
+// A socket holds no Lambda, but a part of the dispatcher's time.
+const defaultMaxSockets = 1000
+
 // pool gives a tenant half of the slots, unless its share is configured.
 func pool(name string, size, share int) access.Pool {
 	return access.Pool{Name: name, Size: size, Share: cmp.Or(share, max(size/2, 1))}
@@ -26,17 +29,38 @@ func pool(name string, size, share int) access.Pool {
 func (c *Call) HoldStream(tenant string) (release func(), err error) {
 	streams := pool("streams", cmp.Or(c.MaxStreams, defaultMaxStreams), c.TenantStreams)
 	release, err = c.hold(streams, tenant)
+	return release, refuseFull(streams, err)
+}
+
+// HoldSocket is HoldStream for max_sockets.
+func (c *Call) HoldSocket(tenant string) (release func(), err error) {
+	release, err = c.hold(c.sockets(), tenant)
+	return release, refuseFull(c.sockets(), err)
+}
+
+// HoldSocketFor takes the slot of a socket that outlasts the request.
+func (c *Call) HoldSocketFor(connection, tenant string, atMost time.Duration) error {
+	return refuseFull(c.sockets(), c.Access.Hold(c.Ctx, access.Slot{Pool: c.sockets(), ID: connection, Tenant: tenant}, atMost))
+}
+
+func (c *Call) sockets() access.Pool {
+	return pool(access.SocketPool, cmp.Or(c.MaxSockets, defaultMaxSockets), c.TenantSockets)
+}
+
+// refuseFull names the setting whose slots are taken, if that is what err says.
+func refuseFull(from access.Pool, err error) error {
+	const remedy = "try again, or read the job with ?wait="
 	var p *Problem
 	switch {
 	case errors.Is(err, access.ErrNoSlot):
-		p = Refuse(http.StatusTooManyRequests, "all %d streams of max_streams are open: try again, or read the job with ?wait=", streams.Size)
+		p = Refuse(http.StatusTooManyRequests, "all %d %s of max_%[2]s are open: %s", from.Size, from.Name, remedy)
 	case errors.Is(err, access.ErrNoTenantSlot):
-		p = Refuse(http.StatusTooManyRequests, "all %d streams of the tenant's share, tenant_streams, are open: try again, or read the job with ?wait=", streams.Share)
+		p = Refuse(http.StatusTooManyRequests, "all %d %s of the tenant's share, tenant_%[2]s, are open: %s", from.Share, from.Name, remedy)
 	default:
-		return release, err
+		return err
 	}
-	p.Code, p.RetryAfter = "max_streams", 5*time.Second
-	return nil, p
+	p.Code, p.RetryAfter = "max_"+from.Name, 5*time.Second
+	return p
 }
 
 // HoldWait is HoldStream for max_waits. With no slot free, it gives no release and no error.

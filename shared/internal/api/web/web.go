@@ -28,9 +28,10 @@ type Options struct {
 	// PublicURL is the API's address in links. Empty means the request's own.
 	PublicURL   string
 	CORSOrigins []string
-	// These four are as config.File has them. A slot lapses after Lease, unless it is renewed.
-	MaxStreams, TenantStreams, MaxWaits, TenantWaits int
-	Lease                                            time.Duration
+	// These six are as config.File has them.
+	MaxStreams, TenantStreams, MaxWaits, TenantWaits, MaxSockets, TenantSockets int
+	// A slot lapses after Lease, unless it is renewed.
+	Lease time.Duration
 }
 
 type server struct {

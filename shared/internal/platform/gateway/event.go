@@ -19,7 +19,7 @@ import (
 // Its value cannot hold braces or spaces: "GET/v1/jobs/id/events,POST/…".
 const streamsVariable = "streams"
 
-// event holds what is needed of payload formats 1.0 and 2.0.
+// event holds what is needed of payload formats 1.0 and 2.0, and of a WebSocket API's events.
 type event struct {
 	Version        string            `json:"version"`
 	Headers        map[string]string `json:"headers"`
@@ -31,7 +31,10 @@ type event struct {
 		DomainName string `json:"domainName"`
 		Stage      string `json:"stage"`
 		Path       string `json:"path"`
-		Identity   struct {
+		// A WebSocket API's events have these two.
+		ConnectionID string `json:"connectionId"`
+		EventType    string `json:"eventType"`
+		Identity     struct {
 			SourceIP string `json:"sourceIp"`
 		} `json:"identity"`
 		HTTP struct {

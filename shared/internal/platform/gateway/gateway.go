@@ -18,18 +18,21 @@ const (
 	maxMargin = 5 * time.Second
 )
 
-// Handler returns a function for lambda.Start. It takes the events of REST
-// APIs and HTTP APIs, and streams its reply where the stage says that the route
-// has a STREAM integration.
+// Handler returns a function for lambda.Start. It takes the events of REST,
+// HTTP and WebSocket APIs, and streams its reply where the stage says that the
+// route has a STREAM integration.
 //
 // A request's context ends shortly before API Gateway or Lambda would give up.
 // Its X-Forwarded-Proto and X-Forwarded-Prefix headers are always the
 // adapter's own, and with Host they give the API's public address.
-func Handler(h http.Handler) func(context.Context, json.RawMessage) (any, error) {
+func Handler(h http.Handler, sockets Sockets) func(context.Context, json.RawMessage) (any, error) {
 	return func(ctx context.Context, raw json.RawMessage) (any, error) {
 		var e event
 		if err := json.Unmarshal(raw, &e); err != nil {
 			return nil, fmt.Errorf("not an API Gateway event: %w", err)
+		}
+		if e.Context.ConnectionID != "" {
+			return e.onSocket(ctx, h, sockets)
 		}
 		r, err := e.request()
 		if err != nil {

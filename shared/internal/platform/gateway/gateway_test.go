@@ -26,7 +26,7 @@ const (
 
 func invoke[Reply any](t *testing.T, ctx context.Context, event string, h http.HandlerFunc) Reply {
 	t.Helper()
-	out, err := Handler(h)(ctx, json.RawMessage(event))
+	out, err := Handler(h, nil)(ctx, json.RawMessage(event))
 	kit.Check(t, err)
 	typed, ok := out.(Reply)
 	if !ok {
@@ -169,7 +169,7 @@ func TestBufferedReplyAlwaysFitsLambda(t *testing.T) {
 func TestOtherEventsAreRefused(t *testing.T) {
 	t.Parallel()
 	for _, event := range []string{`{}`, `[]`, `{"httpMethod":"POST","isBase64Encoded":true,"body":"!"}`} {
-		if out, err := Handler(http.NotFoundHandler())(t.Context(), json.RawMessage(event)); err == nil {
+		if out, err := Handler(http.NotFoundHandler(), nil)(t.Context(), json.RawMessage(event)); err == nil {
 			t.Errorf("%s gave %+v", event, out)
 		}
 	}

@@ -1,5 +1,5 @@
 // Package access stores what decides who gets in: API keys, signing secrets,
-// and the slots for open streams and waits.
+// the slots for open streams, waits and sockets, and who reads those sockets.
 package access
 
 import (

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,6 +63,27 @@ func (s *Store) Key(ctx context.Context, id string) (Key, error) {
 		err = store.ErrNotFound
 	}
 	return key, err
+}
+
+// Why a key no longer counts.
+var (
+	ErrRevoked = errors.New("the key has been revoked")
+	ErrExpired = errors.New("the key has expired")
+)
+
+// Ended says why the key that something lasting began with no longer counts. No id has no end, and
+// neither has any key while Redis is away, when there is nothing new to send.
+func (s *Store) Ended(ctx context.Context, id string) error {
+	if id == "" {
+		return nil
+	}
+	switch key, err := s.Key(ctx, id); {
+	case errors.Is(err, store.ErrNotFound):
+		return ErrRevoked
+	case key.Expired():
+		return ErrExpired
+	}
+	return nil
 }
 
 // Keys lists a tenant's keys, or all, by id.

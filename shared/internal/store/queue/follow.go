@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,14 +36,19 @@ var deltaCursor = regexp.MustCompile(`^\d{1,15}-\d{1,15}$`)
 // ends after a final job's last delta, after an error, or silently with ctx.
 // cursor is the last Delta.Cursor that the reader has; anything else means none.
 func (s *Store) Follow(ctx context.Context, tenant, id, cursor string) iter.Seq2[Update, error] {
-	return s.follow(ctx, tenant, id, cursor, deltasPerRead)
+	return s.follow(ctx, tenant, id, cursor, deltasPerRead, pollEvery, func() {})
+}
+
+// FollowAtPace is Follow for one of very many readers. It calls pace before each read, and polls seldom.
+func (s *Store) FollowAtPace(ctx context.Context, id, cursor string, pace func()) iter.Seq2[Update, error] {
+	return s.follow(ctx, store.AnyTenant, id, cursor, deltasPerRead, s.Lease()/3, pace)
 }
 
 // Wait gives the job as soon as it is final, or as it is after patience.
 func (s *Store) Wait(ctx context.Context, tenant, id string, patience time.Duration) (Record, error) {
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for update, err := range s.follow(waiting, tenant, id, "", 0) {
+	for update, err := range s.follow(waiting, tenant, id, "", 0, waitPollEvery, func() {}) {
 		if err != nil || update.Record.State.Final() {
 			return update.Record, err
 		}
@@ -50,17 +56,22 @@ func (s *Store) Wait(ctx context.Context, tenant, id string, patience time.Durat
 	return s.Get(ctx, tenant, id)
 }
 
-func (s *Store) follow(ctx context.Context, tenant, id, cursor string, deltas int) iter.Seq2[Update, error] {
+func (s *Store) follow(ctx context.Context, tenant, id, cursor string, deltas int, poll time.Duration, pace func()) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
 		if !deltaCursor.MatchString(cursor) {
 			cursor = ""
 		}
 		var changed <-chan struct{}
-		poll, channels := waitPollEvery, []string{s.key("job:" + id)}
+		channels := []string{s.key("job:" + id)}
 		if deltas > 0 {
-			poll, channels = pollEvery, append(channels, s.key("events:"+id))
+			channels = append(channels, s.key("events:"+id))
 		}
 		for {
+			pace()
+			select {
+			case <-changed: // This read covers it.
+			default:
+			}
 			update, err := s.readUpdate(ctx, tenant, id, cursor, deltas)
 			if err != nil && ended(ctx) || !yield(update, err) || err != nil || update.Record.State.Final() && !update.More {
 				return
@@ -129,6 +140,12 @@ func (s *Store) readUpdate(ctx context.Context, tenant, id, cursor string, delta
 func cutCursor(cursor string) (token string, number int) {
 	token, digits, _ := strings.Cut(cursor, "-")
 	return token, int(integer(digits))
+}
+
+// Before is the cursor from which this delta is the next.
+func (d Delta) Before() string {
+	token, _ := cutCursor(d.Cursor)
+	return token + "-" + strconv.Itoa(d.Number-1)
 }
 
 func newDelta(cursor, text, chunk string) Delta {
