@@ -37,7 +37,7 @@ var functions = map[string]struct {
 	reaper:     {"reaper", 256, 512, 60},
 }
 
-const deployedAt, stackID = "SLUICE_DEPLOYED_AT", "SLUICE_STACK"
+const deployedAt, stackID, socketURL = "SLUICE_DEPLOYED_AT", "SLUICE_STACK", "SLUICE_SOCKET_URL"
 
 const bundledConfig = "/var/task/" + configName
 

@@ -34,10 +34,11 @@ var calls = map[string]struct{ actions, makers []string }{
 	"email: sesv2.SendEmail":                {[]string{"ses:SendEmail", "ses:SendRawEmail"}, []string{worker}},
 	"lambdainvoke: lambda.Invoke":           {[]string{"lambda:InvokeFunction"}, []string{worker}},
 	"app: cloudformation.DescribeStacks":    {[]string{"cloudformation:DescribeStacks"}, []string{dispatcher, reaper}},
+	"app: gateway.NewConnections":           {[]string{"execute-api:ManageConnections"}, []string{api, dispatcher}},
 	"app: lambda.Invoke":                    {[]string{"lambda:InvokeFunction"}, []string{api, dispatcher}},
 }
 
-// callsInCode finds each use of an SDK operation's input type, and of the one call that is made without the SDK.
+// callsInCode finds each use of an SDK operation's input type, and of the calls that are made without the SDK.
 func callsInCode(t *testing.T, folder string, found map[string]bool) {
 	err := filepath.WalkDir(folder, func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
@@ -62,6 +63,9 @@ func callsInCode(t *testing.T, folder string, found map[string]bool) {
 				from, _ := selector.X.(*ast.Ident)
 				if operation, ok := strings.CutSuffix(selector.Sel.Name, "Input"); ok && from != nil && services[from.Name] != "" {
 					found[file.Name.Name+": "+services[from.Name]+"."+operation] = true
+				}
+				if selector.Sel.Name == "NewConnections" {
+					found[file.Name.Name+": gateway.NewConnections"] = true
 				}
 				if from != nil && from.Name == "stackstatus" {
 					found[file.Name.Name+": cloudformation.DescribeStacks"] = true

@@ -79,7 +79,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 			delete(variables, variable)
 		}
 		// What only a stack has.
-		for _, variable := range []string{hooks.RedisVariable, hooks.SnapshotVariable, deployedAt, stackID} {
+		for _, variable := range []string{hooks.RedisVariable, hooks.SnapshotVariable, deployedAt, stackID, socketURL} {
 			delete(settable, variable)
 		}
 		if got, want := sortedKeys(variables), sortedKeys(settable); !slices.Equal(got, want) {
@@ -93,7 +93,7 @@ func TestSAMTemplateAgreesWithTheStack(t *testing.T) {
 		read[name] = true
 	}
 	for field := range reflect.TypeFor[config.Settings]().Fields() {
-		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != "SLUICE_DRAIN" && name != deployedAt && name != stackID {
+		if name := field.Tag.Get("env"); name != "-" && name != "SLUICE_ADDR" && name != "SLUICE_DRAIN" && name != deployedAt && name != stackID && name != socketURL {
 			read[name] = true
 		}
 	}

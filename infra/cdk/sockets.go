@@ -37,7 +37,7 @@ func (d *deployment) addSockets(loggingRole awscdk.CfnResource) {
 		return new(d.arn("execute-api", *d.SocketAPI.ApiId()+"/"+*stage.StageName()+"/"+method+"/@connections/*"))
 	}
 	for _, name := range []string{api, dispatcher} {
-		d.Functions[name].AddEnvironment(new("SLUICE_SOCKET_URL"), stage.Url(), nil)
+		d.Functions[name].AddEnvironment(new(socketURL), stage.Url(), nil)
 		d.Functions[name].AddToRolePolicy(allow(jsii.Strings("execute-api:ManageConnections"), connections("POST"), connections("DELETE")))
 	}
 }

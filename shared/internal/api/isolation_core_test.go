@@ -52,6 +52,14 @@ func init() {
 	isolate("GET /openapi.json", namesNoTenant("/openapi.json"))
 	isolate("GET /v1/jobs/{id}", hiddenFromStranger("GET", "/v1/jobs/ID?wait=1ms", queuedJobID))
 	isolate("GET /v1/jobs/{id}/events", hiddenFromStranger("GET", "/v1/jobs/ID/events", cancelledJobID))
+	isolate("GET /v1/jobs/{id}/result", hiddenFromStranger("GET", "/v1/jobs/ID/result", func(owner kit.Client) string {
+		return owner.Await(owner.Submit(`{"kind": "echo", "input": {}}`).ID, job.Done).ID
+	}))
+	isolate("GET /v1/jobs/{id}/socket", func(t *testing.T, w world) {
+		path := "/v1/jobs/" + queuedJobID(w.owner) + "/socket"
+		w.stranger.Do(http.MethodGet, path, nil).RefusedFor(http.StatusNotFound, "")
+		w.owner.Do(http.MethodGet, path, nil).RefusedFor(http.StatusBadRequest, "") // It lacks only the upgrade.
+	})
 	isolate("POST /v1/jobs/{id}/cancel", hiddenFromStranger("POST", "/v1/jobs/ID/cancel", queuedJobID))
 	isolate("POST /v1/jobs/{id}/signals/{name}", hiddenFromStranger("POST", "/v1/jobs/ID/signals/go", queuedJobID))
 	isolate("POST /v1/jobs/{id}/retry", hiddenFromStranger("POST", "/v1/jobs/ID/retry", cancelledJobID))
