@@ -20,7 +20,7 @@ func TestSocketAPIReachesTheAPIFunctionAndOnlyItsStageIsPostedTo(t *testing.T) {
 		}
 	}
 
-	stage := tp.one(t, "ApiGatewayV2::Stage", map[string]string{"StageName": "prod", "AutoDeploy": "true", "DefaultRouteSettings.ThrottlingRateLimit": "756"})
+	stage := tp.one(t, "ApiGatewayV2::Stage", map[string]string{"StageName": "prod", "AutoDeploy": "true", "DefaultRouteSettings.ThrottlingRateLimit": "306"})
 	if format := stage.text("AccessLogSettings.Format"); format != socketLogFormat {
 		t.Errorf("its access log is %q", format)
 	}

@@ -88,9 +88,7 @@ new MutationObserver((_, observer) => { observer.disconnect(); report() }).obser
 `+documented+`socket.onclose = report
 </script>`)
 	puppet := make(puppetStrings)
-	settings := testapp.Settings(t)
-	settings.AdminKey = adminKey
-	server := testapp.Start(t, settings, puppet.kind())
+	server := startKeyed(t, nil, puppet.kind())
 
 	reports := open(t, url.QueryEscape(server.Submit(puppetLiveJob).SocketURL))
 	puppet.say(t, "given up")

@@ -92,7 +92,7 @@ func (s *server) routes() []web.Route {
 			Doc: `Connect to the job's socket_url, and within 30s send {"follow": {"last_event_id": "…"}}, where the id is optional. ` +
 				"Each message is {event, id, data}, of 32 KB at most, and there are four a second at most on average. The events are those of /events, with deltas joined. " +
 				"keep_alive comes after a minute of silence. error has {code, message} and ends the socket: bad_message (also for a second message), revoked or unavailable. " +
-				"A final state has result_url in place of a result over 16 KiB. Deployed, API Gateway ends a socket after 2 hours.",
+				"A final state has result_url in place of a result over 16 KiB. Deployed, API Gateway ends a socket after 2 hours, and the text may start over with a reset if a dispatcher dies.",
 		},
 		{
 			Pattern: "GET /v1/jobs/{id}/result", Summary: "Read a done job's result alone", Allow: web.Readers | web.SignedLink,
