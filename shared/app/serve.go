@@ -37,6 +37,7 @@ func (a *App) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{Handler: a.api(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	// Closing the server leaves its WebSockets open.
 	serving, endSockets := context.WithCancel(context.Background())
+	defer a.sockets.AwaitClosed(requestGrace)
 	defer endSockets()
 	server.BaseContext = func(net.Listener) context.Context { return serving }
 	if !a.hasAdminKey() {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/sluiceq/sluice/shared/internal/events"
@@ -27,6 +28,9 @@ type Service struct {
 	Access *access.Store
 	// Gateway is not used for the sockets that this process holds.
 	Gateway Gateway
+
+	// serving is shared by those that it does.
+	serving sync.RWMutex
 }
 
 // Other spans are counted in leases, so that one setting shortens them all.

@@ -19,6 +19,8 @@ var errLeft = errors.New("the reader has left")
 
 // Serve turns a request into a socket, and feeds that until the job ends or the reader leaves.
 func (s *Service) Serve(w http.ResponseWriter, r *http.Request, reader access.Reader) {
+	s.serving.RLock()
+	defer s.serving.RUnlock()
 	// Any page may connect: the link is the credential, and no browser adds one by itself.
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
 	if err != nil {
@@ -59,6 +61,17 @@ func (s *Service) Serve(w http.ResponseWriter, r *http.Request, reader access.Re
 	} else {
 		_ = conn.Close(websocket.StatusGoingAway, "connect again")
 	}
+}
+
+// AwaitClosed waits, for patience at most, until the readers of requests that have ended have been told.
+func (s *Service) AwaitClosed(patience time.Duration) {
+	ctx, closed := context.WithTimeout(context.Background(), patience)
+	go func() {
+		s.serving.Lock()
+		defer s.serving.Unlock()
+		closed()
+	}()
+	<-ctx.Done()
 }
 
 // listen hands on the first message, and then says why the socket must end.
