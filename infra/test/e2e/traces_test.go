@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"os/exec"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -43,8 +42,7 @@ func TestEachFunctionSendsItsSpansBeforeItIsFrozen(t *testing.T) {
 	equal(t, "the submit's spans at the end of its invocation", len(collector.Spans("send")), 1)
 	api.done(id)
 	kit.Eventually(t, "the whole trace", func() bool {
-		return collector.Tree("") == "send llm\n  wait llm scheduled\n  process llm done\n    chat plain" ||
-			collector.Tree("") == "send llm\n  wait llm scheduled\n  wait llm no_dispatcher\n  process llm done\n    chat plain"
+		return collector.Tree("") == "send llm\n  wait llm scheduled\n  process llm done\n    chat plain"
 	})
 	equal(t, "the attempt's function", collector.Spans("process")[0].Attributes["faas.name"], stack.Worker)
 
@@ -98,7 +96,7 @@ func TestAKilledProcessesAttemptIsToldOfByTheNextAndAStandingWorkerSendsItsSpans
 	worker := kit.Spawn(t, exec.Command(program("sluice"), "worker"), slices.Concat(s.env, flushedTo(collector))...)
 	worker.AwaitLog("attempt ended")
 	worker.Interrupt()
-	equal(t, "the trace", strings.ReplaceAll(collector.Tree(""), "  wait llm no_dispatcher\n", ""), "send llm\n  process llm worker_lost!\n  process llm done\n    chat plain")
+	equal(t, "the trace", collector.Tree(""), "send llm\n  process llm worker_lost!\n  process llm done\n    chat plain")
 }
 
 func TestAPythonTaskReadsItsAttemptsTraceparent(t *testing.T) {

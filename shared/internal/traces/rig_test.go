@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluiceq/sluice/infra/test/kit"
 	"github.com/sluiceq/sluice/infra/test/kit/fakecollector"
@@ -69,6 +70,12 @@ func (r *rig) post(path string, body any, headers ...string) string {
 		r.T.Fatalf("%s gives %d %s", path, reply.Status, reply.Body)
 	}
 	return made.ID
+}
+
+// tick lets Redis's clock, which is this machine's, pass a millisecond. A shorter wait has no span.
+func (r *rig) tick() {
+	then := time.Now().UnixMilli()
+	kit.Eventually(r.T, "the next millisecond", func() bool { return time.Now().UnixMilli() > then })
 }
 
 // wantTree waits until the caller's trace is so. Siblings may be in any order.

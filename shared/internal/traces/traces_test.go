@@ -43,6 +43,15 @@ func TestAJobIsSpansOfItsCallersTraceWithTheConventionsAttributes(t *testing.T) 
 			"messaging.message.id": id, "sluice.kind": "llm.chat", "sluice.tenant": "한글 | co", "service.name": "sluice",
 		})
 	}
+	covered := r.Job(id).CreatedAt
+	for _, span := range r.collector.Spans("") {
+		if span.Attributes["messaging.message.id"] == id && span.ID != send.ID && !span.Start.After(attempt.Start) {
+			if strings.HasPrefix(span.Name, "process") && !span.Start.Equal(covered) {
+				t.Errorf("%+v does not begin where its wait ends, at %s", span, covered)
+			}
+			covered = span.End
+		}
+	}
 	wantAttributes(t, send, map[string]string{"messaging.operation.name": "send", "messaging.operation.type": "send"})
 	wantAttributes(t, attempt, map[string]string{"messaging.operation.type": "process", "sluice.attempt": "2"})
 	wantAttributes(t, call, map[string]string{
@@ -74,7 +83,7 @@ func TestEveryWayInIsTraced(t *testing.T) {
 		"a graph": {func(r *rig, hook string) {
 			r.Pause("echo", true)
 			r.post("/v1/graphs", `{"callback_url": "`+hook+`", "jobs": [{"name": "a", "kind": "echo", "input": 1}, {"name": "b", "kind": "echo", "input": 2, "after": ["a"]}]}`)
-			r.collector.Await(r.T, 1, "send")
+			r.tick()
 			r.Pause("echo", false)
 		}, []string{"send", "  wait echo paused", "  process echo done", "  wait echo dependencies", "  process echo done", "  process webhook done"}},
 		"inline lines": {func(r *rig, hook string) {
@@ -171,12 +180,13 @@ func TestARemoteWorkerGetsItsAttemptsSpanAndItsStepsAreUnderThat(t *testing.T) {
 	r := start(t, "", nil)
 	r.declareRemote()
 	r.post("/v1/jobs", `{"kind": "far.task", "input": 1}`)
-	r.collector.Await(t, 1, "send")
+	r.tick()
 	first := r.claim()
 	r.as(first, "step", `"name": "think", "value": 1, "took": "-1s"`).RefusedFor(http.StatusUnprocessableEntity, "took")
 	r.as(first, "step", `"name": "think", "value": 1, "took": "3s"`).Want(http.StatusOK)
 	r.as(first, "step", `"name": "ask", "call": {"kind": "echo", "input": 1, "delay": "300ms"}`).Want(http.StatusOK)
 	r.collector.Await(t, 1, "process echo")
+	r.tick()
 	second := r.claim()
 	r.as(second, "finish", `"result": 1`)
 	r.as(second, "finish", `"result": 1`)
@@ -193,7 +203,7 @@ func TestAnAttemptWhoseWorkerDiedIsAFailedSpanAndNoWait(t *testing.T) {
 	r := start(t, "", func(s *config.Settings) { s.Lease = time.Second })
 	r.declareRemote()
 	id := r.post("/v1/jobs", `{"kind": "far.task", "input": 1, "if_lost": "fail"}`)
-	r.collector.Await(t, 1, "send")
+	r.tick()
 	lost := r.claim()
 	r.as(lost, "step", `"name": "think", "value": 1`).Want(http.StatusOK)
 	r.Await(id, job.Failed)
@@ -232,7 +242,7 @@ func TestEachWaitHasTheReasonThatHeldIt(t *testing.T) {
 			r.Submit(`{"kind": "echo", "input": 1, "queue": "slow"}`)
 		}
 		r.post("/v1/jobs", `{"kind": "echo", "input": 1, "queue": "slow", "delay": "300ms", "deadline": "3s"}`)
-		r.collector.Await(t, 3, "send")
+		r.tick()
 		close(hold)
 		kit.Eventually(t, "the deadline", func() bool { return strings.Contains(r.collector.Tree(callersSpan), "deadline_exceeded") })
 		r.wantTree("send ai", "  wait ai concurrency", "  process ai done", "    chat m", "send echo", "  wait echo order", "  process echo done",
@@ -240,6 +250,23 @@ func TestEachWaitHasTheReasonThatHeldIt(t *testing.T) {
 		if waits := r.collector.Spans("wait slow"); !waits[len(waits)-1].Start.Equal(waits[len(waits)-2].End) {
 			t.Errorf("one wait does not begin where the last ended: %+v", waits)
 		}
+	})
+}
+
+func TestAWaitIsCutWhereItsQueueShutsAndOpens(t *testing.T) {
+	onBothRedises(t, "    concurrency: 1\n", func(t *testing.T, r *rig) {
+		hold := make(chan struct{})
+		r.provider.Behave(fakeprovider.Always(fakeprovider.Reply{Hold: hold}))
+		r.Submit(chat("first", ""))
+		kit.Eventually(t, "the call", func() bool { return r.provider.Active() == 1 })
+		r.post("/v1/jobs", chat("second", ""))
+		for _, paused := range []bool{true, false} {
+			r.tick()
+			r.Pause("ai", paused)
+		}
+		r.tick()
+		close(hold)
+		r.wantTree("send ai", "  wait ai concurrency", "  wait ai paused", "  wait ai concurrency", "  process ai done", "    chat m")
 	})
 }
 

@@ -164,12 +164,12 @@ func (s *Server) Await(t testing.TB, count int, prefix string) []Span {
 }
 
 // Tree draws what is under a span: a line for each, with its reason and its outcome or error. It leaves out
-// the waits for dispatch and those without a reason, which are there only if they took a millisecond.
+// the waits for dispatch or a dispatcher and those without a reason, which come and go with the machine's load.
 func (s *Server) Tree(parent string) string {
 	var lines []string
 	for _, span := range s.Spans("") {
 		reason := span.Attributes["sluice.wait.reason"]
-		if span.Parent != parent || strings.HasPrefix(span.Name, "wait ") && (reason == "dispatch" || reason == "") {
+		if span.Parent != parent || strings.HasPrefix(span.Name, "wait ") && slices.Contains([]string{"dispatch", "no_dispatcher", ""}, reason) {
 			continue
 		}
 		line := span.Name + " " + reason + " " + cmp.Or(span.Attributes["error.type"], span.Attributes["sluice.outcome"])

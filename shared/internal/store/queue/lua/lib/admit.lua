@@ -15,6 +15,7 @@ local Quotas = require('quotas')
 local Rates = require('rates')
 local Retry = require('retry')
 local Slots = require('slots')
+local Spans = require('spans')
 local Takers = require('takers')
 local Turns = require('turns')
 
@@ -91,5 +92,6 @@ function Admit.run_next()
   is_touched[name] = nil
   local queue = Queues.load(name)
   if (namespace.dispatcher_live or queue.needs) and not queue.paused and Admit.budget > 0 then Faults.guard(nil, admit, queue) end
+  if queue.gates then Faults.guard(nil, Spans.watch_gates, queue) end
   return true
 end

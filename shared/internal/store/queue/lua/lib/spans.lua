@@ -1,14 +1,18 @@
 -- Notes the spans of traced jobs that no worker can tell of, for Go to send: each wait with its reason, and
 -- each attempt that is ended from outside. A worker tells of its own attempt, and of the wait for dispatch before that.
 local Spans = ...
+local Circuit = require('circuit')
 local Faults = require('faults')
+local Hours = require('hours')
 local Life = require('life')
+local Queues = require('queues')
 local Record = require('record')
 local Waiting = require('waiting')
 
 -- The limits are for when no process that records spans is left to take them.
 local KEY, KEPT, KEPT_FOR = PREFIX .. 'spans', '-20000', '3600000'
 local QUEUED = { held = true, in_lane = true, suspended = true, admitted = true }
+local LIMITS, GATES_KEPT = { concurrency = true, rate_limit = true, token_limit = true }, 8
 local touched, is_touched = {}, {}
 
 local function push(spans)
@@ -37,6 +41,42 @@ function Spans.touch(job)
   append(touched, { job = job, stage = job.saved_stage, queue = job.saved_policy.queue })
 end
 
+-- gate_of gives what shuts a queue to all its jobs, or false.
+local function gate_of(queue)
+  return queue.paused and 'paused'
+    or queue.hours and Hours.closed_until(queue) and 'hours'
+    or Queues.cooling_until(queue) and 'cool_down'
+    or queue.circuits and queue.circuits[Circuit.ALL] and 'circuit_open'
+    or not (namespace.dispatcher_live or queue.needs) and 'no_dispatcher'
+end
+
+-- watch_gates follows admission. Nothing looks at the jobs in a lane when their queue shuts or opens, so
+-- it keeps the last such times, each with what held the lanes from then on. A wait is cut there when it ends.
+function Spans.watch_gates(queue)
+  local gates, gate = queue.gates or {}, gate_of(queue)
+  local last = gates[#gates]
+  if last and last.gate == gate then return end
+  local reason = gate or Waiting.in_lane(queue)
+  if #gates >= GATES_KEPT then table.remove(gates, 1) end
+  append(gates, { at = NOW, gate = gate, reason = (gate or LIMITS[reason]) and reason or '' })
+  queue.gates = gates
+  Queues.save(queue)
+end
+
+local function end_wait(job, before, reason, spans)
+  local span = span_of(job, before.queue)
+  span.reason = reason
+  for _, change in ipairs(before.stage == 'in_lane' and Queues.load(before.queue).gates or {}) do
+    if change.at > span.since and change.at < NOW and change.reason ~= span.reason then
+      span['until'] = change.at
+      append(spans, cjson.encode(span))
+      span.since, span.reason = change.at, change.reason
+    end
+  end
+  span['until'], span.outcome = NOW, job.code or nil
+  if span.since < NOW then append(spans, cjson.encode(span)) end
+end
+
 -- reason_of gives nothing for a job that does not wait, and '' for one in a lane that no limit holds.
 local function reason_of(job)
   if job.stage == 'admitted' then return 'dispatch' end
@@ -49,12 +89,9 @@ local function note(job, before, spans)
   if before.stage == 'new' and (not reason or reason == 'dispatch') then return end
   local ran = before.stage == 'admitted' and job.started == NOW_TEXT
   local was = QUEUED[before.stage] and not ran and (job.wait_reason or 'dispatch')
-  if was == reason and before.queue == job.queue and reason ~= 'dispatch' then return end
-  if was then
-    local span = span_of(job, before.queue)
-    span.reason, span.outcome = was, job.code or nil
-    if span.since < NOW then append(spans, cjson.encode(span)) end
-  end
+  if was == reason and before.stage == job.stage and before.queue == job.queue and reason ~= 'dispatch' then return end
+  if was then end_wait(job, before, was, spans) end
+  if job.stage == 'in_lane' then Spans.watch_gates(Queues.load(job.queue)) end
   job.wait_reason, job.wait_since = reason ~= 'dispatch' and reason, not Life.FINAL[job.stage] and NOW
   Record.save(job)
 end
