@@ -168,7 +168,8 @@ func TestJobSaysWhyItsTextCannotBeFollowedAndThenFollowsIt(t *testing.T) {
 	id, other := w.submit(), server.Submit(heldJob).ID
 	request := kit.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"/v1/jobs/"+other+"/events", nil))
 	request.Header.Set("Authorization", "Bearer "+server.Key)
-	onlyStream := kit.Must(http.DefaultClient.Do(request))
+	onlyStream, err := http.DefaultClient.Do(request)
+	kit.Check(t, err)
 	defer onlyStream.Body.Close()
 
 	b := openTab(t, server.Client)
