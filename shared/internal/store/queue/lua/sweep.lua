@@ -140,6 +140,7 @@ Quotas.release(LIMIT)
 Unfunded.touch_due(LIMIT)
 Notify.send_alert()
 Chores.resume()
+if DISPATCHER == '' then Faults.guard(nil, Spans.drop_unwanted) end
 -- Begin with another queue each time, or a busy one could use up every budget.
 for i = 1, #names do
   local name = names[(i + NOW) % #names + 1]

@@ -10,7 +10,7 @@ local Record = require('record')
 local Waiting = require('waiting')
 
 -- The limits are for when no process that records spans is left to take them.
-local KEY, KEPT, KEPT_FOR = PREFIX .. 'spans', '-20000', '3600000'
+local KEY, KEPT, KEPT_FOR = PREFIX .. 'spans', '-20000', 3600000
 local QUEUED = { held = true, in_lane = true, suspended = true, admitted = true }
 local LIMITS, GATES_KEPT = { concurrency = true, rate_limit = true, token_limit = true }, 8
 local touched, is_touched = {}, {}
@@ -19,7 +19,11 @@ local function push(spans)
   if #spans == 0 then return end
   call_with('RPUSH', KEY, spans)
   call('LTRIM', KEY, KEPT, '-1')
-  call('PEXPIRE', KEY, KEPT_FOR)
+end
+
+function Spans.drop_unwanted()
+  local newest = call('LRANGE', KEY, '-1', '-1')[1]
+  if newest and cjson.decode(newest)['until'] + KEPT_FOR <= NOW then call('UNLINK', KEY) end
 end
 
 local function span_of(job, queue)
