@@ -68,6 +68,7 @@ func (m *model) submitAny() {
 	} else if sort == 1 {
 		j.Timeout = time.Hour
 	}
+	j.Trace, j.Traced = "trace", len(m.ids)%3 > 0
 	j.FailIfLost, j.Deadline, j.MaxAttempts = m.oneIn(4), pick(m, 20*time.Second, time.Hour, time.Hour), pick(m, 1, 3)
 	j.Spec.OrderKey, j.Spec.Delay = pick(m, "", "", "k"), job.Duration(pick(m, 0, 0, 3*time.Second))
 	j.Dedupe.Key, j.CallbackURL, j.Keep = pick(m, "", "", "", j.Tenant), pick(m, "", "", "https://example.com/"), 24*time.Hour
@@ -329,6 +330,7 @@ func TestRandomHistoriesLoseNothingAndEndEachJobOnce(t *testing.T) {
 			}
 			m.heal()
 			m.allowed(m.DeleteSchedule(background, modelSchedule))
+			m.checkSpans()
 			m.checkMemoryReturns()
 		})
 	}

@@ -32,3 +32,19 @@ func TestOnlyATracedJobThatWaitsLeavesASpanAndOneThatNobodyTakesIsDropped(t *tes
 		r.equal(len(kit.Must(r.TakeSpans(background))), 0)
 	})
 }
+
+// checkSpans takes them all. A job is in one wait or one attempt at a time.
+func (m *model) checkSpans() {
+	ended := map[string]time.Time{}
+	for spans := kit.Must(m.TakeSpans(background)); len(spans) > 0; spans = kit.Must(m.TakeSpans(background)) {
+		for _, span := range spans {
+			if span.Since.Before(ended[span.Job]) || span.Until.Before(span.Since) {
+				m.t.Errorf("%+v overlaps what ended at %s", span, ended[span.Job])
+			}
+			ended[span.Job] = span.Until
+		}
+	}
+	if len(ended) == 0 {
+		m.t.Error("no job has a span")
+	}
+}
