@@ -115,8 +115,9 @@ func TestBusySystemExplainsItselfAtAnyWidthAndInTheDark(t *testing.T) {
 	b.see(card("Reaper"), "On time", "last ran")
 	b.see(card("Redis memory"), "%", "of 32 MiB")
 	b.until(`document.querySelector('.plot .mark.good').getAttribute('d').split('M').length > 50`)
-	b.wantNone(".banner")
-	b.until("[...document.querySelectorAll('td.name')].slice(0, 4).map(e => e.innerText).join() === 'vllm,email,openai,http'")
+	b.see("main > .banner", "vllm: circuit open", "provider_error", "for globex only", "since")
+	b.wantNone("tbody .badge.good")
+	b.until("/^(vllm,email,openai|openai,vllm,email),http/.test([...document.querySelectorAll('td.name')].map(e => e.innerText).join())")
 	b.shoot("dashboard")
 	b.press(".switcher", "24h")
 	b.see(".chart", "Failed per 24 minutes", b.eval(script("document.querySelector(%s).innerText", card("Failed")+" .value"))+" in 24h")
@@ -126,7 +127,7 @@ func TestBusySystemExplainsItselfAtAnyWidthAndInTheDark(t *testing.T) {
 	for _, look := range []struct {
 		name, scheme string
 		width        int64
-	}{{"desktop", "light", 1440}, {"dark", "dark", 1440}, {"phone", "light", 360}} {
+	}{{"desktop", "light", 1440}, {"dark", "dark", 1440}, {"tablet", "light", 820}, {"phone", "light", 360}} {
 		b.resize(look.width, 760)
 		b.prefer(look.scheme)
 		red := "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/))"

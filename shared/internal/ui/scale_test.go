@@ -24,12 +24,13 @@ var dashboardCalls = []string{
 	"/v1/jobs?limit=25&batch={batch}", "/v1/jobs?limit=100&graph={done}", "/v1/jobs?limit=25&parent={done}",
 	"/v1/batches/{batch}/results?offset=0&limit=1000", "/v1/workers",
 	"/v1/jobs/{done}", "/v1/jobs/{queued}", "/v1/jobs/{done}/events",
-	"/v1/tenants?sort=backlog", "/v1/tenants?sort=tokens", "/v1/tenants?tenant=large",
-	"/v1/batches?limit=25", "/v1/batches/{batch}", "/v1/schedules?limit=25",
+	"/v1/tenants?sort=backlog", "/v1/tenants?sort=tokens", "/v1/tenants?sort=quota", "/v1/tenants?sort=spending",
+	"/v1/tenants?tenant=large", "/v1/queues?tenant=large", "/v1/queues/{queue}", "/v1/usage?limit=100", "/v1/usage?tenant=large&from=2020-01-01",
+	"/v1/batches?limit=25", "/v1/batches/{batch}", "/v1/schedules?limit=25", "/v1/schedules?limit=25&name=s1",
 }
 
 func isMeasured(read string) bool {
-	anyID := strings.NewReplacer("{done}", "*", "{batch}", "*")
+	anyID := strings.NewReplacer("{done}", "*", "{batch}", "*", "{queue}", "*")
 	return slices.ContainsFunc(dashboardCalls, func(call string) bool {
 		route, _, _ := strings.Cut(call, "?")
 		matches, _ := path.Match(anyID.Replace(route), read)
@@ -49,6 +50,7 @@ func stock(t testing.TB, jobs int) stocked {
 	t.Helper()
 	server := kit.StartRedis(t)
 	settings := testapp.SettingsOn(t, server.URL())
+	settings.File.TenantDailyTokens = 1_000_000_000
 	seed := newSeeder(t, settings, "echo", "http")
 	kit.Check(seed.t, seed.store.Override(t.Context(), "http", new(true), nil))
 	var done, queued string
@@ -65,7 +67,7 @@ func stock(t testing.TB, jobs int) stocked {
 		s.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","queue":"http","input":1}`, "Content-Type", "application/x-ndjson").Want(http.StatusAccepted).Into(&batch)
 		s.Do(http.MethodPut, "/v1/schedules/s"+strconv.Itoa(i), `{"cron":"0 0 29 2 *","job":{"kind":"echo","input":1}}`).Want(http.StatusOK)
 	}
-	s.ids = strings.NewReplacer("{done}", done, "{queued}", queued, "{batch}", batch.ID, "{middle}", strconv.Itoa(jobs/2))
+	s.ids = strings.NewReplacer("{done}", done, "{queued}", queued, "{batch}", batch.ID, "{queue}", "http", "{middle}", strconv.Itoa(jobs/2))
 	return s
 }
 

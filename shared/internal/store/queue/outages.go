@@ -40,7 +40,7 @@ func outageOf(status Status, signs reply) *Outage {
 	switch {
 	case status.Circuit.Open:
 		return &Outage{Sign: "circuit_open", Since: failingSince, Cause: status.Circuit.Cause}
-	case cause != "" && status.Counts.Queued+status.Counts.Running > 0:
+	case cause != "" && (status.SlotsUsed > 0 || status.OldestWait > 0):
 		return &Outage{Sign: "failing", Since: failingSince, Cause: cause}
 	case silentFor >= max(leastSilence, callsOfSilence*signs.duration(4)):
 		return &Outage{Sign: "silent", Since: silentSince}

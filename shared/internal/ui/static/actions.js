@@ -2,12 +2,12 @@
 import { call, path } from './api.js';
 import { ask, perform } from './dialog.js';
 import { h } from './dom.js';
-import { count, counted } from './format.js';
-import { button, field, href, select } from './parts.js';
+import { counted } from './format.js';
+import { askForLimits } from './limits.js';
+import { banner, button, field, href, select } from './parts.js';
 
-/** @import { Batch, FailureGroup, Job, Queue, Visit } from './types.js' */
-
-export const limitNames = /** @type {const} */ (['concurrency', 'tenant_concurrency', 'requests_per_minute', 'tokens_per_minute']);
+/** @import { QueueStatus } from './condition.js' */
+/** @import { Batch, Job, Visit } from './types.js' */
 
 /** @type {Record<string, unknown>} */
 const trialInputs = {
@@ -15,6 +15,30 @@ const trialInputs = {
   'llm.chat': { model: 'gpt-4.1-mini', stream: true, messages: [{ role: 'user', content: 'What is a sluice?' }] },
   'image.compose': { width: 640, height: 240, background: '#0d7490', layers: [{ text: 'Hello, Sluice', x: 48, y: 80, size: 64, color: 'white' }] },
 };
+
+/**
+ * The idempotency key of each trial request that has had no answer yet, by its text.
+ * @type {Map<string, string>}
+ */
+const unanswered = new Map();
+
+/** @param {string} request */
+async function submitOnce(request) {
+  const key = unanswered.get(request) ?? `trial-${crypto.getRandomValues(new Uint32Array(4)).join('-')}`;
+  unanswered.set(request, key);
+  const job = await call('POST', 'v1/jobs', request, hasOwnKey(request) ? {} : { 'Idempotency-Key': key });
+  unanswered.delete(request);
+  return job;
+}
+
+/** @param {string} request */
+function hasOwnKey(request) {
+  try {
+    return Boolean(JSON.parse(request).idempotency_key);
+  } catch {
+    return false; // The API says what is wrong with it.
+  }
+}
 
 /** @param {Visit} visit */
 export function trialButton({ may, me }) {
@@ -28,7 +52,7 @@ export function trialButton({ may, me }) {
       body: [field('Start from', select({ name: 'example', value: kinds[0], onchange }, kinds)), field('The body of POST /v1/jobs', request)],
       verb: 'Submit',
       async run(fields) {
-        const job = await call('POST', 'v1/jobs', fields.request);
+        const job = await submitOnce(fields.request);
         location.hash = href(path`jobs/${job.id}`);
         return 'The job is submitted.';
       },
@@ -36,7 +60,7 @@ export function trialButton({ may, me }) {
   }, 'primary');
 }
 
-/** @param {Queue} queue */
+/** @param {QueueStatus} queue */
 export function queueButtons(queue) {
   const change = async (/** @type {object} */ patch, /** @type {string} */ outcome) => {
     await call('PATCH', path`v1/queues/${queue.name}`, patch);
@@ -50,69 +74,49 @@ export function queueButtons(queue) {
     run: () => change({ paused: true }, `The queue ${queue.name} is paused.`),
   });
   const resume = () => perform(() => change({ paused: false }, `The queue ${queue.name} is resumed.`));
-  const limit = () => ask({
-    title: `Limits of ${queue.name}`,
-    body: [
-      h('p', { class: 'muted' }, 'These override the configuration at once. An empty field keeps the configured value, and 0 lifts a limit.'),
-      h('div', { class: 'pair' }, limitNames.map((name) => field(name, h('input', {
-        name, type: 'number', min: name === 'concurrency' ? 1 : 0, placeholder: queue.configured[name] ? count(queue.configured[name]) : 'none',
-        value: queue[name] !== queue.configured[name] && queue[name],
-      })))),
-    ],
-    verb: 'Save',
-    run: (fields) => change(Object.fromEntries(limitNames.map((name) => [name, fields[name] ? Number(fields[name]) : null])), 'The limits are saved.'),
-  });
-  return [queue.paused ? button('Resume', resume) : button('Pause', pause), button('Limits', limit)];
+  return [queue.paused ? button('Resume', resume) : button('Pause', pause), button('Limits', () => askForLimits(queue))];
 }
 
 /**
- * Makes a button's handler, which asks and then posts.
+ * Makes a button that asks first.
  * @param {string} verb
  * @param {string} title
- * @param {string} consequence
- * @param {string} route
- * @param {string | ((reply: any) => string)} outcome
+ * @param {import('./dom.js').Content} body
+ * @param {() => Promise<import('./dialog.js').Outcome>} run
  */
-function confirmed(verb, title, consequence, route, outcome) {
-  const run = () => call('POST', route).then((reply) => (typeof outcome === 'string' ? outcome : outcome(reply)));
-  return button(verb, () => ask({ title, body: h('p', {}, consequence), verb, destructive: true, run }));
+function confirmed(verb, title, body, run) {
+  return button(verb, () => ask({ title, body, verb, destructive: true, run }));
+}
+
+export function twiceWarning() {
+  return banner('warn', 'The work could be done twice.', 'The last attempt may have taken effect: a mail sent, a request served or a call paid for. Check that first.');
 }
 
 /** @param {Job} job */
 export function jobButton(job) {
+  const post = (/** @type {string} */ action, /** @type {string} */ outcome) => () => call('POST', path`v1/jobs/${job.id}/${action}`).then(() => outcome);
   if (job.state === 'queued' || job.state === 'running') {
-    return confirmed('Cancel job', 'Cancel this job?', `${job.id} stops, and so do the jobs that come after it.`, path`v1/jobs/${job.id}/cancel`, 'The job is cancelled.');
+    return confirmed('Cancel job', 'Cancel this job?', h('p', {}, `${job.id} stops, and so do the jobs that come after it.`), post('cancel', 'The job is cancelled.'));
   }
-  const risk = job.error?.code === 'outcome_unknown' ? ' Its last attempt may have taken effect, so the work could be done twice.' : '';
-  return job.state !== 'done'
-    && confirmed('Retry', 'Retry this job?', `${job.id} starts its attempts and its deadline afresh.${risk}`, path`v1/jobs/${job.id}/retry`, 'The job is queued again.');
-}
-
-/** @param {{left: number}} reply */
-function batchRetried({ left }) {
-  return left ? `Left ${counted(left, 'line')} whose outcome is unknown. Any other failed line is being queued again.` : 'The failed lines are being queued again.';
+  // These come back only with the job that called them, or that failed first.
+  if (job.state === 'done' || job.parent || job.error?.code === 'dependency_failed') return undefined;
+  const wasCutShort = job.if_lost === 'fail' && job.attempts.at(-1)?.error?.code === 'cancelled';
+  const body = [h('p', {}, `${job.id} starts its attempts and its deadline afresh.`), (job.error?.code === 'outcome_unknown' || wasCutShort) && twiceWarning()];
+  return confirmed('Retry', 'Retry this job?', body, post('retry', 'The job is queued again.'));
 }
 
 /** @param {Batch} batch */
 export function batchButtons({ id, state, counts }) {
+  async function retry() {
+    const { left } = await call('POST', path`v1/batches/${id}/retry`, { at_most: counts.failed });
+    if (!left) return 'The failed lines are being queued again.';
+    return { warning: `Left ${counted(left, 'line')} whose outcome is unknown, or that cannot run.${left < counts.failed ? ' The others are being queued again.' : ''}` };
+  }
+  const cancel = () => call('POST', path`v1/batches/${id}/cancel`).then(() => 'The batch is cancelled.');
   return [
     counts.failed > 0 && state !== 'cancelled'
-      && confirmed('Retry failed', `Retry ${counted(counts.failed, 'failed job')}?`, `The failed lines of ${id} run again, unless their outcome is unknown.`, path`v1/batches/${id}/retry`, batchRetried),
+      && confirmed('Retry failed', `Retry ${counted(counts.failed, 'failed job')}?`, h('p', {}, `The failed lines of ${id} run again, unless their outcome is unknown.`), retry),
     (state === 'loading' || state === 'running')
-      && confirmed('Cancel batch', 'Cancel this batch?', `The unfinished lines of ${id} stop. Finished ones keep their results.`, path`v1/batches/${id}/cancel`, 'The batch is cancelled.'),
+      && confirmed('Cancel batch', 'Cancel this batch?', h('p', {}, `The unfinished lines of ${id} stop. Finished ones keep their results.`), cancel),
   ];
-}
-
-/** @param {FailureGroup} group */
-export function redriveButton({ queue, code, count }) {
-  return button('Redrive', () => ask({
-    title: `Redrive ${counted(count, 'job')}?`,
-    body: h('p', {}, `Every job of ${queue} that has failed with `, h('code', {}, code), ' runs again. Mend the cause first, or they fail again.'),
-    verb: 'Redrive',
-    destructive: true,
-    async run() {
-      const { retried } = await call('POST', path`v1/queues/${queue}/redrive`, { code });
-      return `Queued ${counted(retried, 'job')} again.`;
-    },
-  }));
 }

@@ -1,10 +1,21 @@
-// Charts of a history's steps, as SVG that stretches to its box.
+// Tiles of one figure, and charts of a history's steps as SVG that stretches to its box.
 import { h, svg } from './dom.js';
 import { compact, count } from './format.js';
+import { note } from './parts.js';
 
 /** @typedef {{name: string, tone: import('./types.js').Tone, values: number[]}} Series */
 
 const height = 100;
+
+/**
+ * @param {string} title
+ * @param {import('./dom.js').Content} value
+ * @param {import('./dom.js').Content} remark
+ * @param {import('./types.js').Tone | false} tone
+ */
+export function tile(title, value, remark, tone = false) {
+  return h('section', { class: 'card tile', 'data-key': title }, h('h2', {}, title), h('div', { class: `value ${tone || ''}` }, value), note(remark));
+}
 
 /**
  * Gives the least round number that is not below value.

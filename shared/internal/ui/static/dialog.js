@@ -1,28 +1,42 @@
 // Questions to the user, and word of what came of them.
-import { sentenceOf } from './api.js';
+import { Problem, sentenceOf } from './api.js';
 import { byId, h, withFields } from './dom.js';
+
+/** @typedef {string | {warning: string}} Outcome What to tell the user. A warning is of less than was asked for. */
 
 const noticeLasts = 6000;
 
 /**
+ * Good news goes by itself. Anything else stays until it has been seen.
  * @param {string} text
  * @param {import('./types.js').Tone} tone
  */
 function notify(text, tone) {
-  const notice = h('p', { class: `notice ${tone}` }, text);
+  /** @type {() => void} */
+  const dismiss = () => notice.remove();
+  const notice = h('p', { class: `notice ${tone}` }, text, tone !== 'good' && [' ', h('button', { type: 'button', onclick: dismiss }, 'Dismiss')]);
   byId('notices').append(notice);
-  setTimeout(() => notice.remove(), noticeLasts);
+  if (tone === 'good') setTimeout(dismiss, noticeLasts);
 }
 
-/** @param {string} outcome */
+/** @param {Outcome} outcome */
 function report(outcome) {
-  notify(outcome, 'good');
+  if (typeof outcome === 'string') notify(outcome, 'good');
+  else notify(outcome.warning, 'warn');
   dispatchEvent(new Event('stale'));
 }
 
 /**
+ * Says whether a request may have taken effect in spite of its error.
+ * @param {unknown} error
+ */
+function isInDoubt(error) {
+  return error instanceof Problem && (error.status === 0 || error.status >= 500);
+}
+
+/**
  * Does something harmless at once.
- * @param {() => Promise<string>} run Gives what to tell the user.
+ * @param {() => Promise<Outcome>} run
  */
 export async function perform(run) {
   try {
@@ -33,13 +47,13 @@ export async function perform(run) {
 }
 
 /**
- * Asks first. A refusal is shown in the dialog, which stays open with what was typed.
+ * Asks first. A refusal is shown in the dialog, which stays open with what was typed, or else in a notice.
  * @param {object} question
  * @param {string} question.title
  * @param {import('./dom.js').Content} question.body
  * @param {string} question.verb
  * @param {boolean} [question.destructive] Starts with the focus on the way out.
- * @param {(fields: Record<string, string>) => Promise<string>} question.run
+ * @param {(fields: Record<string, string>) => Promise<Outcome>} question.run
  */
 export function ask({ title, body, verb, destructive, run }) {
   const refusal = h('p', { class: 'banner bad', role: 'alert', hidden: true });
@@ -52,8 +66,9 @@ export function ask({ title, body, verb, destructive, run }) {
       report(await run(fields));
       dialog.close();
     } catch (error) {
-      refusal.textContent = sentenceOf(error);
+      refusal.textContent = sentenceOf(error) + (isInDoubt(error) ? ' It may have been done all the same.' : '');
       refusal.hidden = false;
+      if (!dialog.open) notify(`${title.replace(/\?$/, '')}: ${refusal.textContent}`, 'bad');
     }
     busy = false;
     dialog.ariaBusy = null;

@@ -1,17 +1,39 @@
 // Numbers, times and the queue's vocabulary, in words.
 import { now } from './api.js';
 
-const whole = new Intl.NumberFormat('en');
+const exact = new Intl.NumberFormat('en', { maximumFractionDigits: 20 });
+const money = new Intl.NumberFormat('en', { style: 'currency', currency: 'USD', maximumFractionDigits: 9 });
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 
 /** @param {number} value */
 export function count(value) {
-  return whole.format(value);
+  return exact.format(value);
 }
 
-/** @param {number} value */
+/**
+ * Shortens a number only where that loses nothing: 2M, but 2,040,000.
+ * @param {number} value
+ */
 export function compact(value) {
-  return value < 10_000 ? whole.format(Math.round(value * 10) / 10) : short.format(value);
+  return value >= 10_000 && Number(value.toPrecision(2)) === value ? short.format(value) : count(value);
+}
+
+/**
+ * Gives every digit that Sluice counts, since a call may cost far less than a cent.
+ * @param {number} usd
+ */
+export function dollars(usd) {
+  return money.format(usd);
+}
+
+/**
+ * Rounds down, so that only what is full says 100%.
+ * @param {number} part
+ * @param {number} whole
+ */
+export function percent(part, whole) {
+  const share = whole ? Math.floor((100 * part) / whole) : 100;
+  return part && !share ? '<1%' : `${share}%`;
 }
 
 /**
@@ -49,6 +71,15 @@ export function relative(time) {
   return age > 0 ? `${span} ago` : `in ${span}`;
 }
 
+/**
+ * Gives a time on the user's clock, with its date unless that is today.
+ * @param {string} time
+ */
+export function moment(time) {
+  const isToday = new Date(time).toDateString() === new Date(now()).toDateString();
+  return new Date(time).toLocaleString([], { dateStyle: isToday ? undefined : 'medium', timeStyle: 'medium', hourCycle: 'h23' });
+}
+
 /** @param {number} value */
 export function bytes(value) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(value, 1)) / 10));
@@ -79,9 +110,19 @@ const reasons = {
   dispatch: ['Dispatch', 'Nothing holds it back: it is on its way to a worker.', 'plain'],
 };
 
+/** @type {Record<string, string>} What comes at a reason's end, where that is not a chance to run. */
+const endings = { sleeping: 'It wakes', signal: 'The wait runs out', provider_batch: 'If unanswered, it goes live' };
+
+/** @type {typeof reasons} */
+const tenantLimits = {
+  tenant_concurrency: ['Tenant limit', 'The tenant has used its own slots of the queue.', 'info'],
+  requests_per_minute: ['Tenant limit', 'The tenant has used the requests per minute of its plan.', 'info'],
+  daily_tokens: ['Tenant limit', 'The tenant has used its quota of tokens for the day.', 'warn'],
+};
+
 /** @param {import('./types.js').Waiting} waiting */
 export function reasonOf(waiting) {
-  const [label, explanation, tone] = reasons[waiting.reason] ?? [waiting.reason, '', 'plain'];
-  const ends = waiting.until && secondsBetween(waiting.until) < -1 ? ` Next chance ${relative(waiting.until)}.` : '';
+  const [label, explanation, tone] = tenantLimits[waiting.limit ?? ''] ?? reasons[waiting.reason] ?? [waiting.reason, '', 'plain'];
+  const ends = waiting.until && secondsBetween(waiting.until) < -1 ? ` ${endings[waiting.reason] ?? 'Next chance'} ${relative(waiting.until)}.` : '';
   return { label, explanation: explanation + ends, tone };
 }

@@ -1,13 +1,14 @@
 // The deployment's health, and each queue with what holds it back.
 import { get } from './api.js';
-import { chart, sparkline, sumByStep } from './chart.js';
+import { chart, sparkline, sumByStep, tile } from './chart.js';
+import { condition, outageBanner } from './condition.js';
 import { h } from './dom.js';
-import { bytes, compact, count, counted, duration, reasonOf, relative, secondsBetween } from './format.js';
-import { badge, banner, countLink, heading, href, meter, none, note, switcher, table } from './parts.js';
-import { limitNames, queueButtons, trialButton } from './actions.js';
+import { bytes, compact, count, counted, duration, percent, relative, secondsBetween } from './format.js';
+import { banner, countLink, heading, href, meter, none, note, switcher, table } from './parts.js';
+import { queueButtons, trialButton } from './actions.js';
 
-/** @import { Content } from './dom.js' */
-/** @import { History, Page, Queue, Status, Tone, Visit } from './types.js' */
+/** @import { QueueStatus } from './condition.js' */
+/** @import { History, Page, Query, Queue, Status, Visit } from './types.js' */
 
 const spans = ['1h', '6h', '24h'];
 // The reaper runs each minute. The memory's threshold is that of the stack's alarm.
@@ -17,7 +18,7 @@ const memoryHigh = 0.7;
 /** @type {Page} */
 export default async function overview(visit) {
   const span = visit.query.span ?? spans[0];
-  /** @type {{queues: Queue[]}} */
+  /** @type {{queues: QueueStatus[]}} */
   const { queues } = await get('v1/queues');
   /** @type {Status | false} */
   const status = visit.may.oversee && (await get('v1/status'));
@@ -27,8 +28,9 @@ export default async function overview(visit) {
     heading('Overview',
       history && switcher('Span of the charts', spans.map((each) => [each, href('', { span: each }), each === span])),
       trialButton(visit)),
+    queues.map(outageBanner),
     status && alerts(status),
-    h('div', { class: 'tiles' }, jobTiles(queues), status && healthTiles(status)),
+    h('div', { class: 'tiles' }, jobTiles(visit, queues), status && healthTiles(status)),
     history && charts(history, span),
     queueTable(visit, queues, history, span),
   ];
@@ -42,7 +44,7 @@ function isReaperLate(status) {
 /** @param {Status} status */
 function alerts(status) {
   return [
-    !status.dispatcher_live && banner('bad', 'No dispatcher is running.', 'Jobs are kept, but none starts. See “No dispatcher” in the runbook.'),
+    !status.dispatcher_live && banner('bad', 'No dispatcher is running.', `${status.dispatcher_at ? `The last ran ${relative(status.dispatcher_at)}. ` : ''}Jobs are kept, but none starts. See “No dispatcher” in the runbook.`),
     status.redis.full && banner('bad', 'Redis is nearly full.', 'New jobs are refused until there is room. See “Redis memory” in the runbook.'),
     isReaperLate(status) && banner('warn', 'The reaper is late.', 'CloudWatch gets no metrics without it. See “No reaper” in the runbook.'),
     ...status.warnings.map((warning) => banner('warn', 'Unsafe setting.', `${warning}.`)),
@@ -50,24 +52,27 @@ function alerts(status) {
 }
 
 /**
- * @param {string} title
- * @param {Content} value
- * @param {Content} remark
- * @param {Tone | false} tone
+ * A monitor's key cannot read jobs, so its counts lead nowhere.
+ * @param {Visit} visit
+ * @param {number} value
+ * @param {Query} filter
  */
-function tile(title, value, remark, tone = false) {
-  return h('section', { class: 'card tile', 'data-key': title }, h('h2', {}, title), h('div', { class: `value ${tone || ''}` }, value), note(remark));
+function jobCount({ me }, value, filter) {
+  return me.role === 'monitor' ? count(value) : countLink(value, filter);
 }
 
-/** @param {Queue[]} queues */
-function jobTiles(queues) {
+/**
+ * @param {Visit} visit
+ * @param {QueueStatus[]} queues
+ */
+function jobTiles(visit, queues) {
   const total = (/** @type {'queued' | 'running' | 'failed'} */ state) => queues.reduce((sum, queue) => sum + queue.counts[state], 0);
   const oldest = Math.max(0, ...queues.map((queue) => queue.oldest_queued_seconds));
   const busy = queues.filter((queue) => queue.counts.running).length;
   return [
-    tile('Queued', countLink(total('queued'), { state: 'queued' }), oldest ? `oldest waits ${duration(oldest)}` : 'none is due'),
-    tile('Running', countLink(total('running'), { state: 'running' }), busy ? `in ${counted(busy, 'queue')}` : 'idle'),
-    tile('Failed', countLink(total('failed'), { state: 'failed' }), total('failed') ? 'kept for a redrive' : 'no dead letters'),
+    tile('Queued', jobCount(visit, total('queued'), { state: 'queued' }), oldest ? `oldest waits ${duration(oldest)}` : total('queued') ? 'each queue says why' : 'none waits'),
+    tile('Running', jobCount(visit, total('running'), { state: 'running' }), busy ? `in ${counted(busy, 'queue')}` : 'idle'),
+    tile('Failed', jobCount(visit, total('failed'), { state: 'failed' }), total('failed') ? 'kept for a redrive' : 'no dead letters'),
   ];
 }
 
@@ -86,7 +91,7 @@ function healthTiles(status) {
 function memoryTile({ used_bytes: used, max_bytes: max, full }) {
   if (!used) return tile('Redis memory', none(), 'not reported');
   if (!max) return tile('Redis memory', bytes(used), 'no limit is set');
-  return tile('Redis memory', `${Math.round((100 * used) / max)}%`, `${bytes(used)} of ${bytes(max)}`, full ? 'bad' : used / max >= memoryHigh && 'warn');
+  return tile('Redis memory', percent(used, max), `${bytes(used)} of ${bytes(max)}`, full ? 'bad' : used / max >= memoryHigh && 'warn');
 }
 
 /**
@@ -94,35 +99,23 @@ function memoryTile({ used_bytes: used, max_bytes: max, full }) {
  * @param {string} span
  */
 function charts(history, span) {
-  const [done, failed, queued] = /** @type {const} */ (['done', 'failed', 'queued']).map((name) => sumByStep(history.queues.map((queue) => queue[name])));
+  const [done, failed] = /** @type {const} */ (['done', 'failed']).map((name) => sumByStep(history.queues.map((queue) => queue[name])));
   const step = history.step_seconds === 60 ? 'minute' : `${history.step_seconds / 60} minutes`;
+  // Each queue has its own highest backlog in a step, and those need not have come together.
+  const queued = done.map((_, at) => Math.max(...history.queues.map((queue) => queue.queued[at])));
+  const highest = Math.max(0, ...queued);
   const total = (/** @type {number[]} */ values) => `${count(values.reduce((a, b) => a + b, 0))} in ${span}`;
   return h('div', { class: 'charts' },
     chart(`Done per ${step}`, total(done), history, { name: 'done', tone: 'good', values: done }),
     chart(`Failed per ${step}`, total(failed), history, { name: 'failed', tone: 'bad', values: failed }),
-    chart('Backlog', `peak ${count(Math.max(0, ...queued))}`, history, { name: 'queued', tone: 'info', values: queued }));
+    chart('Longest queue', highest ? `reached at least ${count(highest)}` : 'none was seen', history, { name: 'queued', tone: 'info', values: queued }));
 }
 
-/** @param {Queue} queue */
-function condition({ waiting, circuit, counts }) {
-  const open = circuit.state !== 'closed';
-  const probe = circuit.state === 'open' && circuit.probe_at && secondsBetween(circuit.probe_at) < -1 ? `next probe ${relative(circuit.probe_at)}` : 'probing';
-  const broken = open && [badge('Circuit open', 'bad'), note([h('code', {}, circuit.cause), `${circuit.tenants ? ` for ${circuit.tenants.join(', ')} only` : ''}, ${probe}`])];
-  // A limit that is reached holds nothing back while nothing waits.
-  if (waiting && waiting.reason !== 'circuit_open' && (counts.queued || reasonOf(waiting).tone !== 'info')) {
-    const { label, explanation, tone } = reasonOf(waiting);
-    return [badge(label, tone), ' ', broken || note(explanation)];
-  }
-  if (broken) return broken;
-  if (counts.running) return badge('Flowing', 'good');
-  return counts.queued ? [badge('Not held', 'good'), note('No limit holds its jobs: each job says why it waits.')] : badge('Idle', 'plain');
-}
-
-/** @param {Queue} queue */
+/** @param {QueueStatus} queue */
 function limits(queue) {
   const others = /** @type {const} */ ([['tenant_concurrency', ' a tenant'], ['requests_per_minute', ' req/min'], ['tokens_per_minute', ' tok/min']])
     .filter(([name]) => queue[name]).map(([name, unit]) => compact(queue[name]) + unit);
-  if (limitNames.some((name) => queue[name] !== queue.configured[name])) others.push('overridden');
+  if (queue.overrides) others.push('overridden');
   return [
     `${count(queue.slots_used)} of ${count(queue.concurrency)} slots`,
     meter(`Slots of ${queue.name} in use`, queue.concurrency, [queue.slots_used, 'info']),
@@ -134,35 +127,35 @@ function limits(queue) {
 const ranks = new WeakMap();
 
 /**
- * A queue keeps its first rank for the whole visit, so that no button moves from under the pointer.
+ * But for an outage, a queue keeps its first rank for the whole visit, or the rows would change places at each refresh.
  * @param {Visit} visit
- * @param {Queue[]} queues
+ * @param {QueueStatus[]} queues
  */
 function mostPressingFirst(visit, queues) {
   const rank = ranks.get(visit) ?? new Map();
   ranks.set(visit, rank);
-  for (const { name, circuit, paused, counts } of queues) {
-    const signs = [circuit.state !== 'closed', counts.queued, paused, counts.running, counts.failed, counts.done, true];
+  for (const { name, paused, counts } of queues) {
+    const signs = [counts.queued, paused, counts.running, counts.failed, counts.done, true];
     if (!rank.has(name)) rank.set(name, signs.findIndex(Boolean));
   }
-  return queues.toSorted((a, b) => rank.get(a.name) - rank.get(b.name));
+  return queues.toSorted((a, b) => Number(!a.outage) - Number(!b.outage) || rank.get(a.name) - rank.get(b.name));
 }
 
 /**
  * @param {Visit} visit
- * @param {Queue[]} queues
+ * @param {QueueStatus[]} queues
  * @param {History | false} history
  * @param {string} span
  */
 function queueTable(visit, queues, history, span) {
-  const jobs = (/** @type {keyof Queue['counts']} */ state) => (/** @type {Queue} */ queue) => countLink(queue.counts[state], { queue: queue.name, state });
+  const jobs = (/** @type {keyof Queue['counts']} */ state) => (/** @type {Queue} */ queue) => jobCount(visit, queue.counts[state], { queue: queue.name, state });
   const outcomes = (/** @type {Queue} */ queue) => {
     const past = history && history.queues.find(({ name }) => name === queue.name);
     return past && [...past.done, ...past.failed].some(Boolean)
       && sparkline([{ name: 'failed', tone: 'bad', values: past.failed }, { name: 'done', tone: 'good', values: past.done }]);
   };
   return table(mostPressingFirst(visit, queues), (queue) => queue.name, [
-    ['Queue', (queue) => h('a', { href: href('jobs', { queue: queue.name }) }, queue.name), 'name'],
+    ['Queue', (queue) => (visit.me.role === 'monitor' ? queue.name : h('a', { href: href('jobs', { queue: queue.name }) }, queue.name)), 'name'],
     ['Now', condition, 'lead'],
     ['Queued', jobs('queued'), 'number'],
     ['Oldest wait', (queue) => (queue.oldest_queued_seconds ? duration(queue.oldest_queued_seconds) : none()), 'number'],

@@ -1,7 +1,7 @@
 // The pieces that pages are made of.
 import { queryOf } from './api.js';
 import { h, svg } from './dom.js';
-import { count, counted, relative } from './format.js';
+import { count, counted, dollars, relative } from './format.js';
 import { address } from './place.js';
 
 /** @import { Content } from './dom.js' */
@@ -54,11 +54,6 @@ export function toneOf(state) {
 /** @param {string} state */
 export function stateBadge(state) {
   return badge(state, toneOf(state));
-}
-
-/** @param {number} usd One call may cost far less than a cent. */
-function dollars(usd) {
-  return usd.toLocaleString('en', { style: 'currency', currency: 'USD', maximumFractionDigits: usd < 1 ? 9 : 2 });
 }
 
 /**

@@ -47,17 +47,11 @@
  *   redis: {used_bytes?: number, max_bytes?: number, policy?: string, full: boolean},
  * }} Status
  * @typedef {{start: string, step_seconds: number, queues: {name: string, done: number[], failed: number[], queued: number[]}[]}} History
- * @typedef {{queue: string, code: string, count: number, latest: {id: string, finished_at: string, error: Failure}}} FailureGroup
- * @typedef {{tenant: string, counts: Counts, oldest_queued_seconds: number, tokens_today: number, daily_tokens?: number}} Tenant
  * @typedef {Cost & {
  *   id: string, tenant: string, state: string, counts: Counts, loaded: number, total: number, created_at: string, finished_at?: string,
  *   error?: Failure, errors?: {line: number, field?: string, message: string}[], callback_url?: string, max_cost_usd?: number,
  *   economy?: boolean, live_after?: string, provider_batches?: ProviderBatch[],
  * }} Batch
- * @typedef {{
- *   name: string, scope?: string, tenant: string, cron: string, timezone?: string, job?: {kind: string}, graph?: object,
- *   next_at?: string, last_at?: string, last_id?: string, last_error?: string,
- * }} Schedule
  */
 
 export {};
