@@ -46,7 +46,7 @@ func TestTenantsAreRankedFoundAndShownAgainstTheirBudgets(t *testing.T) {
 	b.see(row("cheap"), "1,000", "$0.000123")
 	b.see("main", "leaves out 1 call with no price")
 	b.fits("tenant")
-	for _, typed := range [][2]string{{"Acme", "acme"}, {"globex", "Globex"}, {"tiny ", "tiny"}} {
+	for _, typed := range [][2]string{{"globex", "Globex"}, {"Acme", "acme"}, {"tiny ", "tiny"}} {
 		b.fill("input[name=tenant]", typed[0]+"\r")
 		b.see("h1", typed[1])
 		b.see(card("Tokens today"), ",000")
