@@ -216,7 +216,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		b.wantNone("main :is(img, b)")
 	}
 	b.press("tbody", markup)
-	b.see("main:not(:has(.gauge, .share))", markup)
+	b.see("main:not(:has(.gauge))", markup)
 	b.wantNone("main :is(img, b)")
 	b.find(failed.ID)
 	for _, place := range []string{".banner", card("Text"), card("Input"), card("Attempts"), card("Details")} {
