@@ -51,6 +51,7 @@ package queue
 //	bills, bills_due            the calls whose usage is yet to be settled (usage)
 //	usage:DAY…                  what was used (usage)
 //	usage:daily:…               what a tenant has spent, as is usage:monthly:… (spending)
+//	usage:quota_used:DAY        the tenants ranked, as is usage:spent:MONTH (rankings)
 //
 // Batches, files and schedules:
 //
@@ -72,4 +73,5 @@ package queue
 //	chores, chores_waiting      work on many jobs (chores)
 //	trash                       the blob folders to delete (retention)
 //	unpacked, bundles_due       the streams to pack, and the bundles to bring back
+//	spans                       the waits and lost attempts of traced jobs, to send (spans)
 //	alerts, faults              the failures to tell of (notify), and the scripts' errors to log (faults)
