@@ -109,3 +109,20 @@ func TestKeyIsOfferedNoRetryOrSignalOfAKindThatItMayNotRun(t *testing.T) {
 		}
 	}
 }
+
+func TestWaitingJobLeadsToTheJobAheadAndNamesItsLimit(t *testing.T) {
+	t.Parallel()
+	server := startKeyed(t, testapp.Settings(t))
+	w := newWorker(server.Client, "render")
+	server.Do(http.MethodPatch, "/v1/queues/render", `{"tenant_concurrency":1}`).Want(http.StatusOK)
+	const ordered = `{"kind":"render","input":1,"order_key":"a"}`
+	first, second, third := server.Submit(ordered).ID, server.Submit(ordered).ID, w.submit()
+	b := openTab(t, server.Client)
+	w.claim()
+	b.goTo("jobs/" + third)
+	b.see(".banner", "Waiting: tenant limit", "tenant_concurrency")
+	b.shoot("job-limit")
+	b.goTo("jobs/" + second)
+	b.press(".banner", first)
+	b.see("h1", first)
+}
