@@ -78,6 +78,22 @@ func TestListIsPagedBothWaysAndComesBackWhereItWasLeft(t *testing.T) {
 	b.fits("jobs")
 }
 
+func TestSlowPageLeavesWhatIsBeingTyped(t *testing.T) {
+	t.Parallel()
+	b := openTab(t, startKeyed(t, testapp.Settings(t)).Client)
+	b.goTo("jobs")
+	b.see(".empty", "No jobs yet")
+	b.eval("((whole, gate) => window.fetch = (...args) => gate.then(() => whole(...args)))(fetch, new Promise(resolve => window.goOn = resolve))")
+	b.fill("input[name=tenant]", "acme\r")
+	b.until("location.hash.includes('acme')")
+	b.fill("input[name=tenant]", "glo")
+	b.eval("goOn()")
+	b.see(".empty", "No job matches")
+	if typed := b.eval("document.activeElement.value"); typed != "glo" {
+		t.Errorf("the field holds %q", typed)
+	}
+}
+
 func TestWorkersPageNamesTheKindsThatWaitWithNone(t *testing.T) {
 	t.Parallel()
 	server := startKeyed(t, testapp.Settings(t))

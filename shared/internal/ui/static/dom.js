@@ -6,6 +6,11 @@
 
 const handlers = /** @type {const} */ (['onclick', 'onchange', 'onsubmit']);
 
+// A page that is slow to come must not replace what has been typed since it was asked for.
+const typedIn = new Set();
+addEventListener('input', (event) => typedIn.add(event.target));
+addEventListener('hashchange', () => typedIn.clear());
+
 /**
  * @template {Element} E
  * @param {E} element
@@ -118,7 +123,7 @@ function identity(node) {
  */
 function patch(shown, wanted) {
   const value = wanted.getAttribute('value');
-  const valueChanged = value !== shown.getAttribute('value');
+  const valueChanged = value !== shown.getAttribute('value') && !typedIn.has(shown);
   for (const name of shown.getAttributeNames()) {
     if (!wanted.hasAttribute(name) && name !== 'open') shown.removeAttribute(name);
   }

@@ -42,8 +42,8 @@ export default async function jobPage(visit) {
 
   const exact = parse(reply, keepDigits);
   const [input, result] = [exact.input, exact.result].map((value) => JSON.stringify(value, null, 2));
-  // Neither a child nor a batch's bad line can be retried.
-  const mayAct = job.finished_at ? may.run(job.kind) && !job.parent && job.kind !== 'batch.line' : may.submit;
+  // A batch's bad line has nothing to retry.
+  const mayAct = job.finished_at ? may.run(job.kind) && job.kind !== 'batch.line' : may.submit;
   return () => {
     const progress = stream.progress || job.progress || 0;
     return [
