@@ -38,6 +38,7 @@ func TestGraphShowsWhichJobBrokeAndLeadsToIt(t *testing.T) {
 	b.fits("graph")
 	b.eval(node("poster", "bad") + ".focus()")
 	b.keys("\r")
+	b.see("h1", made.Jobs["poster"]) // The page before may quote its error too.
 	b.see(".banner", "the font is missing")
 	b.press(card("Graph"), "5 jobs")
 	b.rows(5)

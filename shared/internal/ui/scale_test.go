@@ -21,7 +21,7 @@ var dashboardCalls = []string{
 	"/v1/jobs?limit=25", "/v1/jobs?limit=25&cursor={middle}", "/v1/jobs?limit=25&state=queued", "/v1/jobs?limit=25&state=running",
 	"/v1/jobs?limit=25&queue=echo&state=done", "/v1/jobs?limit=25&tenant=large", "/v1/jobs?limit=25&queue=echo&state=failed&code=cause_1",
 	"/v1/jobs?limit=25&tenant=large&state=failed&code=cause_1",
-	"/v1/jobs?limit=25&batch={batch}", "/v1/jobs?limit=100&graph={done}", "/v1/jobs?limit=25&parent={done}",
+	"/v1/jobs?limit=25&batch={batch}", "/v1/jobs?limit=100&graph={graph}", "/v1/jobs?limit=25&parent={done}",
 	"/v1/batches/{batch}/results?offset=0&limit=1000", "/v1/workers",
 	"/v1/jobs/{done}", "/v1/jobs/{queued}", "/v1/jobs/{done}/events",
 	"/v1/tenants?sort=backlog", "/v1/tenants?sort=tokens", "/v1/tenants?sort=quota", "/v1/tenants?sort=spending",
@@ -67,7 +67,11 @@ func stock(t testing.TB, jobs int) stocked {
 		s.Do(http.MethodPost, "/v1/batches", `{"kind":"echo","queue":"http","input":1}`, "Content-Type", "application/x-ndjson").Want(http.StatusAccepted).Into(&batch)
 		s.Do(http.MethodPut, "/v1/schedules/s"+strconv.Itoa(i), `{"cron":"0 0 29 2 *","job":{"kind":"echo","input":1}}`).Want(http.StatusOK)
 	}
-	s.ids = strings.NewReplacer("{done}", done, "{queued}", queued, "{batch}", batch.ID, "{queue}", "http", "{middle}", strconv.Itoa(jobs/2))
+	var graph struct{ Jobs map[string]string }
+	s.Do(http.MethodPost, "/v1/graphs", `{"jobs":[{"name":"a","kind":"echo","input":1},{"name":"b","kind":"echo","input":1,"after":["a"]}]}`).Want(http.StatusAccepted).Into(&graph)
+	var member struct{ Graph string }
+	s.Get("/v1/jobs/"+graph.Jobs["a"], &member)
+	s.ids = strings.NewReplacer("{graph}", member.Graph, "{done}", done, "{queued}", queued, "{batch}", batch.ID, "{queue}", "http", "{middle}", strconv.Itoa(jobs/2))
 	return s
 }
 

@@ -87,6 +87,9 @@ func TestStandingWorkerRunsWhatFitsItsSlotsAndPutsLongJobsFirst(t *testing.T) {
 		r.equal(r.takeOnly(r.submit(NewJob{})).worker != s, true)
 		short.succeed()
 		first := r.takeOnly(longs[0])
+		// An inbox that is made anew in the same millisecond would repeat its ids. No worker is given up so soon.
+		started := kit.Must(r.Now(background))
+		kit.Eventually(r.t, "time has passed", func() bool { return kit.Must(r.Now(background)).Sub(started) > time.Millisecond })
 		// Taken for dead, it is back with no more room than it had.
 		r.must(r.redis.Client.Del(background, r.key("worker:"+s.id), r.key("inbox:"+s.id)).Err())
 		r.stand(s)
