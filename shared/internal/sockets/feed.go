@@ -53,12 +53,13 @@ type feed struct {
 	burst int
 }
 
-// run ends with ctx, with a message that cannot be sent, or else with ended, when there is nothing more to send.
-func (f *feed) run(ctx context.Context) (ended bool, err error) {
+// run goes on until ctx ends or a message cannot be sent, or else reports that there is nothing more to send.
+func (f *feed) run(ctx context.Context) (bool, error) {
 	for failed := false; ctx.Err() == nil; sleep(ctx, f.lease()/3) {
 		for update, err := range f.Jobs.Queue.FollowAtPace(ctx, f.reader.Job, f.at.Cursor, func() { f.awaitTurn(ctx) }) {
-			next, at := []events.Event(nil), f.at
-			if next, ended, err = f.eventsOf(ctx, &at, update, err); err != nil {
+			at := f.at
+			next, ended, err := f.eventsOf(ctx, &at, update, err)
+			if err != nil {
 				if !failed && ctx.Err() == nil {
 					slog.WarnContext(ctx, "a socket's events are held up", "job", f.reader.Job, "error", err)
 				}

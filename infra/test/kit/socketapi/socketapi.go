@@ -138,10 +138,10 @@ func (a *API) manage(w http.ResponseWriter, r *http.Request) {
 		status, arrives = http.StatusGone, false
 	case r.Method == http.MethodDelete:
 		status, arrives = http.StatusNoContent, false
-		go conn.Close(websocket.StatusNormalClosure, "") //nolint:errcheck // The reader may have left.
+		go conn.Close(websocket.StatusNormalClosure, "")
 	case len(message) > FrameBytes:
 		status, arrives = http.StatusRequestEntityTooLarge, false
-		go conn.Close(websocket.StatusMessageTooBig, "") //nolint:errcheck // The same.
+		go conn.Close(websocket.StatusMessageTooBig, "")
 	case fault != nil:
 		status, arrives = fault(message)
 	}
