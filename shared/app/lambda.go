@@ -40,8 +40,8 @@ const (
 	earlyReadTimeout = 4 * time.Second
 	// samRunFor is how long a dispatcher stays under sam local, where no schedule relieves it.
 	samRunFor = 2 * time.Second
-	// leastSocketTurns is what the smallest function has each second.
-	leastSocketTurns = 128
+	// Lambda gives CPU in proportion to memory. One turn a second for this much takes about half of it.
+	mbForASocketTurn, leastMemoryMB = 2, 128
 )
 
 // Main is the whole main function of a Lambda: it reads the settings and serves
@@ -171,8 +171,7 @@ func (a *App) onDispatcherEvent(ctx context.Context, event dispatcherEvent) (dis
 func (a *App) pushToSockets(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var pushing sync.WaitGroup
-	// Lambda gives CPU in proportion to memory.
-	pushing.Go(func() { a.sockets.Push(ctx, max(lambdacontext.MemoryLimitInMB, leastSocketTurns)) })
+	pushing.Go(func() { a.sockets.Push(ctx, max(lambdacontext.MemoryLimitInMB, leastMemoryMB)/mbForASocketTurn) })
 	return func() {
 		cancel()
 		pushing.Wait()
