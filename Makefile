@@ -21,7 +21,7 @@ test: ## Run every test, and name those skipped for want of a program
 	@$(GO_TEST) $(or $(PACKAGES),./...)
 
 # Most of these tests wait, so more run at once than there are cores.
-test-quick: ## Run the in-process tests that need no browser, in about a minute
+test-quick: ## Run the in-process tests that need no browser, in about two minutes
 	@CI= $(GO_TEST) -short -p=8 -parallel=8 $(or $(PACKAGES),$(IN_PROCESS))
 
 test-race: ## Run the tests whose goroutines share state under the race detector
